@@ -1,0 +1,168 @@
+#include "kiln/codegen/buffers.h"
+
+#include <algorithm>
+
+#include "kiln/codegen/glsl.h"
+#include "kiln/lower/analysis.h"
+
+namespace kiln::vulkan {
+namespace {
+
+std::string fromStorage(ElementType type, const std::string& element) {
+  if (type == ElementType::Bool) return concat("uint(", element, ") != 0u");
+  if (type == ElementType::Bfloat16) return concat("uintBitsToFloat(uint(", element, ") << 16)");
+  return byteSize(type) < 4 ? concat(glslType(type), '(', element, ')') : element;
+}
+
+}  // namespace
+
+std::vector<Binding> Buffers::piecesOf(const Stage& stage) const {
+  const Expr bytes = storageBytes(stage);
+  const int64_t range = shader_.target().bindings.largestRange;
+  if (!bytes.isConstant() || bytes.constant() <= range) return {{&stage, 0, bytes}};
+  std::vector<Binding> pieces;
+  for (int64_t offset = 0; offset < bytes.constant(); offset += range)
+    pieces.push_back({&stage, offset, min(bytes - offset, range)});
+  return pieces;
+}
+
+std::vector<Binding> Buffers::reads() const {
+  std::vector<Binding> bindings;
+  for (const Stage* source : sources_) std::ranges::copy(piecesOf(*source), std::back_inserter(bindings));
+  return bindings;
+}
+
+std::string Buffers::nameOf(const Stage& stage) {
+  if (&stage == &output_) return "result";
+  const auto place = std::ranges::find(sources_, &stage) - sources_.begin();
+  if (place == std::ssize(sources_)) sources_.push_back(&stage);
+  return concat("source", place);
+}
+
+std::string Buffers::storageType(ElementType type) {
+  if (byteSize(type) >= 4) return glslType(type);
+  shader_.extension(concat("GL_EXT_shader_", 8 * byteSize(type), "bit_storage"));
+  if (type == ElementType::Float16) return "float16_t";
+  return concat(isSignedInteger(type) ? "int" : "uint", 8 * byteSize(type), "_t");
+}
+
+std::string Buffers::pointer(const std::string& glslType, int64_t alignment, const std::string& address) {
+  shader_.extension("GL_EXT_buffer_reference");
+  shader_.global(concat("layout(buffer_reference, buffer_reference_align = ", alignment, ") buffer To_",
+                        glslType, " { ", glslType, " value; };"));
+  return concat("To_", glslType, "(uint64_t(", address, ")).value");
+}
+
+// One base for all loads whose offsets differ by a constant. Under a guard it is the base that is switched,
+// to a page of zeros, so a padded convolution pays for its padding once for a whole run of channels.
+// Addresses are unchecked: the constant that is left must stay inside that page.
+std::string Buffers::address(const Stage& stage, const Expr& offset, const Code& guard) {
+  const int64_t width = byteSize(stage.type);
+  const int64_t near =
+      guard.text.empty() ? offset.constant() : mod(offset.constant(), zeroPageElements).constant();
+  const Expr far = offset - near;
+  std::string base = "arguments." + nameOf(stage);
+  if (far != 0)
+    base = shader_.bind("int64_t", concat(base, " + int64_t(", shader_.index(far).text, ") * ", width));
+  if (!guard.text.empty())
+    base = shader_.bind("int64_t", selectText(guard.text, base, "arguments." + nameOf(zeros_)));
+  return near == 0 ? base : concat(base, " + ", near * width, 'l');
+}
+
+// Every lane reads the same adjacent elements and keeps its own, which lavapipe folds into one vector load.
+// A load whose address differs by lane would be eight scalar loads.
+std::string Buffers::loadLanes(const Stage& stage, const Expr& offset, const Code& guard) {
+  const std::string type = glslType(stage.type);
+  const std::string quad = type == "float" ? "vec4" : type == "int" ? "ivec4" : "uvec4";
+  const std::string start = address(stage, offset, guard);
+  std::string value;
+  for (int64_t lane = 0; lane < shader_.target().vectorLanes; ++lane) {
+    const std::string four = shader_.bind(quad, pointer(quad, 4, concat(start, " + ", lane / 4 * 16)));
+    const std::string element = concat(four, '.', "xyzw"[lane % 4]);
+    value = lane == 0 ? element : selectText(concat("isLane", lane), element, value);
+  }
+  return value;
+}
+
+std::vector<std::pair<std::string, std::string>> Buffers::elements(const Stage& stage, const Expr& offset) {
+  const std::vector<Binding> pieces = piecesOf(stage);
+  const std::string index = shader_.index(offset).text;
+  std::vector<std::pair<std::string, std::string>> result;
+  for (const Binding& piece : pieces) {
+    const int64_t first = piece.offset.constant() / byteSize(stage.type);
+    const int64_t end = first + piece.bytes.constant() / byteSize(stage.type);
+    result.emplace_back(
+        concat(nameOf(stage), '_', result.size(), '[', index, first == 0 ? "" : concat(" - ", first), ']'),
+        &piece == &pieces.back() ? "" : concat(index, " < ", end));
+  }
+  return result;
+}
+
+Code Buffers::load(const Stage& stage, const Indices& position, const Activity& activity) {
+  const Expr offset = storageOffset(stage, position);
+  const std::string type = glslType(stage.type);
+  const bool varies = shader_.varies(offset) || activity.guard.varies;
+  const Code guard = varies ? both(activity.guard, activity.isUseful) : activity.guard;
+
+  if (shader_.target().usesAddresses()) {
+    const Expr firstLane = offset - shader_.lane();
+    if (byteSize(stage.type) == 4 && !activity.guard.varies && !shader_.varies(firstLane)) {
+      return {shader_.bind(type, loadLanes(stage, firstLane, activity.guard)), true};
+    }
+    const std::string element =
+        pointer(storageType(stage.type), byteSize(stage.type), address(stage, offset, guard));
+    return {shader_.bind(type, fromStorage(stage.type, element)), varies};
+  }
+
+  std::string text;
+  for (const auto& [element, isHere] : elements(stage, offset)) {
+    text += isHere.empty() ? fromStorage(stage.type, element)
+                           : concat(isHere, " ? ", fromStorage(stage.type, element), " : ");
+  }
+  if (!guard.text.empty())
+    text = concat(guard.text, " ? (", text, ") : ", literalText(arithmeticType(stage.type), {}));
+  return {shader_.bind(type, text), varies};
+}
+
+void Buffers::store(const Indices& position, const std::string& value, const Code& condition) {
+  const ElementType type = output_.type;
+  const Expr offset = storageOffset(output_, position);
+  std::string stored =
+      type == arithmeticType(type) ? value : castText(shader_, value, ElementType::Float32, type);
+  if (type == ElementType::Bfloat16) stored = concat("floatBitsToUint(", stored, ") >> 16");
+  if (type == ElementType::Bool) stored = concat("uint(", stored, ')');
+  if (byteSize(type) < 4) stored = concat(storageType(type), '(', stored, ')');
+
+  std::string statement;
+  if (shader_.target().usesAddresses()) {
+    statement =
+        concat(pointer(storageType(type), byteSize(type), address(output_, offset, {})), " = ", stored, ';');
+  } else {
+    for (const auto& [element, isHere] : elements(output_, offset)) {
+      statement += concat(isHere.empty() ? "" : concat("if (", isHere, ") "), element, " = ", stored,
+                          isHere.empty() ? ";" : "; else ");
+    }
+  }
+  shader_.line(condition.text.empty() ? statement : concat("if (", condition.text, ") { ", statement, " }"));
+}
+
+std::string Buffers::finish() {
+  std::vector<const Stage*> stages = sources_;
+  stages.push_back(&output_);
+  std::string addresses;
+  int binding = 0;
+  for (const Stage* stage : stages) {
+    if (shader_.target().usesAddresses()) {
+      addresses += concat(" int64_t ", nameOf(*stage), ';');
+      continue;
+    }
+    for (size_t piece = 0; piece < piecesOf(*stage).size(); ++piece, ++binding) {
+      shader_.global(concat("layout(binding = ", binding, ", std430) restrict ",
+                            stage == &output_ ? "writeonly" : "readonly", " buffer Block", binding, " { ",
+                            storageType(stage->type), ' ', nameOf(*stage), '_', piece, "[]; };"));
+    }
+  }
+  return shader_.text(addresses);
+}
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kiln/codegen/target.h"
+
+namespace kiln::vulkan {
+
+/// Lowers, schedules and compiles. Needs no device, and the same model always gives the same bundle.
+Bundle compileBundle(const Ir& ir, const Target& target);
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,154 @@
+#include "kiln/codegen/emitter.h"
+
+#include <algorithm>
+
+#include "kiln/codegen/glsl.h"
+#include "kiln/codegen/loops.h"
+#include "kiln/kernel/traversal.h"
+
+namespace kiln::vulkan {
+
+Point Point::with(const Indices& variables, const Indices& values) const {
+  Point point{bindings, activity};
+  bindIndices(point.bindings, variables, values);
+  return point;
+}
+
+Code Emitter::emit(const Value& value, Point& point) {
+  const auto found = point.known.find(value.get());
+  if (found != point.known.end()) return found->second;
+  Code code = compute(value, point);
+  return point.known[value.get()] = std::move(code);
+}
+
+Code Emitter::emitGuard(const Value& value, Point& point) {
+  const Value& taken = value->operands[0];
+  const Value& other = value->operands[1];
+  const Indices tests = substitute(value->indices, point.bindings);
+  if (std::ranges::any_of(tests, [](const Expr& test) { return provablyLess(test, 0); }))
+    return emit(other, point);
+  Code condition = shader_.condition(tests);
+  if (condition.text.empty()) return emit(taken, point);
+  condition.text = shader_.bind("bool", condition.text);
+  const std::string type = glslType(value.type());
+
+  // Padding does not branch: the loads are made safe, and the result is chosen afterwards.
+  if (other->opcode == Opcode::Constant) {
+    Code inside =
+        emitAt(taken, {point.bindings, {both(point.activity.guard, condition), point.activity.isUseful}});
+    if (taken->opcode == Opcode::Load && other->literal.integer() == 0) return inside;
+    return {shader_.bind(type, selectText(condition.text, inside.text, emit(other, point).text)),
+            inside.varies || condition.varies};
+  }
+
+  Code result{shader_.declare(type, literalText(value.type(), {})), condition.varies};
+  for (const bool isTaken : {true, false}) {
+    const Code here{isTaken ? condition.text : '!' + condition.text, condition.varies};
+    shader_.open(isTaken ? concat("if (", condition.text, ')') : "else");
+    // A vector load is valid only if its first lane is, and a branch that varies does not promise that.
+    const bool needsGuard = condition.varies && shader_.target().usesAddresses();
+    const Activity activity{needsGuard ? both(point.activity.guard, here) : point.activity.guard,
+                            point.activity.isUseful};
+    const Code side = emitAt(isTaken ? taken : other, {point.bindings, activity});
+    shader_.line(result.text, " = ", side.text, ';');
+    result.varies = result.varies || side.varies;
+    shader_.close();
+  }
+  return result;
+}
+
+Code Emitter::emitLookup(const Value& value, Point& point) {
+  const Code position = emit(value->operands[0], point);
+  const Expr extent = extentsOf(value->indices)[0];
+  const std::string type = glslType(value->operands[0].type());
+  const std::string clamped = concat("int(max(min(", position.text, ", ", type, '(',
+                                     shader_.index(extent - 1).text, ")), ", type, "(0)))");
+  Point inner = point.with(value->indices, {shader_.variable({clamped, position.varies}, extent)});
+  // An axis that turns out to be empty has no position to clamp to.
+  inner.activity.guard = both(inner.activity.guard, shader_.condition({extent - 1}));
+  return emit(value->operands[1], inner);
+}
+
+Code Emitter::compute(const Value& value, Point& point) {
+  switch (value->opcode) {
+    case Opcode::Constant: return {literalText(value.type(), value->literal)};
+    case Opcode::Index: return shader_.wideIndex(substitute(value->indices[0], point.bindings));
+    case Opcode::Load:
+      return buffers_.load(*value->stage, substitute(value->indices, point.bindings), point.activity);
+    case Opcode::Guard: return emitGuard(value, point);
+    case Opcode::Lookup: return emitLookup(value, point);
+    case Opcode::Reduce: {
+      std::vector<Point> alone{point};
+      emitReduction(value, alone);
+      return alone[0].known.at(value.get());
+    }
+    default: break;
+  }
+  // A position that is only wanted in 32 bits must not make the kernel need 64.
+  const Value& first = value->operands[0];
+  if (value->opcode == Opcode::Cast && first->opcode == Opcode::Index) {
+    const Expr index = substitute(first->indices[0], point.bindings);
+    if (index.range().low >= INT32_MIN && index.range().high <= INT32_MAX) {
+      const Code narrow = shader_.index(index);
+      return {shader_.bind(glslType(value.type()),
+                           castText(shader_, narrow.text, ElementType::Int32, value.type())),
+              narrow.varies};
+    }
+  }
+
+  Strings operands;
+  bool varies = false;
+  for (const Value& operand : value->operands) {
+    Code code = emit(operand, point);
+    operands.push_back(std::move(code.text));
+    varies = varies || code.varies;
+  }
+  const std::string text =
+      value->opcode == Opcode::Cast     ? castText(shader_, operands[0], first.type(), value.type())
+      : value->opcode == Opcode::Select ? selectText(operands[0], operands[1], operands[2])
+                                        : operationText(shader_, value->opcode, first.type(), operands);
+  return {shader_.bind(glslType(value.type()), text), varies};
+}
+
+std::string Emitter::declareAccumulator(const Value& reduction) {
+  const ElementType type = reduction.type();
+  return shader_.declare(glslType(type), literalText(type, identityOf(reduction->combiner, type)));
+}
+
+void Emitter::accumulate(const Value& reduction, const std::string& accumulator, const std::string& term) {
+  shader_.line(accumulator, " = ",
+               operationText(shader_, reduction->combiner, reduction.type(), {accumulator, term}), ';');
+}
+
+void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points) {
+  const Value& term = reduction->operands[0];
+  std::vector<Code> totals;
+  for (size_t i = 0; i < points.size(); ++i) totals.push_back({declareAccumulator(reduction)});
+
+  // The budget is in multiply-adds, so a costlier term is unrolled less.
+  const int64_t cost = reduction->isContraction ? 1 : 2 * std::ssize(nodesOf(term));
+  const int64_t mostSteps = shader_.target().unrollBudget / (cost * std::max<int64_t>(std::ssize(points), 4));
+  emitLoops(shader_, extentsOf(reduction->indices), mostSteps, [&](const Indices& step) {
+    for (size_t i = 0; i < points.size(); ++i) {
+      Point point = points[i].with(reduction->indices, step);
+      Code& total = totals[i];
+      if (reduction->isContraction && isReal(reduction.type())) {
+        const Code right = emit(term->operands[1], point);
+        const Code left = emit(term->operands[0], point);
+        shader_.line(total.text, " = fma(", left.text, ", ", right.text, ", ", total.text, ");");
+        total.varies = total.varies || left.varies || right.varies;
+      } else {
+        const Code value = emit(term, point);
+        accumulate(reduction, total.text, value.text);
+        total.varies = total.varies || value.varies;
+      }
+    }
+  });
+  for (size_t i = 0; i < points.size(); ++i) points[i].known[reduction.get()] = totals[i];
+}
+
+void Emitter::emitResult(const Stage& kernel, Point& point, const Code& condition) {
+  buffers_.store(substitute(kernel.axes, point.bindings), emit(kernel.body, point).text, condition);
+}
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,118 @@
+#include "kiln/codegen/glsl.h"
+
+#include <cmath>
+
+namespace kiln::vulkan {
+namespace {
+
+using enum Opcode;
+
+std::string wrapped(const std::string& text, ElementType type) {
+  if (isReal(type) || type == ElementType::Bool || byteSize(type) >= 4) return text;
+  return concat("bitfieldExtract(", text, ", 0, ", 8 * byteSize(type), ')');
+}
+
+std::string realText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
+  static const std::map<Opcode, const char*> exact{{Abs, "abs"},         {Floor, "floor"}, {Ceil, "ceil"},
+                                                   {Round, "roundEven"}, {Sqrt, "sqrt"},   {IsNan, "isnan"}};
+  static const std::map<Opcode, const char*> builtIn{
+      {Exp, "exp"}, {Sin, "sin"}, {Cos, "cos"}, {Tan, "tan"}, {Atan, "atan"}};
+  static const std::map<Opcode, const char*> own{
+      {Expm1, "expm1"},       {Log, "logarithm"},  {Log1p, "log1p"},      {Erf, "erf"},
+      {Asin, "arcSine"},      {Acos, "arcCosine"}, {Sinh, "hyperSine"},   {Cosh, "hyperCosine"},
+      {Tanh, "hyperTangent"}, {Asinh, "areaSine"}, {Acosh, "areaCosine"}, {Atanh, "areaTangent"},
+      {Pow, "realPower"}};
+  if (exact.contains(opcode)) return concat(exact.at(opcode), '(', x[0], ')');
+  if (opcode == Remainder) return callFunction(shader, "realRemainder", x, glslType(type));
+  if (opcode == Min || opcode == Max)
+    return callFunction(shader, opcode == Min ? "least" : "most", x, glslType(type));
+  if (type == ElementType::Float64) {
+    throw InputError(
+        "Vulkan has no exponential or trigonometric functions of float64; cast the data to float32");
+  }
+  if (builtIn.contains(opcode)) return concat(builtIn.at(opcode), '(', x[0], ')');
+  return callFunction(shader, own.at(opcode), x);
+}
+
+std::string truthText(Opcode opcode, const Strings& x) {
+  if (opcode == Not) return '!' + x[0];
+  return concat(x[0], opcode == Xor ? " != " : opcode == And || opcode == Min ? " && " : " || ", x[1]);
+}
+
+std::string integerText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
+  switch (opcode) {
+    case Abs: return isSignedInteger(type) ? concat("abs(", x[0], ')') : x[0];
+    case Not: return '~' + x[0];
+    case And: return concat(x[0], " & ", x[1]);
+    case Or: return concat(x[0], " | ", x[1]);
+    case Xor: return concat(x[0], " ^ ", x[1]);
+    case Min: return concat("min(", join(x), ')');
+    case Max: return concat("max(", join(x), ')');
+    case Remainder: return concat(x[0], " - ", x[0], " / ", x[1], " * ", x[1]);  // % is undefined below zero
+    case Pow: return callFunction(shader, "integerPower", x, glslType(type));
+    default:
+      return selectText(concat(x[1], " < ", 8 * byteSize(type), 'u'),
+                        concat(x[0], opcode == ShiftLeft ? " << " : " >> ", x[1]), literalText(type, {}));
+  }
+}
+
+}  // namespace
+
+std::string glslType(ElementType type) {
+  if (type == ElementType::Bool) return "bool";
+  const bool wide = byteSize(type) == 8;
+  if (isReal(type)) return wide ? "double" : "float";
+  return concat(isSignedInteger(type) ? "int" : "uint", wide ? "64_t" : "");
+}
+
+std::string literalText(ElementType type, Scalar value) {
+  const bool wide = byteSize(type) == 8;
+  const auto bits = static_cast<uint64_t>(value.integer());
+  const auto low = static_cast<uint32_t>(bits);
+  if (type == ElementType::Bool) return bits != 0 ? "true" : "false";
+  if (isUnsignedInteger(type)) return wide ? concat(bits, "ul") : concat(low, 'u');
+  if (!isReal(type)) {
+    const int64_t number = wide ? value.integer() : static_cast<int32_t>(low);
+    // The lowest value has no literal, because its negation overflows.
+    if (number == lowestScalar(wide ? type : ElementType::Int32).integer()) {
+      return wide ? concat("int64_t(", bits, "ul)") : concat("int(", low, "u)");
+    }
+    return concat(number < 0 ? "(" : "", number, wide ? "l" : "", number < 0 ? ")" : "");
+  }
+  if (wide) return concat("packDouble2x32(uvec2(", low, "u, ", bits >> 32U, "u))");
+  const auto real = static_cast<float>(value.real());
+  if (!std::isnormal(real) && real != 0)
+    return concat("uintBitsToFloat(", std::bit_cast<uint32_t>(real), "u)");
+  std::string text = toString(real);
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  return std::signbit(real) ? '(' + text + ')' : text;
+}
+
+std::string castText(Shader& shader, const std::string& value, ElementType from, ElementType to) {
+  if (to == ElementType::Bool) return concat(value, " != ", literalText(from, {}));
+  // A negative real is undefined as a uint, but wraps properly by way of int.
+  const bool viaInt = isReal(from) && isUnsignedInteger(to) && byteSize(to) < 4;
+  const std::string converted = concat(glslType(to), viaInt ? "(int(" : "(", value, viaInt ? "))" : ")");
+  if (to == ElementType::Float16) return callFunction(shader, "roundToFloat16", {converted});
+  if (to == ElementType::Bfloat16) return callFunction(shader, "roundToBfloat16", {converted});
+  return wrapped(converted, to);
+}
+
+std::string operationText(Shader& shader, Opcode opcode, ElementType type, const Strings& operands) {
+  static const std::map<Opcode, const char*> comparisons{{Equal, " == "}, {Less, " < "}, {LessEqual, " <= "}};
+  static const std::map<Opcode, const char*> arithmetic{
+      {Add, " + "}, {Sub, " - "}, {Mul, " * "}, {Div, " / "}};
+  if (comparisons.contains(opcode)) return join(operands, comparisons.at(opcode));
+  if (arithmetic.contains(opcode)) return wrapped(join(operands, arithmetic.at(opcode)), type);
+  if (opcode == Neg) return wrapped('-' + operands[0], type);
+  if (isReal(type)) return realText(shader, opcode, type, operands);
+  if (type == ElementType::Bool) return truthText(opcode, operands);
+  return wrapped(integerText(shader, opcode, type, operands), type);
+}
+
+std::string selectText(const std::string& condition, const std::string& whenTrue,
+                       const std::string& whenFalse) {
+  return concat("mix(", whenFalse, ", ", whenTrue, ", ", condition, ')');
+}
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,23 @@
+// How types, numbers and opcodes are spelled in GLSL, with ONNX's meaning where GLSL's own differs.
+#pragma once
+
+#include "kiln/codegen/shader.h"
+
+namespace kiln::vulkan {
+
+/// The type in which values are computed. Narrow integers are held in 32 bits, and wrapped after each
+/// operation.
+std::string glslType(ElementType type);
+std::string literalText(ElementType type, Scalar value);
+std::string castText(Shader& shader, const std::string& value, ElementType from, ElementType to);
+/// `type` is that of the operands. Throws InputError for what Vulkan lacks in that type.
+std::string operationText(Shader& shader, Opcode opcode, ElementType type, const Strings& operands);
+/// Chooses without branching.
+std::string selectText(const std::string& condition, const std::string& whenTrue,
+                       const std::string& whenFalse);
+
+/// Calls a function of the prelude, and adds it to the shader. `type` replaces T in a generic one.
+std::string callFunction(Shader& shader, const std::string& name, const Strings& arguments,
+                         const std::string& type = "");
+
+}  // namespace kiln::vulkan

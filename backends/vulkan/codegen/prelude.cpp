@@ -1,0 +1,136 @@
+// The functions that GLSL lacks, or has with too little precision or another meaning. They choose with mix,
+// because a branch is slow on a vector target.
+#include "kiln/codegen/glsl.h"
+
+namespace kiln::vulkan {
+namespace {
+
+struct Function {
+  std::string_view name;
+  std::string_view source;
+};
+
+// A function comes after those that it calls.
+constexpr auto prelude = std::to_array<Function>({
+    {"floorDiv", R"(int floorDiv(int a, int b) {
+  int q = a / b;
+  return q - int(q * b != a && (a < 0) != (b < 0));
+})"},
+    {"floorMod", "int floorMod(int a, int b) { return a - floorDiv(a, b) * b; }"},
+    {"least", "T least(T a, T b) { return mix(mix(b, a, a < b), a, isnan(a)); }"},
+    {"most", "T most(T a, T b) { return mix(mix(b, a, a > b), a, isnan(a)); }"},
+    {"withSign", R"(float withSign(float magnitude, float x) {
+  return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
+})"},
+    // Near 0 the series replace formulas that cancel.
+    {"expm1", R"(float expm1(float x) {
+  float series = x * (1.0 + x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040))))));
+  return mix(exp(x) - 1.0, series, abs(x) < 0.3);
+})"},
+    {"logNearOne", R"(float logNearOne(float x) {
+  float s = x / (2.0 + x), t = s * s;
+  return 2.0 * s * (1.0 + t * (1.0 / 3 + t * (1.0 / 5 + t * (1.0 / 7 + t * (1.0 / 9)))));
+})"},
+    {"logarithm", R"(float logarithm(float x) {
+  float y = mix(log(x), logNearOne(x - 1.0), abs(x - 1.0) < 0.3);
+  y = mix(mix(y, uintBitsToFloat(0xff800000u), x == 0.0), uintBitsToFloat(0x7fc00000u), x < 0.0);
+  return mix(mix(y, x, x > 3.4028234e38), x, isnan(x));
+})"},
+    {"log1p", "float log1p(float x) { return mix(logarithm(1.0 + x), logNearOne(x), abs(x) < 0.3); }"},
+    // The tail is formula 7.1.26 of Abramowitz and Stegun.
+    {"erf", R"(float erf(float x) {
+  float s = x * x, t = 1.0 / (1.0 + 0.3275911 * abs(x));
+  float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+  float series = 1.1283791671 * x * (1.0 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216)))));
+  return mix(withSign(1.0 - tail * exp(-s), x), series, s < 0.16);
+})"},
+    {"arcSine",
+     "float arcSine(float x) { return mix(atan(x, sqrt((1.0 - x) * (1.0 + x))), "
+     "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
+    {"arcCosine",
+     "float arcCosine(float x) { return mix(atan(sqrt((1.0 - x) * (1.0 + x)), x), "
+     "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
+    {"hyperSine", R"(float hyperSine(float x) {
+  float a = abs(x), e = expm1(a);
+  return withSign(mix(0.5 * (e + e / (e + 1.0)), exp(a - 0.69314718), a > 20.0), x);
+})"},
+    {"hyperCosine", "float hyperCosine(float x) { return exp(x - 0.69314718) + exp(-x - 0.69314718); }"},
+    {"hyperTangent", R"(float hyperTangent(float x) {
+  float e = expm1(-2.0 * abs(x));
+  return withSign(abs(e) / (e + 2.0), x);
+})"},
+    {"areaSine", R"(float areaSine(float x) {
+  float a = abs(x);
+  return withSign(mix(log1p(a + a * a / (1.0 + sqrt(1.0 + a * a))), logarithm(a) + 0.69314718, a > 1e8), x);
+})"},
+    {"areaCosine", R"(float areaCosine(float x) {
+  float a = x - 1.0, y = mix(log1p(a + sqrt(a * (a + 2.0))), logarithm(x) + 0.69314718, x > 1e8);
+  return mix(y, uintBitsToFloat(0x7fc00000u), x < 1.0);
+})"},
+    {"areaTangent", "float areaTangent(float x) { return 0.5 * (log1p(x) - log1p(-x)); }"},
+    // Small whole exponents multiply, so that exact results stay exact.
+    {"realPower", R"(float realPower(float x, float y) {
+  bool whole = y == floor(y);
+  float result = exp(y * logarithm(abs(x)));
+  result = mix(mix(result, 1.0, abs(x) == 1.0), uintBitsToFloat(0x7fc00000u), x < 0.0 && !whole && !isinf(x));
+  result = mix(result, withSign(result, x), whole && 0.5 * y != floor(0.5 * y));
+  int n = int(min(abs(y), 16.0));
+  float x2 = x * x, x4 = x2 * x2;
+  float product = mix(1.0, x, (n & 1) != 0) * mix(1.0, x2, (n & 2) != 0) * mix(1.0, x4, (n & 4) != 0) * mix(1.0, x4 * x4, (n & 8) != 0);
+  return mix(result, mix(product, 1.0 / product, y < 0.0), whole && n < 16);
+})"},
+    {"integerPower", R"(T integerPower(T base, T exponent) {
+  T result = T(exponent >= T(0) || base == T(1) || base + T(1) == T(0));
+  for (; exponent != T(0); exponent /= T(2), base *= base) result *= mix(T(1), base, (exponent & T(1)) != T(0));
+  return result;
+})"},
+    // Long division in binary: every subtraction is exact, which x - y * trunc(x / y) is not.
+    {"realRemainder", R"(T realRemainder(T x, T y) {
+  if (isnan(x) || isnan(y) || isinf(x) || y == T(0)) return T(uintBitsToFloat(0x7fc00000u));
+  T rest = abs(x), divisor = abs(y), part = divisor;
+  while (part <= rest * T(0.5)) part *= T(2);
+  for (; part >= divisor && rest >= divisor; part *= T(0.5)) rest -= mix(T(0), part, rest >= part);
+  return mix(rest, -rest, x < T(0));
+})"},
+    // Vulkan leaves the rounding of its own conversions open; ONNX rounds to nearest even.
+    {"roundToFloat16", R"(float roundToFloat16(float x) {
+  float a = abs(x);
+  uint bits = floatBitsToUint(a);
+  float rounded = uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & ~0x1fffu);
+  rounded = mix(rounded, roundEven(a * 16777216.0) * (1.0 / 16777216.0), a < 1.0 / 16384.0);
+  return mix(withSign(mix(rounded, uintBitsToFloat(0x7f800000u), a >= 65520.0), x), x, isnan(x));
+})"},
+    {"roundToBfloat16", R"(float roundToBfloat16(float x) {
+  uint bits = floatBitsToUint(x);
+  return uintBitsToFloat(mix((bits + 0x7fffu + ((bits >> 16) & 1u)) & 0xffff0000u, 0x7fc00000u, isnan(x)));
+})"},
+});
+
+void define(Shader& shader, const Function& function, const std::string& type) {
+  std::string source;
+  const auto isWordCharacter = [&](size_t i) {
+    return i < function.source.size() && std::isalnum(static_cast<unsigned char>(function.source[i])) != 0;
+  };
+  for (size_t i = 0; i < function.source.size(); ++i) {
+    const bool isParameter = function.source[i] == 'T' && !isWordCharacter(i - 1) && !isWordCharacter(i + 1);
+    source += isParameter ? type : std::string(1, function.source[i]);
+  }
+  for (const Function* other = prelude.data(); other != &function; ++other) {
+    if (source.find(concat(other->name, '(')) != std::string::npos) define(shader, *other, type);
+  }
+  shader.global(source);
+}
+
+}  // namespace
+
+std::string callFunction(Shader& shader, const std::string& name, const Strings& arguments,
+                         const std::string& type) {
+  for (const Function& function : prelude) {
+    if (function.name != name) continue;
+    define(shader, function, type);
+    return concat(name, '(', join(arguments), ')');
+  }
+  throw InternalError("the prelude has no function ", quote(name));
+}
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,160 @@
+// No exception leaves this file.
+#include <algorithm>
+
+#include "kiln/runtime.h"
+#include "kiln/runtime/context.h"
+#include "kiln/support/error.h"
+
+using namespace kiln;
+using namespace kiln::runtime;
+
+// NOLINTBEGIN(readability-identifier-naming): the C API's names
+struct kiln_device {
+  std::shared_ptr<const Device> device;
+};
+struct kiln_module {
+  std::shared_ptr<const Module> module;
+};
+struct kiln_context {
+  Context context;
+};
+
+namespace {
+
+thread_local std::string lastError;
+
+kiln_status fail(kiln_status status, const char* message) noexcept {
+  try {
+    lastError = message;
+  } catch (const std::bad_alloc&) {
+    lastError.clear();
+  }
+  return status;
+}
+
+template <typename Action>
+kiln_status guarded(std::initializer_list<const void*> pointers, const Action& action) noexcept {
+  if (std::ranges::count(pointers, nullptr) > 0) return fail(KILN_ERROR_USAGE, "an argument is NULL");
+  try {
+    action();
+    return KILN_OK;
+  } catch (const Error& error) {
+    return fail(static_cast<kiln_status>(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(KILN_ERROR_RESOURCE, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(KILN_ERROR_INTERNAL, error.what());
+  }
+}
+
+const char* kindOf(VkPhysicalDeviceType type) {
+  switch (type) {
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return "discrete";
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return "integrated";
+    case VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: return "virtual";
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return "cpu";
+    default: return "other";
+  }
+}
+
+kiln_module* load(const kiln_device& device, const Buffer& file) {
+  return new kiln_module{std::make_shared<const Module>(device.device, readBundle(file))};
+}
+
+const Plan& planNamed(const Module& module, const char* name) {
+  std::vector<std::string> names;
+  for (const Plan& plan : module.plans()) {
+    if (!name || plan.name == name) return plan;
+    names.push_back(plan.name);
+  }
+  throw UsageError("the bundle has no model ", quote(name), ". ", suggestName(name, names));
+}
+
+}  // namespace
+
+const char* kiln_last_error() { return lastError.c_str(); }
+
+kiln_status kiln_device_count(size_t* count) {
+  return guarded({count}, [&] { *count = allAdapters().size(); });
+}
+
+kiln_status kiln_device_describe(size_t index, kiln_device_info* info) {
+  return guarded({info}, [&] {
+    const Adapter& adapter = adapterAt(index);
+    *info = {adapter.properties.deviceName, kindOf(adapter.properties.deviceType),
+             adapter.driver.c_str(),        adapter.featureList.c_str(),
+             adapter.subgroupSize,          adapter.isFallback ? 1 : 0};
+  });
+}
+
+kiln_status kiln_device_open(size_t index, kiln_device** device) {
+  return guarded({static_cast<void*>(device)},
+                 [&] { *device = new kiln_device{std::make_shared<const Device>(adapterAt(index))}; });
+}
+
+void kiln_device_free(kiln_device* device) { delete device; }
+
+kiln_status kiln_module_load(kiln_device* device, const char* path, kiln_module** module) {
+  return guarded({device, path, static_cast<void*>(module)}, [&] {
+    const Buffer file = Buffer::ofFile(path);
+    try {
+      *module = load(*device, file);
+    } catch (const Error& error) {
+      throw error.within(quote(path));
+    }
+  });
+}
+
+kiln_status kiln_module_load_memory(kiln_device* device, const void* data, size_t bytes,
+                                    kiln_module** module) {
+  return guarded({device, data, static_cast<void*>(module)}, [&] {
+    *module = load(*device, Buffer::borrowing({static_cast<const char*>(data), bytes}));
+  });
+}
+
+void kiln_module_free(kiln_module* module) { delete module; }
+
+kiln_status kiln_context_create(kiln_module* module, const char* model, kiln_context** context) {
+  return guarded({module, static_cast<void*>(context)},
+                 [&] { *context = new kiln_context{{module->module, planNamed(*module->module, model)}}; });
+}
+
+void kiln_context_free(kiln_context* context) { delete context; }
+
+size_t kiln_context_input_count(const kiln_context* context) {
+  return context ? context->context.plan().inputs.size() : 0;
+}
+size_t kiln_context_output_count(const kiln_context* context) {
+  return context ? context->context.plan().outputs.size() : 0;
+}
+size_t kiln_context_step_count(const kiln_context* context) {
+  return context ? context->context.plan().steps.size() : 0;
+}
+uint64_t kiln_context_device_bytes(const kiln_context* context) {
+  return context ? context->context.deviceBytes() : 0;
+}
+
+kiln_status kiln_context_input(const kiln_context* context, size_t index, kiln_tensor* input) {
+  return guarded({context, input}, [&] { *input = context->context.describeInput(index); });
+}
+
+kiln_status kiln_context_output(const kiln_context* context, size_t index, kiln_tensor* output) {
+  return guarded({context, output}, [&] { *output = context->context.output(index); });
+}
+
+kiln_status kiln_context_run(kiln_context* context, const kiln_tensor* inputs, size_t count) {
+  return guarded({context}, [&] {
+    if (count > 0 && !inputs) throw UsageError("the inputs are NULL");
+    context->context.run({inputs, count});
+  });
+}
+
+kiln_status kiln_context_profile(kiln_context* context, double* milliseconds, size_t count) {
+  return guarded({context}, [&] {
+    const size_t steps = kiln_context_step_count(context);
+    if (count != steps || (count > 0 && !milliseconds))
+      throw UsageError("there must be room for exactly ", steps, " times");
+    std::ranges::copy(context->context.profile(), milliseconds);
+  });
+}
+// NOLINTEND(readability-identifier-naming)

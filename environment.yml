@@ -1,0 +1,30 @@
+# Everything that builds, checks and runs kiln. scripts/build installs it under .cache/.
+name: kiln
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - gxx_linux-64=15
+  - gxx=15
+  - sysroot_linux-64=2.28
+  - cmake=4
+  - ninja=1.13
+  - ccache=4
+  - patchelf
+  # Libraries
+  - libonnx=1.22.0
+  - libprotobuf
+  - cli11=2.7.2
+  - nlohmann_json=3.12.0
+  - shaderc=2026.3
+  - spdlog=1.17.0
+  - zlib=1.3
+  - doctest=2.5.2
+  # Vulkan, with Mesa's lavapipe as the device that every machine has
+  - libvulkan-headers=1.4.341
+  - libvulkan-loader=1.4
+  - mesa-lavapipe=26.2.3
+  - vulkan-validation-layers=1.4.341
+  - spirv-tools
+  # The interpreter of the tests; tests/requirements.txt has its packages
+  - python=3.12

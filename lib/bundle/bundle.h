@@ -1,0 +1,93 @@
+// The contract between the compiler and the runtime. docs/bundle.md describes its form on disk.
+#pragma once
+
+#include <array>
+#include <set>
+
+#include "kiln/expr/shape.h"
+#include "kiln/support/buffer.h"
+#include "kiln/support/element_type.h"
+#include "kiln/support/output_files.h"
+
+namespace kiln {
+
+/// What a device must have.
+struct DeviceNeeds {
+  std::set<std::string> features;         ///< by their names in Vulkan, such as "shaderInt64"
+  std::map<std::string, int64_t> limits;  ///< least values, by their names in Vulkan
+  int64_t subgroupSize = 0;               ///< exactly this, unless 0
+};
+
+/// How a kernel reaches its buffers.
+enum class BufferAccess : uint8_t {
+  Descriptors,  ///< as storage buffers 0, 1, ... of set 0
+  Addresses,    ///< by device addresses at the start of the push constants
+};
+
+/// Kernels that use addresses may read this many bytes past the end of any buffer.
+inline constexpr int64_t readSlack = 64;
+
+struct KernelCode {
+  std::string schedule;
+  BufferAccess access = BufferAccess::Descriptors;
+  int64_t bufferCount = 0;
+  int64_t sizeCount = 0;  ///< int32 push constants, after any addresses
+  Buffer spirv{};
+  std::string source{};  ///< GLSL for people to read; written beside the SPIR-V unless empty, and never read
+};
+
+/// A range of a weight, or of one of the plan's tensors.
+struct BufferRange {
+  bool isWeight = false;
+  int64_t index = 0;
+  Expr offset;
+  Expr bytes;
+};
+
+/// The kernel reads `reads` and writes `writes`, which it takes in that order.
+struct Dispatch {
+  std::string label;
+  int64_t kernel = 0;
+  std::vector<BufferRange> reads;
+  std::vector<BufferRange> writes;
+  std::vector<Expr> sizes;
+  std::array<Expr, 3> grid;
+};
+
+/// An input or an output: dense and row-major. An input's extent is a constant or a lone size.
+struct Port {
+  std::string name;
+  ElementType type = ElementType::Float32;
+  Shape shape;
+  int64_t tensor = 0;
+  std::optional<int64_t> defaultWeight{};  ///< used for an input that is not given
+  std::vector<int64_t> defaultShape{};
+};
+
+/// One model, as the runtime executes it.
+struct Plan {
+  std::string name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Requirement> requirements;
+  std::vector<Expr> tensorBytes;
+  std::vector<Dispatch> steps;
+};
+
+struct Bundle {
+  std::string producer;
+  std::string target;
+  DeviceNeeds needs;
+  std::vector<KernelCode> kernels;
+  std::vector<Buffer> weights;
+  std::vector<Plan> plans;
+};
+
+inline constexpr int64_t bundleFormatVersion = 1;
+
+/// The same bundle always gives the same bytes.
+void writeBundle(const Bundle& bundle, const ByteSink& sink);
+/// Verifies checksums and cross-references, and throws InputError. The result shares `file`'s bytes.
+Bundle readBundle(const Buffer& file);
+
+}  // namespace kiln

@@ -1,0 +1,24 @@
+// Names that the manifest's writer and reader share.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "kiln/expr/expr.h"
+
+namespace kiln::manifest {
+
+inline constexpr const char* fileName = "manifest.json";
+inline constexpr const char* weightsFileName = "weights.bin";
+inline constexpr const char* formatName = "kiln-bundle";
+
+inline constexpr std::array<std::pair<Atom::Kind, std::string_view>, 5> operations{{
+    {Atom::Kind::FloorDiv, "//"},
+    {Atom::Kind::Mod, "%"},
+    {Atom::Kind::Min, "min"},
+    {Atom::Kind::Max, "max"},
+    {Atom::Kind::Broadcast, "broadcast"},
+}};
+
+}  // namespace kiln::manifest

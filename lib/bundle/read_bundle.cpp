@@ -1,0 +1,150 @@
+#include <nlohmann/json.hpp>
+
+#include "kiln/bundle/bundle.h"
+#include "kiln/bundle/manifest.h"
+#include "kiln/bundle/zip.h"
+#include "kiln/support/error.h"
+
+namespace kiln {
+namespace {
+
+using Json = nlohmann::json;
+using Entries = std::map<std::string, Buffer>;
+
+Buffer entryNamed(const Entries& entries, const std::string& name) {
+  const auto found = entries.find(name);
+  if (found == entries.end()) throw InputError("it holds no ", quote(name));
+  return found->second;
+}
+
+int64_t indexBelow(const Json& json, size_t count, const char* what) {
+  const auto index = json.get<int64_t>();
+  if (index < 0 || std::cmp_greater_equal(index, count)) throw InputError("it has no ", what, ' ', index);
+  return index;
+}
+
+Expr decodeExpr(const Json& json, int depth = 0) {
+  constexpr int deepest = 1000;
+  if (json.is_number_integer()) return json.get<int64_t>();
+  if (json.is_string()) return Expr::size(json.get<std::string>());
+  if (!json.is_array() || json.size() < 3 || depth > deepest) throw InputError("an expression is malformed");
+  const auto operation = json[0].get<std::string>();
+  std::vector<Expr> operands;
+  for (size_t i = 1; i < json.size(); ++i) operands.push_back(decodeExpr(json[i], depth + 1));
+  if (operation == "*") return product(operands);
+  if (operation == "+") return std::accumulate(operands.begin(), operands.end(), Expr());
+  for (const auto& [kind, name] : manifest::operations) {
+    if (name == operation) return combine(kind, operands);
+  }
+  throw InputError("an expression uses the unknown operation ", quote(operation));
+}
+
+std::vector<Expr> decodeExprs(const Json& list) {
+  std::vector<Expr> exprs;
+  for (const Json& item : list) exprs.push_back(decodeExpr(item));
+  return exprs;
+}
+
+std::vector<BufferRange> decodeRanges(const Json& list, const Bundle& bundle, const Plan& plan) {
+  std::vector<BufferRange> ranges;
+  for (const Json& json : list) {
+    const bool isWeight = json.contains("weight");
+    const int64_t index = isWeight ? indexBelow(json.at("weight"), bundle.weights.size(), "weight")
+                                   : indexBelow(json.at("tensor"), plan.tensorBytes.size(), "tensor");
+    ranges.push_back({isWeight, index, decodeExpr(json.at("offset")), decodeExpr(json.at("bytes"))});
+  }
+  return ranges;
+}
+
+Dispatch decodeStep(const Json& json, const Bundle& bundle, const Plan& plan) {
+  if (json.at("kind") != "dispatch") throw InputError("a step is of an unknown kind");
+  const Json& grid = json.at("grid");
+  Dispatch dispatch{json.at("label").get<std::string>(),
+                    indexBelow(json.at("kernel"), bundle.kernels.size(), "kernel"),
+                    decodeRanges(json.at("reads"), bundle, plan),
+                    decodeRanges(json.at("writes"), bundle, plan),
+                    decodeExprs(json.at("sizes")),
+                    {decodeExpr(grid.at(0)), decodeExpr(grid.at(1)), decodeExpr(grid.at(2))}};
+  const KernelCode& kernel = bundle.kernels[dispatch.kernel];
+  if (std::ssize(dispatch.reads) + std::ssize(dispatch.writes) != kernel.bufferCount ||
+      std::ssize(dispatch.sizes) != kernel.sizeCount) {
+    throw InputError("the step ", quote(dispatch.label), " does not fit its kernel");
+  }
+  return dispatch;
+}
+
+Port decodePort(const Json& json, const Bundle& bundle, const Plan& plan) {
+  const auto name = json.at("name").get<std::string>();
+  const auto type = elementTypeNamed(json.at("type").get<std::string>());
+  if (!type) throw InputError(quote(name), " has an unknown element type");
+  Port port{name, *type, decodeExprs(json.at("shape")),
+            indexBelow(json.at("tensor"), plan.tensorBytes.size(), "tensor")};
+  if (json.contains("default")) {
+    port.defaultWeight = indexBelow(json.at("default").at("weight"), bundle.weights.size(), "weight");
+    json.at("default").at("shape").get_to(port.defaultShape);
+  }
+  return port;
+}
+
+Plan decodePlan(const Json& json, const Bundle& bundle) {
+  Plan plan;
+  plan.name = json.at("name").get<std::string>();
+  plan.tensorBytes = decodeExprs(json.at("tensor_bytes"));
+  for (const Json& port : json.at("inputs")) plan.inputs.push_back(decodePort(port, bundle, plan));
+  for (const Json& port : json.at("outputs")) plan.outputs.push_back(decodePort(port, bundle, plan));
+  for (const Json& item : json.at("requirements")) {
+    plan.requirements.push_back({decodeExpr(item.at("non_negative")), item.at("message").get<std::string>()});
+  }
+  for (const Json& step : json.at("steps")) plan.steps.push_back(decodeStep(step, bundle, plan));
+  return plan;
+}
+
+Bundle decodeBundle(const Json& root, const Entries& entries) {
+  Bundle bundle;
+  bundle.producer = root.at("producer").get<std::string>();
+  bundle.target = root.at("target").get<std::string>();
+  const Json& needs = root.at("needs");
+  needs.at("features").get_to(bundle.needs.features);
+  needs.at("limits").get_to(bundle.needs.limits);
+  needs.at("subgroup_size").get_to(bundle.needs.subgroupSize);
+  for (const Json& kernel : root.at("kernels")) {
+    bundle.kernels.push_back(
+        {kernel.at("schedule").get<std::string>(),
+         kernel.at("access") == "addresses" ? BufferAccess::Addresses : BufferAccess::Descriptors,
+         kernel.at("buffers").get<uint16_t>(), kernel.at("sizes").get<uint16_t>(),
+         entryNamed(entries, kernel.at("file").get<std::string>())});
+  }
+  const Buffer weights = entryNamed(entries, manifest::weightsFileName);
+  for (const Json& weight : root.at("weights")) {
+    bundle.weights.push_back(
+        weights.slice(weight.at("offset").get<size_t>(), weight.at("bytes").get<size_t>()));
+  }
+  for (const Json& model : root.at("models")) bundle.plans.push_back(decodePlan(model, bundle));
+  if (bundle.plans.empty()) throw InputError("it holds no model");
+  return bundle;
+}
+
+}  // namespace
+
+Bundle readBundle(const Buffer& file) {
+  if (!isZip(file)) throw InputError("it is not a kiln bundle; make one with --export_bundle");
+  const auto damaged = [](const std::exception& error) {
+    return InputError("the bundle is damaged (", error.what(), "); copy or convert it again");
+  };
+  int64_t version = 0;
+  try {
+    const Entries entries = readZip(file);
+    const Json root = Json::parse(entryNamed(entries, manifest::fileName).view());
+    if (root.at("format") != manifest::formatName) throw InputError("its manifest is not kiln's");
+    version = root.at("format_version").get<int64_t>();
+    if (version <= bundleFormatVersion) return decodeBundle(root, entries);
+  } catch (const Json::exception& error) {
+    throw damaged(error);
+  } catch (const Error& error) {
+    throw damaged(error);
+  }
+  throw InputError("the bundle has format version ", version, ", and this kiln reads up to ",
+                   bundleFormatVersion, "; upgrade kiln");
+}
+
+}  // namespace kiln

@@ -1,0 +1,283 @@
+// The normal form, and the operations that only traverse it.
+#include "kiln/expr/expr.h"
+
+#include <algorithm>
+
+#include "kiln/support/error.h"
+
+namespace kiln {
+namespace {
+
+using Kind = Atom::Kind;
+
+[[noreturn]] void overflow() { throw InputError("a size overflows 64 bits"); }
+
+int64_t checkedAdd(int64_t left, int64_t right) {
+  if (__builtin_add_overflow(left, right, &left)) overflow();
+  return left;
+}
+
+int64_t checkedMultiply(int64_t left, int64_t right) {
+  if (__builtin_mul_overflow(left, right, &left)) overflow();
+  return left;
+}
+
+uint64_t mixHash(uint64_t seed, uint64_t value) {
+  seed = (seed ^ value) * 0x9e3779b97f4a7c15;
+  return seed ^ seed >> 29U;
+}
+
+std::strong_ordering compareAtoms(const AtomPointer& left, const AtomPointer& right) {
+  if (left == right) return std::strong_ordering::equal;
+  return std::tie(left->kind, left->name, left->hash, left->operands) <=>
+         std::tie(right->kind, right->name, right->hash, right->operands);
+}
+
+std::strong_ordering compareFactors(const Term& left, const Term& right) {
+  return std::lexicographical_compare_three_way(left.factors.begin(), left.factors.end(),
+                                                right.factors.begin(), right.factors.end(), compareAtoms);
+}
+
+std::strong_ordering compareTerms(const Term& left, const Term& right) {
+  const auto order = compareFactors(left, right);
+  return order != 0 ? order : left.coefficient <=> right.coefficient;
+}
+
+template <typename Predicate>
+bool anyFactor(const Expr& expr, const Predicate& predicate) {
+  return std::ranges::any_of(expr.terms(),
+                             [&](const Term& term) { return std::ranges::any_of(term.factors, predicate); });
+}
+
+Expr substituteAtom(const AtomPointer& atom, const Bindings& bindings) {
+  if (!atom->hasIndex) return Expr(atom);
+  if (atom->kind == Kind::Index) {
+    const auto found = bindings.find(atom->name);
+    return found == bindings.end() ? Expr(atom) : found->second;
+  }
+  std::vector<Expr> operands;
+  operands.reserve(atom->operands.size());
+  for (const Expr& operand : atom->operands) operands.push_back(substitute(operand, bindings));
+  return operands == atom->operands ? Expr(atom) : combine(atom->kind, operands);
+}
+
+int64_t evaluateAtom(const Atom& atom, const SizeValues& sizes) {
+  if (atom.kind == Kind::Size || atom.kind == Kind::Index) {
+    const auto found = sizes.find(atom.name);
+    if (found == sizes.end()) throw InputError("the size ", quote(atom.name), " has no value");
+    return found->second;
+  }
+  int64_t value = evaluate(atom.operands[0], sizes);
+  for (size_t i = 1; i < atom.operands.size(); ++i) {
+    value = applyAtom(atom.kind, value, evaluate(atom.operands[i], sizes));
+  }
+  return value;
+}
+
+std::string atomText(const Atom& atom) {
+  const auto operand = [&](size_t i) {
+    const Expr& expr = atom.operands[i];
+    return expr.isConstant() || expr.asAtom() ? toString(expr) : concat('(', expr, ')');
+  };
+  switch (atom.kind) {
+    case Kind::FloorDiv: return concat('(', operand(0), "//", operand(1), ')');
+    case Kind::Mod: return concat('(', operand(0), '%', operand(1), ')');
+    case Kind::Min: return concat("min(", join(atom.operands, ","), ')');
+    case Kind::Max: return concat("max(", join(atom.operands, ","), ')');
+    case Kind::Broadcast: return concat("broadcast(", join(atom.operands, ","), ')');
+    default: return atom.name;
+  }
+}
+
+}  // namespace
+
+Expr::Expr(int64_t constant, std::vector<Term> terms) : constant_(constant) {
+  std::ranges::sort(terms,
+                    [](const Term& left, const Term& right) { return compareFactors(left, right) < 0; });
+  std::vector<Term> merged;
+  merged.reserve(terms.size());
+  for (Term& term : terms) {
+    if (term.factors.empty()) {
+      constant_ = checkedAdd(constant_, term.coefficient);
+    } else if (!merged.empty() && compareFactors(merged.back(), term) == 0) {
+      merged.back().coefficient = checkedAdd(merged.back().coefficient, term.coefficient);
+    } else {
+      merged.push_back(std::move(term));
+    }
+  }
+  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
+  if (!merged.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(merged));
+}
+
+Expr::Expr(AtomPointer atom)
+    : constant_(0), terms_(std::make_shared<const std::vector<Term>>(1, Term{1, {std::move(atom)}})) {}
+
+Expr Expr::size(std::string name) { return Expr(Atom::make(Kind::Size, std::move(name), {})); }
+
+Expr Expr::index(std::string name, const Expr& extent) {
+  return extent == 1 ? Expr(0) : Expr(Atom::make(Kind::Index, std::move(name), {extent}));
+}
+
+const std::vector<Term>& Expr::terms() const {
+  static const std::vector<Term> none;
+  return terms_ ? *terms_ : none;
+}
+
+const Atom* Expr::asAtom() const {
+  if (constant_ != 0 || terms().size() != 1) return nullptr;
+  const Term& term = terms().front();
+  return term.coefficient == 1 && term.factors.size() == 1 ? term.factors[0].get() : nullptr;
+}
+
+bool Expr::hasIndex() const {
+  return anyFactor(*this, [](const AtomPointer& atom) { return atom->hasIndex; });
+}
+
+bool Expr::mentions(const Expr& variable) const {
+  const Atom* wanted = variable.asAtom();
+  return wanted && anyFactor(*this, [&](const AtomPointer& atom) {
+           if (atom->kind == Kind::Size || atom->kind == Kind::Index) {
+             return atom->kind == wanted->kind && atom->name == wanted->name;
+           }
+           if (wanted->hasIndex && !atom->hasIndex) return false;
+           return std::ranges::any_of(atom->operands,
+                                      [&](const Expr& inner) { return inner.mentions(variable); });
+         });
+}
+
+uint64_t Expr::hash() const {
+  uint64_t result = mixHash(1, constant_);
+  for (const Term& term : terms()) {
+    result = mixHash(result, term.coefficient);
+    for (const AtomPointer& atom : term.factors) result = mixHash(result, atom->hash);
+  }
+  return result;
+}
+
+std::strong_ordering operator<=>(const Expr& left, const Expr& right) {
+  if (left.constant_ != right.constant_ || left.terms_ == right.terms_) {
+    return left.constant_ <=> right.constant_;
+  }
+  return std::lexicographical_compare_three_way(left.terms().begin(), left.terms().end(),
+                                                right.terms().begin(), right.terms().end(), compareTerms);
+}
+
+AtomPointer Atom::make(Kind kind, std::string name, std::vector<Expr> operands) {
+  const bool variable = kind == Kind::Size || kind == Kind::Index;
+  uint64_t hash = mixHash(0, static_cast<uint64_t>(kind) + 1);
+  for (const char letter : name) hash = mixHash(hash, static_cast<unsigned char>(letter));
+  int64_t weight = variable ? 0 : 1;
+  bool hasIndex = kind == Kind::Index;
+  for (const Expr& operand : operands) {
+    hash = mixHash(hash, operand.hash());
+    if (variable) continue;
+    hasIndex = hasIndex || operand.hasIndex();
+    for (const Term& term : operand.terms()) {
+      for (const AtomPointer& factor : term.factors) weight += factor->weight;
+    }
+  }
+  constexpr int64_t heaviest = 1 << 20;
+  if (weight > heaviest) throw InputError("a size is too involved to follow; pin sizes with --input_shape");
+  const Range range = rangeOf(kind, operands);
+  return std::make_shared<const Atom>(
+      Atom{kind, std::move(name), std::move(operands), range, hash, weight, hasIndex});
+}
+
+Expr operator+(const Expr& left, const Expr& right) {
+  const int64_t constant = checkedAdd(left.constant(), right.constant());
+  if (left == 0) return right;
+  if (right == 0) return left;
+  std::vector<Term> terms = left.terms();
+  terms.insert(terms.end(), right.terms().begin(), right.terms().end());
+  return {constant, std::move(terms)};
+}
+
+Expr operator-(const Expr& left, const Expr& right) { return left + -right; }
+Expr operator-(const Expr& operand) { return operand * -1; }
+
+Expr operator*(const Expr& left, const Expr& right) {
+  if (left == 1) return right;
+  if (right == 1) return left;
+  std::vector<Term> terms;
+  const auto addScaled = [&](const Expr& expr, int64_t scale) {
+    if (scale == 0) return;
+    for (const Term& term : expr.terms())
+      terms.push_back({checkedMultiply(term.coefficient, scale), term.factors});
+  };
+  addScaled(left, right.constant());
+  addScaled(right, left.constant());
+  for (const Term& first : left.terms()) {
+    for (const Term& second : right.terms()) {
+      Term& term = terms.emplace_back(Term{checkedMultiply(first.coefficient, second.coefficient), {}});
+      std::ranges::merge(first.factors, second.factors, std::back_inserter(term.factors),
+                         [](const AtomPointer& a, const AtomPointer& b) { return compareAtoms(a, b) < 0; });
+    }
+  }
+  return {checkedMultiply(left.constant(), right.constant()), std::move(terms)};
+}
+
+void bindIndex(Bindings& bindings, const Expr& variable, const Expr& value) {
+  if (const Atom* atom = variable.asAtom()) bindings[atom->name] = value;
+}
+
+Expr substitute(const Expr& expr, const Bindings& bindings) {
+  if (!expr.hasIndex()) return expr;
+  int64_t constant = expr.constant();
+  std::vector<Term> terms;
+  for (const Term& term : expr.terms()) {
+    Expr product = term.coefficient;
+    for (const AtomPointer& atom : term.factors) product = product * substituteAtom(atom, bindings);
+    constant = checkedAdd(constant, product.constant());
+    terms.insert(terms.end(), product.terms().begin(), product.terms().end());
+  }
+  return recombine({constant, std::move(terms)});
+}
+
+int64_t applyAtom(Kind kind, int64_t left, int64_t right) {
+  if (kind == Kind::Min) return std::min(left, right);
+  if (kind == Kind::Max) return std::max(left, right);
+  if (kind == Kind::Broadcast) return left == 1 ? right : left;
+  if (right == 0) return 0;
+  if (right == -1) return kind == Kind::Mod ? 0 : checkedMultiply(left, -1);
+  const bool roundedUp = left % right != 0 && (left < 0) != (right < 0);
+  if (kind == Kind::Mod) return left % right + (roundedUp ? right : 0);
+  return left / right - (roundedUp ? 1 : 0);
+}
+
+int64_t evaluate(const Expr& expr, const SizeValues& sizes) {
+  int64_t sum = expr.constant();
+  for (const Term& term : expr.terms()) {
+    int64_t product = term.coefficient;
+    for (const AtomPointer& atom : term.factors)
+      product = checkedMultiply(product, evaluateAtom(*atom, sizes));
+    sum = checkedAdd(sum, product);
+  }
+  return sum;
+}
+
+void forEachVariable(const Expr& expr, const std::function<void(const Atom&)>& visit) {
+  for (const Term& term : expr.terms()) {
+    for (const AtomPointer& atom : term.factors) {
+      if (atom->kind == Kind::Size || atom->kind == Kind::Index) {
+        visit(*atom);
+      } else {
+        for (const Expr& operand : atom->operands) forEachVariable(operand, visit);
+      }
+    }
+  }
+}
+
+std::string toString(const Expr& expr) {
+  std::string text;
+  for (const Term& term : expr.terms()) {
+    std::vector<std::string> factors;
+    if (term.coefficient != 1 && term.coefficient != -1) factors.push_back(concat(term.coefficient));
+    for (const AtomPointer& atom : term.factors) factors.push_back(atomText(*atom));
+    const char* sign = term.coefficient == -1 ? "-" : term.coefficient > 0 && !text.empty() ? "+" : "";
+    text += sign + join(factors, "*");
+  }
+  if (text.empty()) return concat(expr.constant());
+  return expr.constant() == 0 ? text : concat(text, expr.constant() > 0 ? "+" : "", expr.constant());
+}
+
+}  // namespace kiln

@@ -1,0 +1,176 @@
+// The graph IR: pure SSA, with ONNX's operators as they are at `canonicalOpset`.
+#pragma once
+
+#include <list>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "kiln/expr/shape.h"
+#include "kiln/ir/attributes.h"
+
+namespace kiln {
+
+class Graph;
+class Ir;
+class Op;
+
+inline constexpr int64_t canonicalOpset = 26;
+
+/// What inference knows about a tensor.
+struct Facts {
+  ElementType type = ElementType::Float32;
+  Shape shape{};
+  /// Set for a weight, and for a small result that follows from weights and static shapes.
+  std::optional<Array> value{};
+  /// Set for a small integer result that follows from sizes known at run time.
+  std::optional<std::vector<Expr>> elements{};
+};
+
+class Tensor {
+ public:
+  /// Unique in the Ir.
+  const std::string& name() const { return name_; }
+  ElementType type() const { return facts_.type; }
+  const Shape& shape() const { return facts_.shape; }
+  size_t rank() const { return facts_.shape.size(); }
+  const Facts& facts() const { return facts_; }
+
+  /// Null for an input or a weight.
+  Op* producer() const { return producer_; }
+  /// An operator that reads the tensor twice is here twice.
+  const std::vector<Op*>& consumers() const { return consumers_; }
+
+  bool isInput() const { return origin_ == Origin::Input; }
+  bool isWeight() const { return origin_ == Origin::Weight; }
+  bool isOutput() const { return outputUses_ > 0; }
+  /// The data of a weight.
+  const Array& data() const;
+  /// What an input is when the caller does not give it.
+  const std::optional<Array>& defaultValue() const { return defaultValue_; }
+
+ private:
+  friend class Graph;
+  enum class Origin : uint8_t { Input, Weight, Result };
+
+  std::string name_;
+  bool nameIsGenerated_ = false;
+  Origin origin_ = Origin::Result;
+  Facts facts_;
+  std::optional<Array> defaultValue_;
+  Op* producer_ = nullptr;
+  std::vector<Op*> consumers_;
+  int outputUses_ = 0;
+  Graph* graph_ = nullptr;
+};
+
+using Tensors = std::vector<Tensor*>;
+
+class Op {
+ public:
+  int64_t id() const { return id_; }
+  const std::string& type() const { return type_; }
+  const std::string& name() const { return name_; }
+  Graph& graph() const { return *graph_; }
+  const Attributes& attributes() const { return attributes_; }
+
+  /// An omitted optional input is null.
+  const Tensors& inputs() const { return inputs_; }
+  Tensor* input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
+  const Tensors& outputs() const { return outputs_; }
+  Tensor* output(size_t index = 0) const { return outputs_.at(index); }
+
+  /// What the operator needs of sizes that are known only at run time.
+  const std::vector<Requirement>& requirements() const { return requirements_; }
+  /// Its first output is its first input, unchanged.
+  bool forwardsInput() const { return forwardsInput_; }
+  /// An erased operator stays readable until the transform that erased it returns.
+  bool isErased() const { return erased_; }
+
+ private:
+  friend class Graph;
+
+  int64_t id_ = 0;
+  std::string type_;
+  std::string name_;
+  Attributes attributes_;
+  Tensors inputs_;
+  Tensors outputs_;
+  std::vector<Requirement> requirements_;
+  bool forwardsInput_ = false;
+  bool erased_ = false;
+  Graph* graph_ = nullptr;
+};
+
+/// Such as "Conv node 'stem'", for messages.
+std::string describe(const Op& op);
+std::string describeNode(const std::string& type, const std::string& name, const std::string& firstOutput);
+
+struct OpSpec {
+  std::string type;
+  Tensors inputs;
+  Attributes attributes{};
+  Strings outputNames{""};  ///< one for each output; an empty name is generated
+  std::string name{};
+};
+
+/// Owns operators and tensors, and makes every change to them. Pointers to either stay valid, even once they
+/// are erased, until the running transform returns.
+class Graph {
+ public:
+  Graph(Ir& ir, std::string name) : ir_(ir), name_(std::move(name)) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  Ir& getIr() const { return ir_; }
+  const std::string& name() const { return name_; }
+  const Tensors& inputs() const { return inputs_; }
+  const Tensors& outputs() const { return outputs_; }
+  Tensors weights() const;
+  /// Null if there is none.
+  Tensor* findTensor(const std::string& name) const;
+  /// The operators, producers first. It is a copy, so the graph may be edited while it is walked.
+  /// Throws InternalError on a cycle.
+  std::vector<Op*> ops() const;
+
+  Tensor* addInput(const std::string& name, ElementType type, Shape shape,
+                   std::optional<Array> defaultValue = std::nullopt);
+  Tensor* addWeight(const Array& data, const std::string& name = "");
+  /// Infers the outputs at once. If the operator is invalid, throws InputError and changes nothing.
+  Op* addOp(OpSpec spec);
+  /// Adds an operator with one output, and returns that.
+  Tensor* add(std::string type, Tensors inputs, Attributes attributes = {});
+  void addOutput(Tensor* tensor);
+
+  void setInput(Op* op, size_t index, Tensor* tensor);
+  void setAttribute(Op* op, const std::string& name, Attribute value);
+  /// Makes all that used `old` use `replacement`, apart from the operators that compute `replacement` from
+  /// it. Graph outputs keep their names, and a generated name gives way to `old`'s.
+  void replaceUses(Tensor* old, Tensor* replacement);
+  /// `replaceUses` for each output, then `eraseOp`.
+  void replaceOp(Op* op, const Tensors& replacements);
+  void eraseOp(Op* op);
+  /// Turns an input, or the result of an operator that is about to be erased, into a weight.
+  void makeWeight(Tensor* tensor, const Array& data);
+  /// Removes an unused weight.
+  void eraseWeight(Tensor* weight);
+
+  /// Checks the invariants, infers everything again and frees what was erased. Throws Error.
+  void verify();
+
+ private:
+  Tensor* addTensor(const std::string& name, const std::string& hint, Tensor::Origin origin, Facts facts);
+  void expectOwned(const Tensor* tensor) const;
+  void swapNames(Tensor* first, Tensor* second);
+  void rewire(Tensor* old, Tensor* replacement, const std::unordered_set<const Op*>& except);
+  void forget(Tensor* tensor);
+
+  Ir& ir_;
+  std::string name_;
+  std::list<Op> ops_;
+  std::list<Tensor> tensors_;
+  std::unordered_map<std::string, Tensor*> byName_;
+  Tensors inputs_;
+  Tensors outputs_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,156 @@
+#include "kiln/kernel/symbolic.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "kiln/kernel/traversal.h"
+#include "kiln/support/error.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t mostElements = 64;
+
+using Maybe = std::optional<Expr>;
+
+bool isSmall(const Shape& shape) {
+  const Expr count = product(shape);
+  return isStatic(shape) && count.constant() <= mostElements;
+}
+
+/// Narrower types wrap at values that sizes reach.
+bool carriesSizes(ElementType type) {
+  return type == ElementType::Int64 || type == ElementType::Int32 || type == ElementType::Bool;
+}
+
+// Truth is 0 or 1.
+Expr isPositive(const Expr& value) { return clamp(value, 0, 1); }
+Expr isNonZero(const Expr& value) { return isPositive(value) + isPositive(-value); }
+
+Maybe truncatedQuotient(const Expr& dividend, const Expr& divisor) {
+  if (!provablyNonNegative(divisor)) return std::nullopt;
+  return floorDiv(max(dividend, 0), divisor) - floorDiv(max(-dividend, 0), divisor);
+}
+
+Maybe applyToExprs(Opcode opcode, ElementType type, const Expr& x, const Expr& y) {
+  using enum Opcode;
+  const bool logical = type == ElementType::Bool;
+  switch (opcode) {
+    case Cast: return logical ? isNonZero(x) : x;
+    case Neg: return -x;
+    case Abs: return max(x, -x);
+    case Add: return x + y;
+    case Sub: return x - y;
+    case Mul: return x * y;
+    case Div: return truncatedQuotient(x, y);
+    case Remainder: return provablyNonNegative(x) && provablyNonNegative(y) ? mod(x, y) : Maybe();
+    case Min: return min(x, y);
+    case Max: return max(x, y);
+    case Equal: return 1 - isNonZero(x - y);
+    case Less: return isPositive(y - x);
+    case LessEqual: return isPositive(y - x + 1);
+    case Not: return logical ? 1 - x : Maybe();
+    case And: return logical ? min(x, y) : Maybe();
+    case Or: return logical ? max(x, y) : Maybe();
+    case Xor: return logical ? isNonZero(x - y) : Maybe();
+    default: return std::nullopt;
+  }
+}
+
+/// Evaluates values whose free variables have all been substituted.
+class Interpreter {
+ public:
+  Maybe evaluate(const Value& value) {
+    const auto found = known_.find(value.get());
+    if (found != known_.end()) return found->second;
+    Maybe result = carriesSizes(value.type()) ? compute(value) : std::nullopt;
+    if (result && result->isConstant()) {
+      result = narrowScalar(value.type(), Scalar::ofInteger(result->constant())).integer();
+    }
+    return known_[value.get()] = result;
+  }
+
+  static Maybe load(const Stage& stage, const Indices& position) {
+    if (!isStatic(position)) return std::nullopt;
+    if (stage.body) return Interpreter().evaluate(bodyAt(stage, position));
+    if (!stage.data && !stage.elements) return std::nullopt;
+    const int64_t offset = flatten(position, stage.shape).constant();
+    if (offset < 0 || offset >= product(stage.shape).constant()) return std::nullopt;
+    return stage.elements ? stage.elements->at(offset) : stage.data->at(offset).integer();
+  }
+
+ private:
+  Maybe choose(const Maybe& condition, const Value& whenTrue, const Value& whenFalse) {
+    if (!condition) return std::nullopt;
+    if (condition->isConstant()) return evaluate(*condition == 0 ? whenFalse : whenTrue);
+    const Maybe first = evaluate(whenTrue);
+    const Maybe second = evaluate(whenFalse);
+    return first && second ? *second + *condition * (*first - *second) : Maybe();
+  }
+
+  static Maybe evaluateAt(const Value& body, const Indices& variables, const Indices& position) {
+    Bindings bindings;
+    bindIndices(bindings, variables, position);
+    return Interpreter().evaluate(substitute(body, bindings));
+  }
+
+  static Maybe reduced(const Value& value) {
+    const Shape extents = extentsOf(value->indices);
+    if (!isSmall(extents)) return std::nullopt;
+    Maybe total;
+    for (int64_t i = 0; i < product(extents).constant(); ++i) {
+      const Maybe step = evaluateAt(value->operands[0], value->indices, unflatten(i, extents));
+      total = step && total ? applyToExprs(value->combiner, value.type(), *total, *step) : step;
+      if (!total) break;
+    }
+    return total;
+  }
+
+  Maybe compute(const Value& value) {
+    const std::vector<Value>& operands = value->operands;
+    switch (value->opcode) {
+      case Opcode::Constant: return value->literal.integer();
+      case Opcode::Index: return value->indices[0];
+      case Opcode::Load: return load(*value->stage, value->indices);
+      case Opcode::Reduce: return reduced(value);
+      case Opcode::Select: return choose(evaluate(operands[0]), operands[1], operands[2]);
+      case Opcode::Guard: {
+        Expr holds = 1;
+        for (const Expr& condition : value->indices) holds = min(holds, isPositive(condition + 1));
+        return choose(holds, operands[0], operands[1]);
+      }
+      case Opcode::Lookup: {
+        const Maybe position = evaluate(operands[0]);
+        if (!position) return std::nullopt;
+        return evaluateAt(operands[1], value->indices,
+                          {clamp(*position, 0, extentsOf(value->indices)[0] - 1)});
+      }
+      default: {
+        const Maybe first = evaluate(operands.front());
+        const Maybe last = evaluate(operands.back());
+        return first && last ? applyToExprs(value->opcode, value.type(), *first, *last) : std::nullopt;
+      }
+    }
+  }
+
+  std::unordered_map<const Node*, Maybe> known_;
+};
+
+}  // namespace
+
+std::optional<std::vector<Expr>> evaluateSymbolically(const Stage& stage) {
+  if (!carriesSizes(stage.type) || !isSmall(stage.shape)) return std::nullopt;
+  std::vector<Expr> elements;
+  try {
+    for (int64_t i = 0; i < product(stage.shape).constant(); ++i) {
+      const Maybe element = Interpreter::load(stage, unflatten(i, stage.shape));
+      if (!element) return std::nullopt;
+      elements.push_back(*element);
+    }
+  } catch (const InputError&) {
+    return std::nullopt;  // it overflows as an expression, but wraps properly as data
+  }
+  return elements;
+}
+
+}  // namespace kiln

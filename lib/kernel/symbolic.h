@@ -1,0 +1,12 @@
+// Runs the kernel IR on expressions instead of numbers. This is how sizes are followed through Shape, Gather,
+// Concat, arithmetic and every other operator, none of which needs a rule of its own for it.
+#pragma once
+
+#include "kiln/kernel/program.h"
+
+namespace kiln {
+
+/// The elements of a small integer or bool stage in terms of sizes, if they depend on nothing else.
+std::optional<std::vector<Expr>> evaluateSymbolically(const Stage& stage);
+
+}  // namespace kiln

@@ -1,0 +1,88 @@
+#include "kiln/kernel/traversal.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace kiln {
+namespace {
+
+void collect(const Value& value, std::unordered_set<const Node*>& seen, std::vector<Value>& nodes) {
+  if (!seen.insert(value.get()).second) return;
+  for (const Value& operand : value->operands) collect(operand, seen, nodes);
+  nodes.push_back(value);
+}
+
+/// Goes through the builders where new operands or indices may let them simplify.
+Value rebuild(Node node) {
+  const std::vector<Value>& operands = node.operands;
+  if (node.opcode == Opcode::Guard) return guard(node.indices, operands[0], operands[1]);
+  if (node.opcode == Opcode::Index) return indexValue(node.indices[0]);
+  return Value(std::move(node));
+}
+
+Value withOperands(const Value& value, const std::unordered_map<const Node*, Value>& rewritten) {
+  const auto unchanged = [&](const Value& operand) {
+    return rewritten.at(operand.get()).get() == operand.get();
+  };
+  if (std::ranges::all_of(value->operands, unchanged)) return value;
+  Node node = *value.get();
+  for (Value& operand : node.operands) operand = rewritten.at(operand.get());
+  return Value(std::move(node));
+}
+
+}  // namespace
+
+std::vector<Value> nodesOf(const Value& value) {
+  std::unordered_set<const Node*> seen;
+  std::vector<Value> nodes;
+  collect(value, seen, nodes);
+  return nodes;
+}
+
+std::vector<Value> nodesOf(const Value& value, Opcode opcode) {
+  std::vector<Value> nodes = nodesOf(value);
+  std::erase_if(nodes, [&](const Value& node) { return node->opcode != opcode; });
+  return nodes;
+}
+
+std::vector<const Stage*> sourcesOf(const Value& value) {
+  std::vector<const Stage*> sources;
+  for (const Value& load : nodesOf(value, Opcode::Load)) {
+    if (std::ranges::find(sources, load->stage) == sources.end()) sources.push_back(load->stage);
+  }
+  return sources;
+}
+
+bool mentions(const Value& value, const Expr& variable) {
+  return std::ranges::any_of(nodesOf(value), [&](const Value& node) {
+    return std::ranges::any_of(node->indices, [&](const Expr& index) { return index.mentions(variable); });
+  });
+}
+
+Value rewrite(const Value& value, const std::function<Value(const Value&)>& replace) {
+  std::unordered_map<const Node*, Value> rewritten;
+  for (const Value& node : nodesOf(value)) rewritten[node.get()] = replace(withOperands(node, rewritten));
+  return rewritten.at(value.get());
+}
+
+Value replaceNode(const Value& value, const Value& original, const Value& replacement) {
+  return rewrite(value, [&](const Value& node) { return node.get() == original.get() ? replacement : node; });
+}
+
+Value substitute(const Value& value, const Bindings& bindings) {
+  return rewrite(value, [&](const Value& original) {
+    if (original->indices.empty()) return original;
+    Node node = *original.get();
+    node.indices = substitute(node.indices, bindings);
+    return rebuild(std::move(node));
+  });
+}
+
+Value bodyAt(const Stage& stage, const Indices& position) {
+  Bindings bindings;
+  bindIndices(bindings, stage.axes, position);
+  return substitute(stage.body, bindings);
+}
+
+}  // namespace kiln

@@ -1,0 +1,40 @@
+// Questions that fusion, layouts and schedules all ask.
+#pragma once
+
+#include "kiln/kernel/program.h"
+
+namespace kiln {
+
+/// A size for heuristics only: dynamic sizes count as a typical sequence length.
+double estimate(const Expr& size);
+
+/// Whether the value is the same at every run: it loads only constants, and mentions no size.
+bool isCompileTimeConstant(const Value& value);
+
+/// The stage's axes from the slowest in memory to the fastest.
+std::vector<size_t> storageOrder(const Stage& stage);
+/// Where an element is stored, counted in elements.
+Expr storageOffset(const Stage& stage, const Indices& position);
+Expr storageBytes(const Stage& stage);
+
+/// Whether the load moves to the next element in memory when `variable` steps, at least between wrap-arounds.
+bool isContiguousAlong(const Value& load, const Expr& variable);
+
+/// The outermost reduction in the value, or null.
+Value findReduction(const Value& value);
+
+/// A kernel seen as a batch of matrix products. Axes of extent 1 are in no list.
+struct Contraction {
+  Value reduction;
+  Value left;
+  Value right;
+  std::vector<size_t> rowAxes;     ///< `right` does not depend on these
+  std::vector<size_t> columnAxes;  ///< only `right` depends on these
+  std::vector<size_t> sharedAxes;  ///< both do: batches, and the channels of a grouped convolution
+  /// The axis along which `right` is best read: a column axis if there is one, or else a shared one.
+  std::optional<size_t> laneAxis;
+};
+
+std::optional<Contraction> findContraction(const Stage& stage);
+
+}  // namespace kiln

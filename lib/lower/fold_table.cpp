@@ -1,0 +1,22 @@
+#include "kiln/kernel/evaluator.h"
+#include "kiln/kernel/traversal.h"
+#include "kiln/lower/analysis.h"
+#include "kiln/lower/passes.h"
+
+namespace kiln {
+
+void foldTable(Stage& stage) {
+  constexpr double mostWork = 1 << 18;
+  if (!stage.body || !isStatic(stage.shape) || !isCompileTimeConstant(stage.body)) return;
+  // A fill or a view costs nothing as it is.
+  if (stage.body->opcode == Opcode::Constant || stage.body->opcode == Opcode::Load) return;
+  double work = estimate(product(stage.shape));
+  for (const Value& node : nodesOf(stage.body, Opcode::Reduce))
+    work *= estimate(product(extentsOf(node->indices)));
+  if (work > mostWork) return;
+  stage.data = evaluateStage(stage);
+  stage.body = {};
+  stage.minorAxis.reset();
+}
+
+}  // namespace kiln

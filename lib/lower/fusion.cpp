@@ -1,0 +1,203 @@
+// Stages are visited consumers first. Each is inlined into the kernels that load it, or becomes a kernel.
+#include <algorithm>
+#include <ranges>
+
+#include "kiln/kernel/traversal.h"
+#include "kiln/lower/analysis.h"
+#include "kiln/lower/passes.h"
+
+namespace kiln {
+namespace {
+
+/// Bounds the size of a shader, and the depth of recursion over its values.
+constexpr size_t mostNodesInKernel = 400;
+
+/// Every stage that `outputs` need, producers first.
+std::vector<Stage*> sortStages(Program& program, const std::vector<const Stage*>& outputs) {
+  enum class State : uint8_t { New, Open, Done };
+  std::vector<State> states(program.stages().size(), State::New);
+  std::vector<Stage*> order;
+  std::vector<const Stage*> pending(outputs.rbegin(), outputs.rend());
+  while (!pending.empty()) {
+    Stage& stage = program.stages()[pending.back()->id];
+    if (states[stage.id] == State::New && stage.body) {
+      states[stage.id] = State::Open;
+      const std::vector<const Stage*> sources = sourcesOf(stage.body);
+      pending.insert(pending.end(), sources.rbegin(), sources.rend());
+      continue;
+    }
+    if (states[stage.id] == State::Open) order.push_back(&stage);
+    states[stage.id] = State::Done;
+    pending.pop_back();
+  }
+  return order;
+}
+
+/// Only moves elements, or makes them from nothing at no cost.
+bool isView(const Stage& stage) {
+  return stage.body->opcode == Opcode::Load ||
+         std::ranges::all_of(nodesOf(stage.body), [](const Value& node) {
+           return node->opcode == Opcode::Constant || node->opcode == Opcode::Index ||
+                  node->opcode == Opcode::Guard;
+         });
+}
+
+/// Does so little that repeating it costs less than storing it.
+bool isCheap(const Stage& stage) {
+  constexpr size_t mostOperations = 4;
+  size_t operations = 0;
+  for (const Value& node : nodesOf(stage.body)) {
+    if (node->opcode >= Opcode::Sqrt && node->opcode <= Opcode::Atanh) return false;
+    if (node->opcode == Opcode::Pow || node->opcode == Opcode::Lookup) return false;
+    if (!node->operands.empty()) ++operations;
+  }
+  return operations <= mostOperations;
+}
+
+bool loads(const Value& value, const Stage& stage) {
+  return std::ranges::any_of(nodesOf(value), [&](const Value& node) { return node->stage == &stage; });
+}
+
+/// How one kernel uses one stage.
+struct Use {
+  std::vector<Indices> positions;  ///< distinct
+  bool inReduction = false;
+  bool inContraction = false;
+  bool conditional = false;  ///< under a guard or a lookup
+
+  Use(const Stage& kernel, const Stage& stage) {
+    for (const Value& node : nodesOf(kernel.body)) {
+      if (node->stage == &stage && std::ranges::find(positions, node->indices) == positions.end()) {
+        positions.push_back(node->indices);
+      }
+      if (node->opcode == Opcode::Reduce && loads(node, stage)) {
+        inReduction = true;
+        inContraction = node->isContraction;
+      }
+      if (node->opcode == Opcode::Guard || node->opcode == Opcode::Lookup)
+        conditional = conditional || loads(node, stage);
+    }
+  }
+};
+
+/// Whether `position` visits each element once as the kernel's axes run, and with no division.
+bool isPlainRearrangement(const Indices& position, const Stage& kernel, const Stage& stage) {
+  if (product(kernel.shape) != product(stage.shape)) return false;
+  for (const Expr& index : position) {
+    for (const Term& term : index.terms()) {
+      const auto isCompound = [](const AtomPointer& atom) {
+        return atom->hasIndex && atom->kind != Atom::Kind::Index;
+      };
+      if (std::ranges::any_of(term.factors, isCompound)) return false;
+    }
+  }
+  return std::ranges::all_of(kernel.axes, [&](const Expr& axis) {
+    return axis.isConstant() ||
+           std::ranges::count_if(position, [&](const Expr& index) { return index.mentions(axis); }) == 1;
+  });
+}
+
+/// Whether the kernel would compute the stage's elements more than once each.
+bool repeatsWork(const Stage& kernel, const Stage& stage, const Use& use) {
+  double visits = estimate(product(kernel.shape));
+  if (use.inReduction) visits *= estimate(product(extentsOf(findReduction(kernel.body)->indices)));
+  // The parts of a concatenation are each visited only where they are.
+  if (use.conditional && !use.inReduction) return false;
+  return visits > 1.5 * estimate(product(stage.shape));
+}
+
+class Fusion {
+ public:
+  Fusion(Program& program, const BindingLimits& limits)
+      : limits_(limits), readers_(program.stages().size()) {}
+
+  /// Returns whether the stage is a kernel.
+  bool visit(Stage& stage, bool isOutput) {
+    std::vector<Stage*> readers = std::move(readers_[stage.id]);
+    std::erase_if(readers, [&](const Stage* reader) { return !loads(reader->body, stage); });
+    if (isOutput || (!readers.empty() && !tryInline(stage, readers))) {
+      noteReads(stage, stage.body);
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  void noteReads(Stage& kernel, const Value& value) {
+    for (const Stage* source : sourcesOf(value)) {
+      std::vector<Stage*>& readers = readers_[source->id];
+      if (source->body && std::ranges::find(readers, &kernel) == readers.end()) readers.push_back(&kernel);
+    }
+  }
+
+  int64_t bindingsFor(const Stage& stage) const {
+    const Expr bytes = storageBytes(stage);
+    return bytes.isConstant() ? std::max<int64_t>(ceilDiv(bytes, limits_.largestRange).constant(), 1) : 1;
+  }
+
+  bool fits(const Stage& kernel, const Value& body) const {
+    int64_t bindings = bindingsFor(kernel);
+    for (const Stage* source : sourcesOf(body)) bindings += bindingsFor(*source);
+    return bindings <= limits_.mostBuffers && nodesOf(body).size() <= mostNodesInKernel;
+  }
+
+  static bool isWorthInlining(const Stage& stage, const std::vector<Stage*>& readers) {
+    if (isView(stage)) return true;
+    if (readers.size() != 1) return false;
+    const Stage& kernel = *readers[0];
+    const Use use(kernel, stage);
+    if (use.positions.size() != 1) return false;
+    if (findReduction(stage.body)) {
+      return !findReduction(kernel.body) && !use.conditional &&
+             isPlainRearrangement(use.positions[0], kernel, stage);
+    }
+    // An operand that is constant is packed whole, however it is spelled.
+    if (use.inContraction) return isCompileTimeConstant(stage.body);
+    return !repeatsWork(kernel, stage, use) || (isCheap(stage) && !use.inReduction);
+  }
+
+  static Value inlined(const Stage& stage, const Value& body) {
+    std::map<Indices, Value> copies;
+    return rewrite(body, [&](const Value& node) {
+      if (node->stage != &stage) return node;
+      Value& copy = copies[node->indices];
+      if (!copy) copy = bodyAt(stage, node->indices);
+      return copy;
+    });
+  }
+
+  bool tryInline(const Stage& stage, const std::vector<Stage*>& readers) {
+    if (!isWorthInlining(stage, readers)) return false;
+    std::vector<Value> bodies;
+    for (const Stage* reader : readers) {
+      bodies.push_back(inlined(stage, reader->body));
+      if (!fits(*reader, bodies.back())) return false;
+    }
+    for (size_t i = 0; i < readers.size(); ++i) {
+      readers[i]->body = bodies[i];
+      noteReads(*readers[i], stage.body);
+      // A kernel is named after its reduction, since that is where its time goes.
+      if (findReduction(stage.body)) readers[i]->label = stage.label;
+    }
+    return true;
+  }
+
+  BindingLimits limits_;
+  std::vector<std::vector<Stage*>> readers_;  ///< by stage: the kernels that may load it
+};
+
+}  // namespace
+
+std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
+                         const BindingLimits& limits) {
+  const std::unordered_set<const Stage*> isOutput(outputs.begin(), outputs.end());
+  Fusion fusion(program, limits);
+  std::vector<Stage*> kernels;
+  for (Stage* stage : sortStages(program, outputs) | std::views::reverse) {
+    if (fusion.visit(*stage, isOutput.contains(stage))) kernels.push_back(stage);
+  }
+  std::ranges::reverse(kernels);
+  return kernels;
+}
+
+}  // namespace kiln

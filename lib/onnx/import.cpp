@@ -1,0 +1,290 @@
+#include "kiln/onnx/import.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "kiln/onnx/node_importer.h"
+#include "kiln/onnx/opsets.h"
+#include "kiln/ops/ops.h"
+
+namespace kiln {
+namespace {
+
+using Extents = std::vector<ExtentChoice>;
+
+Extents declaredExtents(const onnx::ValueInfoProto& value) {
+  Extents extents;
+  for (const auto& dimension : value.type().tensor_type().shape().dim()) {
+    ExtentChoice& extent = extents.emplace_back();
+    const std::string& name = dimension.dim_param();
+    // Converters write these placeholders for "unknown", without meaning that two such extents are equal.
+    const bool named = !name.empty() && name != "?" && name != "None" && name != "-1" && name != "*";
+    if (dimension.has_dim_value() && dimension.dim_value() >= 0) extent = dimension.dim_value();
+    if (named) extent = name;
+  }
+  return extents;
+}
+
+std::string toString(const Extents& extents) {
+  Strings parts;
+  for (const ExtentChoice& extent : extents) {
+    const auto* fixed = std::get_if<int64_t>(&extent);
+    const auto* name = std::get_if<std::string>(&extent);
+    parts.push_back(fixed ? concat(*fixed) : name ? *name : "?");
+  }
+  return concat(parts);
+}
+
+/// Decides the shape of each input, from the model and the options.
+class InputShapes {
+ public:
+  InputShapes(const onnx::GraphProto& graph, const ImportOptions& options) : chosen_(options.inputShapes) {
+    for (const auto& [name, data] : options.boundInputs)
+      chosen_[name] = Extents(data.shape().begin(), data.shape().end());
+    for (const onnx::ValueInfoProto& input : graph.input()) {
+      const auto found = chosen_.find(input.name());
+      if (found != chosen_.end() && input.type().tensor_type().has_shape()) {
+        notePins(input, found->second,
+                 options.boundInputs.contains(input.name()) ? "--bind" : "--input_shape");
+      }
+    }
+  }
+
+  Shape of(const onnx::ValueInfoProto& input) const {
+    const auto found = chosen_.find(input.name());
+    Extents extents = declaredExtents(input);
+    if (!input.type().tensor_type().has_shape()) {
+      if (found == chosen_.end())
+        throw InputError("it has no shape; give one with --input_shape ", input.name(), "=...");
+      extents = found->second;
+    }
+    Shape shape;
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      ExtentChoice extent = extents[axis];
+      const auto* declared = std::get_if<std::string>(&extents[axis]);
+      if (declared && pins_.contains(*declared) && pins_.at(*declared).size() == 1)
+        extent = *pins_.at(*declared).begin();
+      if (found != chosen_.end() && found->second[axis].index() != 0) extent = found->second[axis];
+
+      const auto* fixed = std::get_if<int64_t>(&extent);
+      const auto* name = std::get_if<std::string>(&extent);
+      if (fixed && *fixed > Expr::largestSize)
+        throw InputError("its extent ", *fixed, " is over the limit of ", Expr::largestSize);
+      shape.push_back(fixed ? Expr(*fixed) : Expr::size(name ? *name : concat(input.name(), "_dim", axis)));
+    }
+    return shape;
+  }
+
+ private:
+  /// Extents of one name are equal, so pinning one pins the others, unless the user says that they differ.
+  void notePins(const onnx::ValueInfoProto& input, const Extents& chosen, const char* flag) {
+    const Extents declared = declaredExtents(input);
+    const auto mismatch = [&] {
+      return UsageError(flag, " gives ", quote(input.name()), " the shape ", toString(chosen),
+                        ", but the model declares ", toString(declared), "; only dynamic extents can be set");
+    };
+    if (declared.size() != chosen.size()) throw mismatch();
+    for (size_t axis = 0; axis < declared.size(); ++axis) {
+      if (chosen[axis].index() == 0) continue;
+      if (std::holds_alternative<int64_t>(declared[axis]) && declared[axis] != chosen[axis]) throw mismatch();
+      if (const auto* name = std::get_if<std::string>(&declared[axis])) pins_[*name].insert(chosen[axis]);
+    }
+  }
+
+  std::map<std::string, Extents> chosen_;
+  std::map<std::string, std::set<ExtentChoice>> pins_;
+};
+
+class Importer {
+ public:
+  Importer(onnx::ModelProto& model, const std::string& folder, const ImportOptions& options, Ir& ir)
+      : model_(model),
+        folder_(folder),
+        options_(options),
+        ir_(ir),
+        graph_(ir.getMainGraph()),
+        nodes_(graph_, model, folder) {}
+
+  void run() {
+    readInfo();
+    for (const onnx::NodeProto& node : model_.graph().node()) {
+      for (const std::string& name : node.output()) ir_.reserveName(name);
+    }
+    readInitializers();
+    readInputs();
+    for (const auto& initializer : model_.graph().initializer()) {
+      const std::string& name = initializer.name();
+      if (!scope_.tensors.contains(name))
+        scope_.tensors[name] = graph_.addWeight(initializers_.at(name), name);
+    }
+    nodes_.importNodes(model_.graph().node(), scope_);
+    nodes_.reportProblems();
+    readOutputs();
+  }
+
+ private:
+  void readInfo() {
+    // A model made of other domains' operators alone need not import the standard one.
+    scope_.opset =
+        standardOpset(model_.opset_import()).value_or(model_.opset_import_size() > 0 ? canonicalOpset : 1);
+    if (scope_.opset < oldestImportOpset || scope_.opset > canonicalOpset) {
+      throw InputError("it uses opset ", scope_.opset, ", and kiln reads ", oldestImportOpset, " to ",
+                       canonicalOpset, "; export it again with one of those");
+    }
+    ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}};
+    for (const auto& entry : model_.metadata_props())
+      ir_.info().properties.emplace_back(entry.key(), entry.value());
+  }
+
+  /// Runs `read`. If that fails, notes the problem and marks the tensor as unusable.
+  void attempt(const char* kind, const std::string& name, const std::function<void()>& read) {
+    try {
+      read();
+    } catch (const InputError& error) {
+      nodes_.noteProblem(concat(kind, ' ', quote(name)), error.what());
+      scope_.tensors[name] = nullptr;
+    }
+  }
+
+  void readInitializers() {
+    for (onnx::TensorProto& tensor : *model_.mutable_graph()->mutable_initializer()) {
+      attempt("weight", tensor.name(),
+              [&] { initializers_.insert_or_assign(tensor.name(), takeTensor(tensor, folder_)); });
+    }
+    for (const auto& sparse : model_.graph().sparse_initializer()) {
+      attempt("weight", sparse.values().name(), [] { throw InputError("sparse weights are not supported"); });
+    }
+  }
+
+  void readInputs() {
+    // Until IR version 4 every initializer had to be listed as an input, so the listing meant nothing.
+    const bool frozen = options_.freezeDefaults || model_.ir_version() < 4;
+    std::vector<const onnx::ValueInfoProto*> inputs;
+    Strings names;
+    for (const onnx::ValueInfoProto& input : model_.graph().input()) {
+      if (frozen && initializers_.contains(input.name())) continue;
+      inputs.push_back(&input);
+      names.push_back(input.name());
+    }
+    const auto checkNames = [&](const auto& given, const char* flag) {
+      for (const auto& [name, value] : given) {
+        if (std::ranges::find(names, name) != names.end()) continue;
+        throw UsageError(flag, ": the model has no input ", quote(name), ". ", suggestName(name, names));
+      }
+    };
+    checkNames(options_.inputShapes, "--input_shape");
+    checkNames(options_.boundInputs, "--bind");
+
+    const InputShapes shapes(model_.graph(), options_);
+    for (const onnx::ValueInfoProto* input : inputs) {
+      if (scope_.tensors.contains(input->name()) && !scope_.tensors[input->name()]) continue;
+      attempt("input", input->name(), [&] { scope_.tensors[input->name()] = readInput(*input, shapes); });
+    }
+  }
+
+  Tensor* readInput(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
+    const std::string& name = input.name();
+    if (!input.type().has_tensor_type())
+      throw InputError("only tensors are supported, not sequences, maps or optionals");
+    const ElementType type = elementTypeOfCode(input.type().tensor_type().elem_type());
+    if (const auto bound = options_.boundInputs.find(name); bound != options_.boundInputs.end()) {
+      if (bound->second.type() != type) {
+        throw UsageError("--bind gives ", quote(name), ' ', bound->second.type(), " data, but it is ", type);
+      }
+      return graph_.addWeight(bound->second, name);
+    }
+    const auto fallback = initializers_.find(name);
+    if (fallback == initializers_.end()) return graph_.addInput(name, type, shapes.of(input));
+    const Array& data = fallback->second;
+    const Shape shape = input.type().tensor_type().has_shape() ? shapes.of(input) : toShape(data.shape());
+    const bool fits = std::ranges::equal(shape, data.shape(), [](const Expr& extent, int64_t actual) {
+      return !extent.isConstant() || extent == actual;
+    });
+    if (!fits || data.type() != type)
+      throw InputError("it is ", type, shape, ", but its default is ", data.type(), data.shape());
+    return graph_.addInput(name, type, shape, data);
+  }
+
+  void readOutputs() {
+    if (model_.graph().output_size() == 0) throw InputError("the model has no outputs");
+    for (const onnx::ValueInfoProto& output : model_.graph().output()) {
+      const auto found = scope_.tensors.find(output.name());
+      if (found == scope_.tensors.end())
+        throw InputError("nothing produces the output ", quote(output.name()));
+      const int32_t declared = output.type().tensor_type().elem_type();
+      if (declared != 0 && declared != static_cast<int32_t>(found->second->type())) {
+        throw InputError("the output ", quote(output.name()), " is declared as ", elementTypeOfCode(declared),
+                         ", but is computed as ", found->second->type());
+      }
+      graph_.addOutput(found->second);
+    }
+  }
+
+  onnx::ModelProto& model_;
+  std::string folder_;
+  const ImportOptions& options_;
+  Ir& ir_;
+  Graph& graph_;
+  NodeImporter nodes_;
+  Scope scope_;
+  std::unordered_map<std::string, Array> initializers_;
+};
+
+onnx::ModelProto readModel(const std::string& path) {
+  const Buffer file = Buffer::ofFile(path);
+  try {
+    return parseModel(file);
+  } catch (const Error& error) {
+    throw error.within(quote(path));
+  }
+}
+
+ModelOutline::Port outlinePort(const onnx::ValueInfoProto& value) {
+  ModelOutline::Port port{value.name(), "unsupported", declaredExtents(value)};
+  try {
+    port.type = toString(elementTypeOfCode(value.type().tensor_type().elem_type()));
+  } catch (const InputError&) {
+    if (value.type().has_tensor_type())
+      port.type = lowerCase(onnx::TensorProto::DataType_Name(value.type().tensor_type().elem_type()));
+  }
+  return port;
+}
+
+}  // namespace
+
+std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options) {
+  registerBuiltinOps();
+  onnx::ModelProto model = readModel(path);
+  auto ir = std::make_unique<Ir>(model.graph().name());
+  try {
+    Importer(model, std::filesystem::path(path).parent_path(), options, *ir).run();
+  } catch (const InputError& error) {
+    throw error.within(quote(path));
+  }
+  return ir;
+}
+
+ModelOutline outlineModel(const std::string& path) {
+  const onnx::ModelProto model = readModel(path);
+  ModelOutline outline;
+  outline.opset = standardOpset(model.opset_import()).value_or(0);
+  std::set<std::string> weights;
+  for (const auto& tensor : model.graph().initializer()) {
+    weights.insert(tensor.name());
+    outline.weightElements += countElements({tensor.dims().begin(), tensor.dims().end()});
+  }
+  for (const auto& input : model.graph().input()) {
+    if (weights.contains(input.name()) && model.ir_version() < 4) continue;
+    outline.inputs.push_back(outlinePort(input));
+    outline.inputs.back().hasDefault = weights.contains(input.name());
+  }
+  for (const auto& output : model.graph().output()) outline.outputs.push_back(outlinePort(output));
+  for (const auto& node : model.graph().node()) {
+    ++outline.operatorCounts[isStandardDomain(node.domain()) ? node.op_type()
+                                                             : node.domain() + '.' + node.op_type()];
+  }
+  return outline;
+}
+
+}  // namespace kiln

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "kiln/ir/ir.h"
+
+namespace kiln {
+
+/// One entry of `--input_shape`: a fixed extent, a name for a dynamic one, or nothing to leave it as it is.
+using ExtentChoice = std::variant<std::monostate, int64_t, std::string>;
+
+struct ImportOptions {
+  std::map<std::string, std::vector<ExtentChoice>> inputShapes;
+  /// Inputs that become weights.
+  std::map<std::string, Array> boundInputs;
+  /// An initializer that is also an input becomes a plain weight.
+  bool freezeDefaults = false;
+};
+
+/// Reads a model, brings it to the canonical opset and infers every shape. Throws InputError, listing all
+/// that is unsupported, or UsageError if the options do not fit the model.
+std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options = {});
+
+/// A model as its file declares it, whether or not kiln can convert it.
+struct ModelOutline {
+  struct Port {
+    std::string name;
+    std::string type;
+    std::vector<ExtentChoice> shape;
+    bool hasDefault = false;
+  };
+  int64_t opset = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::map<std::string, int64_t> operatorCounts;
+  int64_t weightElements = 0;
+};
+
+ModelOutline outlineModel(const std::string& path);
+
+}  // namespace kiln

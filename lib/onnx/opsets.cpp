@@ -1,0 +1,163 @@
+#include "kiln/onnx/opsets.h"
+
+#include <algorithm>
+
+#include "kiln/ir/op_definition.h"
+
+namespace kiln {
+namespace {
+
+Array toArray(const Attribute& attribute) {
+  if (const auto* integers = std::get_if<Integers>(&attribute)) return Array::ofList(*integers);
+  if (const auto* integer = std::get_if<int64_t>(&attribute))
+    return Array::ofIntegers(ElementType::Int64, {}, {*integer});
+  if (const auto* real = std::get_if<float>(&attribute))
+    return Array::ofReals(ElementType::Float32, {}, {*real});
+  if (const auto* reals = std::get_if<Reals>(&attribute)) {
+    return Array::ofReals(ElementType::Float32, {std::ssize(*reals)}, {reals->begin(), reals->end()});
+  }
+  if (const auto* array = std::get_if<Array>(&attribute)) return *array;
+  throw InputError("strings are not supported");
+}
+
+/// The opset from which a reduction takes its axes as an input, or 0 for other operators.
+int64_t axesBecameInput(const std::string& type) {
+  return type == "ReduceSum" ? 13 : type.starts_with("Reduce") ? 18 : 0;
+}
+
+class Upgrade {
+ public:
+  Upgrade(Graph& graph, OpSpec spec, int64_t opset) : graph_(graph), spec_(std::move(spec)), opset_(opset) {}
+
+  Tensors add() {
+    if (spec_.type == "Constant") {
+      if (spec_.attributes.size() != 1) throw InputError("it must have exactly one attribute");
+      return {graph_.addWeight(toArray(spec_.attributes.begin()->second), spec_.outputNames.at(0))};
+    }
+    if (before(13, "Softmax") || before(13, "LogSoftmax") || before(13, "Hardmax"))
+      return addFlattenedSoftmax();
+
+    if (opset_ < axesBecameInput(spec_.type) || before(13, "Squeeze") || before(13, "Unsqueeze"))
+      moveToInput("axes", 1);
+    if (before(13, "Split")) moveToInput("split", 1);
+    if (before(12, "Dropout")) spec_.attributes.erase("ratio");
+    if (before(10, "Slice")) {
+      moveToInput("starts", 1);
+      moveToInput("ends", 2);
+      moveToInput("axes", 3);
+    }
+    if (before(11, "Clip")) {
+      moveToInput("min", 1, data().type());
+      moveToInput("max", 2, data().type());
+    }
+    if (before(11, "Pad")) {
+      moveToInput("pads", 1);
+      moveToInput("value", 2, data().type());
+    }
+    if (spec_.type == "Upsample" || before(11, "Resize")) upgradeScaling();
+    if (spec_.type == "Resize") dropEmptyOperands();
+    if (before(21, "GroupNormalization")) spreadOverChannels();
+    if (before(14, "BatchNormalization")) {
+      if (!spec_.attributes.flag("spatial", true)) throw InputError("spatial=0 is not supported");
+      spec_.attributes.erase("spatial");
+    }
+    return graph_.addOp(std::move(spec_))->outputs();
+  }
+
+ private:
+  bool before(int64_t opset, const char* type) const { return opset_ < opset && spec_.type == type; }
+
+  Tensor& data() const {
+    if (spec_.inputs.empty() || !spec_.inputs[0]) throw InputError("its input 0 is missing");
+    return *spec_.inputs[0];
+  }
+
+  void moveToInput(const std::string& name, size_t index, std::optional<ElementType> type = std::nullopt) {
+    const auto attribute = spec_.attributes.extract(name);
+    if (!attribute) return;
+    const Array value = toArray(attribute.mapped());
+    spec_.inputs.resize(std::max(spec_.inputs.size(), index + 1));
+    spec_.inputs[index] =
+        graph_.addWeight(type ? Array::ofReals(*type, value.shape(), value.reals()) : value);
+  }
+
+  /// These used to treat all axes from `axis` on as one.
+  Tensors addFlattenedSoftmax() {
+    Tensor* x = &data();
+    const int64_t rank = std::ssize(x->shape());
+    const int64_t axis = spec_.attributes.integer("axis", 1);
+    spec_.attributes["axis"] = int64_t{-1};
+    if (axis == -1 || axis == rank - 1) return graph_.addOp(std::move(spec_))->outputs();
+    Tensor* rows = graph_.add(spec_.type, {graph_.add("Flatten", {x}, {{"axis", axis}})}, spec_.attributes);
+    return graph_.addOp({"Reshape", {rows, graph_.add("Shape", {x})}, {}, spec_.outputNames, spec_.name})
+        ->outputs();
+  }
+
+  void upgradeScaling() {
+    moveToInput("scales", 1);
+    Tensor* scales = spec_.inputs.size() > 1 ? spec_.inputs[1] : nullptr;
+    spec_.type = "Resize";
+    spec_.inputs = {&data(), nullptr, scales};
+    spec_.attributes["coordinate_transformation_mode"] = "asymmetric";
+    if (spec_.attributes.text("mode", "nearest") == "bilinear") spec_.attributes["mode"] = "linear";
+    if (spec_.attributes.text("mode", "nearest") != "nearest" || !scales || !scales->facts().value) return;
+    // These opsets leave rounding open. onnxruntime rounds down when enlarging, and up when shrinking.
+    const std::vector<double> factors = scales->facts().value->reals();
+    const bool shrinks = std::ranges::any_of(factors, [](double factor) { return factor < 1; });
+    if (shrinks && std::ranges::any_of(factors, [](double factor) { return factor > 1; })) {
+      throw InputError("it enlarges one axis and shrinks another; export the model with opset 11 or later");
+    }
+    spec_.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
+  }
+
+  /// Opset 11 wrote an absent operand as an empty tensor, which later ones refuse.
+  void dropEmptyOperands() {
+    for (size_t i = 1; i < spec_.inputs.size(); ++i) {
+      if (spec_.inputs[i] && product(spec_.inputs[i]->shape()) == 0) spec_.inputs[i] = nullptr;
+    }
+  }
+
+  /// GroupNormalization-18 had a scale and a bias for each group.
+  void spreadOverChannels() {
+    const int64_t groups = spec_.attributes.get<int64_t>("num_groups");
+    if (data().rank() < 2 || !data().shape()[1].isConstant() || groups < 1) {
+      throw InputError("it needs a static number of channels and a positive num_groups");
+    }
+    Integers groupOfChannel(data().shape()[1].constant());
+    for (int64_t i = 0; i < std::ssize(groupOfChannel); ++i)
+      groupOfChannel[i] = i * groups / std::ssize(groupOfChannel);
+    for (size_t i = 1; i < spec_.inputs.size(); ++i) {
+      spec_.inputs[i] =
+          graph_.add("Gather", {spec_.inputs[i], graph_.addWeight(Array::ofList(groupOfChannel))});
+    }
+  }
+
+  Graph& graph_;
+  OpSpec spec_;
+  int64_t opset_;
+};
+
+}  // namespace
+
+bool isImportable(const std::string& type) {
+  return type == "Constant" || type == "Upsample" || isRegisteredOp(type);
+}
+
+Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset) {
+  return Upgrade(graph, std::move(spec), opset).add();
+}
+
+void downgrade(OpSpec& spec, int64_t opset) {
+  const Tensor* second = spec.inputs.size() > 1 ? spec.inputs[1] : nullptr;
+  if (opset < axesBecameInput(spec.type) && !spec.attributes.flag("noop_with_empty_axes")) {
+    spec.attributes.erase("noop_with_empty_axes");
+    if (second && second->facts().value) {
+      if (second->facts().value->size() > 0) spec.attributes["axes"] = second->facts().value->integers();
+      spec.inputs.pop_back();
+    }
+  }
+  if (spec.type == "Split" && !second && opset >= 18)
+    spec.attributes["num_outputs"] = std::ssize(spec.outputNames);
+}
+
+}  // namespace kiln

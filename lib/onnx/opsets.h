@@ -1,0 +1,20 @@
+// Differences between opsets. libonnx's converter is not used: it silently changes what Hardmax-11, Resize-10
+// and Upsample-9 compute.
+#pragma once
+
+#include "kiln/ir/graph.h"
+
+namespace kiln {
+
+inline constexpr int64_t oldestImportOpset = 7;
+inline constexpr int64_t oldestExportOpset = 13;
+
+/// Whether `addUpgraded` takes this type of the standard domain.
+bool isImportable(const std::string& type);
+/// Adds the operators that mean, at the canonical opset, what `spec` means at `opset`. Returns the outputs.
+Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset);
+
+/// Respells `spec` for `opset` where that is needed and possible. The caller checks the result.
+void downgrade(OpSpec& spec, int64_t opset);
+
+}  // namespace kiln

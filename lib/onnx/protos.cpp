@@ -1,0 +1,146 @@
+#include "kiln/onnx/protos.h"
+
+#include <charconv>
+#include <filesystem>
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+size_t parseByteCount(const std::string& key, std::string_view text) {
+  size_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc() || end != text.end()) throw InputError("its external ", key, " is ", quote(text));
+  return count;
+}
+
+Buffer mapExternalData(const onnx::TensorProto& tensor, const std::string& folder, size_t size) {
+  fs::path location;
+  size_t offset = 0;
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = fs::path(entry.value()).lexically_normal();
+    if (entry.key() == "offset") offset = parseByteCount(entry.key(), entry.value());
+    if (entry.key() == "length") size = parseByteCount(entry.key(), entry.value());
+  }
+  // The test is on the text alone, because model caches link their files to elsewhere.
+  if (location.empty() || location.is_absolute() || *location.begin() == "..") {
+    throw InputError("its data must be in the model's folder, but is said to be at ",
+                     quote(location.string()));
+  }
+  const std::string path = fs::path(folder) / location;
+  try {
+    if (fs::exists(path) && !fs::is_regular_file(path)) throw InputError("it is not a file");
+    return Buffer::ofFile(path).slice(offset, size);
+  } catch (const InputError& error) {
+    throw InputError("its external data ", quote(path), " is missing or cut short (", error.what(),
+                     "); copy it beside the model");
+  }
+}
+
+/// Every typed field holds the element's bits in its low bytes.
+template <typename Field>
+Buffer narrowField(const Field& field, size_t width) {
+  if (width > sizeof(field[0])) return {};
+  std::string bytes;
+  bytes.reserve(field.size() * width);
+  for (const auto value : field) bytes.append(reinterpret_cast<const char*>(&value), width);
+  return Buffer(std::move(bytes));
+}
+
+}  // namespace
+
+Array takeTensor(onnx::TensorProto& tensor, const std::string& folder) {
+  const ElementType type = elementTypeOfCode(tensor.data_type());
+  const size_t width = byteSize(type);
+  const Integers shape(tensor.dims().begin(), tensor.dims().end());
+  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+    return {type, shape, mapExternalData(tensor, folder, countElements(shape) * width)};
+  }
+  if (tensor.has_raw_data()) return {type, shape, Buffer(std::move(*tensor.mutable_raw_data()))};
+  switch (type) {
+    case ElementType::Float32: return {type, shape, narrowField(tensor.float_data(), width)};
+    case ElementType::Float64: return {type, shape, narrowField(tensor.double_data(), width)};
+    case ElementType::Int64: return {type, shape, narrowField(tensor.int64_data(), width)};
+    case ElementType::Uint32:
+    case ElementType::Uint64: return {type, shape, narrowField(tensor.uint64_data(), width)};
+    default: return {type, shape, narrowField(tensor.int32_data(), width)};
+  }
+}
+
+void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor) {
+  tensor.set_name(name);
+  tensor.set_data_type(static_cast<int32_t>(array.type()));
+  for (const int64_t extent : array.shape()) tensor.add_dims(extent);
+}
+
+void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor) {
+  describeTensor(array, name, tensor);
+  tensor.mutable_raw_data()->assign(array.bytes().view());
+}
+
+Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string& folder) {
+  using Kind = onnx::AttributeProto;
+  switch (attribute.type()) {
+    case Kind::INT: return attribute.i();
+    case Kind::FLOAT: return attribute.f();
+    case Kind::STRING: return attribute.s();
+    case Kind::INTS: return Integers(attribute.ints().begin(), attribute.ints().end());
+    case Kind::FLOATS: return Reals(attribute.floats().begin(), attribute.floats().end());
+    case Kind::STRINGS: return Strings(attribute.strings().begin(), attribute.strings().end());
+    case Kind::TENSOR: {
+      onnx::TensorProto copy = attribute.t();
+      return takeTensor(copy, folder);
+    }
+    default:
+      throw InputError("its attribute ", quote(attribute.name()), " is of a kind that is not supported");
+  }
+}
+
+void writeAttribute(const std::string& name, const Attribute& value, onnx::AttributeProto& attribute) {
+  using Kind = onnx::AttributeProto;
+  attribute.set_name(name);
+  if (const auto* integer = std::get_if<int64_t>(&value)) {
+    attribute.set_type(Kind::INT);
+    attribute.set_i(*integer);
+  } else if (const auto* real = std::get_if<float>(&value)) {
+    attribute.set_type(Kind::FLOAT);
+    attribute.set_f(*real);
+  } else if (const auto* text = std::get_if<std::string>(&value)) {
+    attribute.set_type(Kind::STRING);
+    attribute.set_s(*text);
+  } else if (const auto* integers = std::get_if<Integers>(&value)) {
+    attribute.set_type(Kind::INTS);
+    attribute.mutable_ints()->Add(integers->begin(), integers->end());
+  } else if (const auto* reals = std::get_if<Reals>(&value)) {
+    attribute.set_type(Kind::FLOATS);
+    attribute.mutable_floats()->Add(reals->begin(), reals->end());
+  } else if (const auto* texts = std::get_if<Strings>(&value)) {
+    attribute.set_type(Kind::STRINGS);
+    for (const std::string& item : *texts) attribute.add_strings(item);
+  } else {
+    attribute.set_type(Kind::TENSOR);
+    writeTensor(std::get<Array>(value), "", *attribute.mutable_t());
+  }
+}
+
+onnx::ModelProto parseModel(const Buffer& file) {
+  const std::string_view start = trim(file.view().substr(0, 256));
+  if (file.size() == 0) throw InputError("the file is empty; export or download it again");
+  if (start.starts_with("version https://git-lfs"))
+    throw InputError("it is a Git LFS pointer; run `git lfs pull`");
+  if (start.starts_with('<')) throw InputError("it is a web page, not an ONNX model; download it again");
+  if (start.starts_with("PK\3\4") || start.starts_with('\x80')) {
+    throw InputError(
+        "it is a ZIP archive or a pickle, such as a PyTorch checkpoint or a bundle; export it to ONNX first");
+  }
+  if (file.size() > INT32_MAX)
+    throw InputError("protobuf files end at 2 GB; save the model with external data");
+  onnx::ModelProto model;
+  if (!model.ParseFromArray(file.data(), static_cast<int>(file.size())) || !model.has_graph()) {
+    throw InputError("it is not an ONNX model, or is cut short; export or download it again");
+  }
+  return model;
+}
+
+}  // namespace kiln

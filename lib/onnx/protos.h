@@ -1,0 +1,24 @@
+// Conversions between protobuf messages and kiln's types. Private to this folder.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include "kiln/ir/attributes.h"
+
+namespace kiln {
+
+/// Moves inline data out of `tensor`, and maps external data from `folder`. Throws InputError.
+Array takeTensor(onnx::TensorProto& tensor, const std::string& folder);
+/// Everything but the data.
+void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
+void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
+
+Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string& folder);
+void writeAttribute(const std::string& name, const Attribute& value, onnx::AttributeProto& attribute);
+
+/// Recognises files that are often mistaken for a model, and otherwise parses. Throws InputError.
+onnx::ModelProto parseModel(const Buffer& file);
+
+inline bool isStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+}  // namespace kiln

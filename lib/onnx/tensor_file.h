@@ -1,0 +1,17 @@
+// Single tensors on disk: ONNX's .pb, and NumPy's .npy.
+#pragma once
+
+#include "kiln/support/array.h"
+
+namespace kiln {
+
+struct TensorFile {
+  std::string name;  ///< empty if the file gives none
+  Array data;
+};
+
+/// Tells the two formats apart by content. Throws InputError naming the path.
+TensorFile readTensorFile(const std::string& path);
+std::string encodeTensorProto(const Array& array, const std::string& name);
+
+}  // namespace kiln

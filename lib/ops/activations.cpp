@@ -1,0 +1,77 @@
+// Activation functions. Each keeps NaN, and stays finite where a plain exp would overflow.
+#include <numbers>
+
+#include "kiln/ops/common.h"
+
+namespace kiln::ops {
+namespace {
+
+void registerActivation(const std::string& type, Value (*function)(const Value&, const Attributes&)) {
+  registerOp(type, [function](OpBuilder& op) {
+    const Stage& x = op.input(0);
+    op.output(x.type, x.shape, [&](const Indices& at) { return function(x(at), op.attributes()); });
+  });
+}
+
+Value relu(const Value& x) { return where(less(x, 0), 0, x); }
+Value sigmoid(const Value& x) { return 1 / (1 + exp(-x)); }
+Value softplus(const Value& x) { return relu(x) + apply(Opcode::Log1p, exp(-abs(x))); }
+Value elu(const Value& x, double alpha, double scale) {
+  return where(less(x, 0), alpha * apply(Opcode::Expm1, x / scale), x);
+}
+
+Value gelu(const Value& x, const Attributes& attributes) {
+  using namespace std::numbers;
+  if (attributes.choice("approximate", {"none", "tanh"}) == "none") {
+    return 0.5 * x * (1 + apply(Opcode::Erf, x * (1 / sqrt2)));
+  }
+  // (1 + tanh(u)) / 2 is sigmoid(2u).
+  return x * sigmoid((2 * sqrt2 * inv_sqrtpi) * (x + 0.044715 * (x * x * x)));
+}
+
+Value shrink(const Value& x, const Attributes& attributes) {
+  const Value real = isReal(x.type()) ? x : cast(x, ElementType::Float32);
+  const double bias = attributes.real("bias", 0);
+  const double threshold = attributes.real("lambd", 0.5);
+  return cast(where(less(real, -threshold), real + bias, where(less(threshold, real), real - bias, 0)),
+              x.type());
+}
+
+void parametricRelu(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const Stage& slope = op.input(1);
+  requireBroadcastable(op, slope.shape, x.shape);
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    const Value value = x(at);
+    return where(less(value, 0), value * loadBroadcast(slope, at, x.shape), value);
+  });
+}
+
+}  // namespace
+
+void registerActivations() {
+  using X = const Value&;
+  using With = const Attributes&;
+  registerActivation("Celu", [](X x, With a) { return elu(x, a.real("alpha", 1), a.real("alpha", 1)); });
+  registerActivation("Elu", [](X x, With a) { return elu(x, a.real("alpha", 1), 1); });
+  registerActivation("Gelu", gelu);
+  registerActivation("HardSigmoid",
+                     [](X x, With a) { return clip(x * a.real("alpha", 0.2F) + a.real("beta", 0.5), 0, 1); });
+  registerActivation("HardSwish", [](X x, With) { return x * clip(x * (1.0 / 6) + 0.5, 0, 1); });
+  registerActivation("LeakyRelu",
+                     [](X x, With a) { return where(less(x, 0), x * a.real("alpha", 0.01F), x); });
+  registerActivation("Mish", [](X x, With) { return x * apply(Opcode::Tanh, softplus(x)); });
+  registerActivation("Relu", [](X x, With) { return relu(x); });
+  registerActivation("Selu", [](X x, With a) {
+    return elu(x, a.real("alpha", 1.6732632F), 1) * a.real("gamma", 1.050701F);
+  });
+  registerActivation("Shrink", shrink);
+  registerActivation("Sigmoid", [](X x, With) { return sigmoid(x); });
+  registerActivation("Softplus", [](X x, With) { return softplus(x); });
+  registerActivation("Softsign", [](X x, With) { return x / (1 + abs(x)); });
+  registerActivation("Swish", [](X x, With a) { return x * sigmoid(x * a.real("alpha", 1)); });
+  registerActivation("ThresholdedRelu", [](X x, With a) { return where(less(a.real("alpha", 1), x), x, 0); });
+  registerOp("PRelu", parametricRelu);
+}
+
+}  // namespace kiln::ops

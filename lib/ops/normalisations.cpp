@@ -1,0 +1,172 @@
+// Softmax and the norms. Statistics are kept in the arithmetic type, however narrow the data is.
+#include "kiln/ops/common.h"
+
+namespace kiln::ops {
+namespace {
+
+using enum Opcode;
+
+void softmax(OpBuilder& op, bool logarithmic) {
+  const Stage& x = op.input(0);
+  const ElementType wide = arithmeticType(x.type);
+  const Axes axes{toAxis(op.attributes().integer("axis", -1), x.rank())};
+  const Stage& most = reduceAxes(op, wide, x.shape, axes, Max, std::cref(x));
+  const StageBody shifted = [&](const Indices& at) { return x(at) - loadReduced(most, at); };
+  const Stage& scale = reduceAxes(
+      op, wide, x.shape, axes, Add, [&](const Indices& at) { return exp(shifted(at)); },
+      [&](const Value& sum) { return logarithmic ? log(sum) : 1 / sum; });
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    return logarithmic ? shifted(at) - loadReduced(scale, at) : exp(shifted(at)) * loadReduced(scale, at);
+  });
+}
+
+double epsilonOf(const OpBuilder& op) { return op.attributes().real("epsilon", 1e-5F); }
+
+/// 1 / sqrt(mean(term^2) + epsilon)
+const Stage& inverseRootMeanSquare(OpBuilder& op, const Stage& x, const Axes& axes, const StageBody& term) {
+  return reduceAxes(
+      op, arithmeticType(x.type), x.shape, axes, Add,
+      [&](const Indices& at) { return apply(Pow, term(at), number(x.type, 2)); },
+      [&](const Value& sum) {
+        return 1 / sqrt(sum / countAs(x.type, product(pick(x.shape, axes))) + epsilonOf(op));
+      });
+}
+
+struct Standardised {
+  const Stage& mean;
+  const Stage& inverseDeviation;
+  const Stage& values;
+};
+
+/// Two passes, because E[x^2] - E[x]^2 cancels away when the mean is large.
+Standardised standardise(OpBuilder& op, const Stage& x, const Axes& axes) {
+  const ElementType wide = arithmeticType(x.type);
+  const Stage& mean = meanOverAxes(op, wide, x.shape, axes, std::cref(x));
+  const StageBody centred = [&](const Indices& at) { return x(at) - loadReduced(mean, at); };
+  const Stage& inverse = inverseRootMeanSquare(op, x, axes, centred);
+  return {mean, inverse, op.compute(wide, x.shape, [&](const Indices& at) {
+            return centred(at) * loadReduced(inverse, at);
+          })};
+}
+
+Axes trailingAxes(const OpBuilder& op, const Stage& x) {
+  return axisRange(toAxis(op.attributes().integer("axis", -1), x.rank()), x.rank());
+}
+
+Value broadcastParameter(OpBuilder& op, size_t index, const Indices& at) {
+  const Stage& x = op.input(0);
+  requireBroadcastable(op, op.input(index).shape, x.shape);
+  return cast(loadBroadcast(op.input(index), at, x.shape), arithmeticType(x.type));
+}
+
+Value channelParameter(OpBuilder& op, size_t index, const Indices& at) {
+  const Stage& x = op.input(0);
+  const Stage& parameter = op.input(index, 1, 1);
+  const Expr channel = x.rank() > 1 ? at[1] : 0;
+  op.requireEqual(parameter.shape[0], x.rank() > 1 ? x.shape[1] : 1,
+                  concat("the length of input ", index, " and the channels"));
+  return cast(parameter({channel}), arithmeticType(x.type));
+}
+
+void outputScaledByChannel(OpBuilder& op, const Stage& values) {
+  op.output(op.input(0).type, values.shape, [&](const Indices& at) {
+    return values(at) * channelParameter(op, 1, at) + channelParameter(op, 2, at);
+  });
+}
+
+void layerNormalisation(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const Standardised standard = standardise(op, x, trailingAxes(op, x));
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    const Value scaled = standard.values(at) * broadcastParameter(op, 1, at);
+    return op.hasInput(2) ? scaled + broadcastParameter(op, 2, at) : scaled;
+  });
+  const ElementType stash = elementTypeOfCode(op.attributes().integer("stash_type", 1));
+  const auto stashed = [&](const Stage& statistic) -> const Stage& {
+    return op.compute(stash, statistic.shape, [&](const Indices& at) { return cast(statistic(at), stash); });
+  };
+  op.setOutput(1, stashed(standard.mean));
+  op.setOutput(2, stashed(standard.inverseDeviation));
+}
+
+void rootMeanSquareNormalisation(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const Stage& inverse = inverseRootMeanSquare(op, x, trailingAxes(op, x), std::cref(x));
+  op.output(op.input(1).type, x.shape, [&](const Indices& at) {
+    return cast(x(at) * loadReduced(inverse, at) * broadcastParameter(op, 1, at),
+                arithmeticType(op.input(1).type));
+  });
+}
+
+void batchNormalisation(OpBuilder& op) {
+  if (op.attributes().flag("training_mode")) {
+    throw InputError("training mode is not supported; export the model in evaluation mode");
+  }
+  const Stage& x = op.input(0, 1);
+  outputScaledByChannel(op, op.compute(arithmeticType(x.type), x.shape, [&](const Indices& at) {
+    return (x(at) - channelParameter(op, 3, at)) / sqrt(channelParameter(op, 4, at) + epsilonOf(op));
+  }));
+}
+
+void instanceNormalisation(OpBuilder& op) {
+  const Stage& x = op.input(0, 2);
+  outputScaledByChannel(op, standardise(op, x, axisRange(2, x.rank())).values);
+}
+
+void groupNormalisation(OpBuilder& op) {
+  const Stage& x = op.input(0, 2);
+  const int64_t groups = op.attributes().get<int64_t>("num_groups");
+  const std::string message = concat("its ", x.shape[1], " channels must divide into ", groups, " groups");
+  op.require(groups - Expr(1), message);
+  op.require(-mod(x.shape[1], groups), message);
+  const Stage& grouped =
+      reshaped(op, x, joined({x.shape[0], groups, floorDiv(x.shape[1], groups)}, sublist(x.shape, 2)));
+  outputScaledByChannel(op,
+                        reshaped(op, standardise(op, grouped, axisRange(2, grouped.rank())).values, x.shape));
+}
+
+void lpNormalisation(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const int64_t order = op.attributes().integer("p", 2);
+  if (order != 1 && order != 2) throw InputError("p is ", order, ", but must be 1 or 2");
+  const Stage& norm = reduceAxes(
+      op, arithmeticType(x.type), x.shape, {toAxis(op.attributes().integer("axis", -1), x.rank())}, Add,
+      [&](const Indices& at) { return order == 1 ? abs(x(at)) : x(at) * x(at); },
+      [&](const Value& sum) { return order == 1 ? sum : sqrt(sum); });
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    const Value length = loadReduced(norm, at);
+    return where(equal(length, 0), 0, x(at) / length);
+  });
+}
+
+void localResponseNormalisation(OpBuilder& op) {
+  const Stage& x = op.input(0, 2);
+  const Attributes& attributes = op.attributes();
+  const int64_t size = attributes.get<int64_t>("size");
+  op.require(size - Expr(1), "its size must be positive");
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    const Expr tap = op.program().index(size);
+    const Indices source = replaced(at, 1, at[1] + tap - (size - 1) / 2);
+    const Value near = guard(inside(source, x.shape), x(source), number(x.type, 0));
+    const Value energy =
+        reduce(Add, {tap}, near * near) * (attributes.real("alpha", 1e-4F) / static_cast<double>(size));
+    return x(at) /
+           apply(Pow, energy + attributes.real("bias", 1), number(x.type, attributes.real("beta", 0.75)));
+  });
+}
+
+}  // namespace
+
+void registerNormalisations() {
+  registerOp("BatchNormalization", batchNormalisation);
+  registerOp("GroupNormalization", groupNormalisation);
+  registerOp("InstanceNormalization", instanceNormalisation);
+  registerOp("LayerNormalization", layerNormalisation);
+  registerOp("LogSoftmax", [](OpBuilder& op) { softmax(op, true); });
+  registerOp("LpNormalization", lpNormalisation);
+  registerOp("LRN", localResponseNormalisation);
+  registerOp("RMSNormalization", rootMeanSquareNormalisation);
+  registerOp("Softmax", [](OpBuilder& op) { softmax(op, false); });
+}
+
+}  // namespace kiln::ops

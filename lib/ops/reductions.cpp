@@ -1,0 +1,129 @@
+// The Reduce family, and other operators that fold an axis.
+#include <algorithm>
+#include <limits>
+
+#include "kiln/ops/common.h"
+
+namespace kiln::ops {
+namespace {
+
+using enum Opcode;
+using Function = std::function<Value(const Value&)>;
+/// Leaves the axes in place, with extent 1.
+using Reducer = std::function<const Stage&(OpBuilder&, const Stage&, const Axes&)>;
+
+void finishReduction(OpBuilder& op, const Stage& reduced, const Axes& axes) {
+  Axes kept = axisRange(0, reduced.rank());
+  std::erase_if(kept, [&](size_t axis) { return contains(axes, axis); });
+  op.setOutput(0, op.attributes().flag("keepdims", true)
+                      ? reduced
+                      : op.compute(reduced.type, pick(reduced.shape, kept), [&](const Indices& at) {
+                          return reduced(put(Indices(reduced.rank()), kept, at));
+                        }));
+}
+
+void registerReduction(const std::string& type, const Reducer& reducer) {
+  registerOp(type, [reducer](OpBuilder& op) {
+    const Stage& x = op.input(0);
+    Axes axes = op.hasInput(1) ? toAxes(op.constant(1).integers(), x.rank()) : Axes();
+    if (axes.empty() && !op.attributes().flag("noop_with_empty_axes")) axes = axisRange(0, x.rank());
+    std::ranges::sort(axes);
+    finishReduction(op, reducer(op, x, axes), axes);
+  });
+}
+
+Reducer folding(Opcode combiner, const Function& term = {}, const Function& finish = {}) {
+  return [=](OpBuilder& op, const Stage& x, const Axes& axes) -> const Stage& {
+    const StageBody element = [&](const Indices& at) { return term ? term(x(at)) : x(at); };
+    return reduceAxes(op, x.type, x.shape, axes, combiner, element, finish);
+  };
+}
+
+/// Applies a function of reals to any numeric type.
+Function throughReals(Opcode opcode) {
+  return [opcode](const Value& x) {
+    return isReal(x.type()) ? apply(opcode, x) : cast(apply(opcode, cast(x, ElementType::Float32)), x.type());
+  };
+}
+
+const Stage& logSumExp(OpBuilder& op, const Stage& x, const Axes& axes) {
+  const ElementType real = isReal(x.type) ? arithmeticType(x.type) : ElementType::Float32;
+  const StageBody element = [&](const Indices& at) { return cast(x(at), real); };
+  const Stage& shift = reduceAxes(op, real, x.shape, axes, Max, element, [](const Value& most) {
+    return where(less(abs(most), std::numeric_limits<double>::infinity()), most, 0);
+  });
+  const Stage& sum = reduceAxes(op, real, x.shape, axes, Add,
+                                [&](const Indices& at) { return exp(element(at) - loadReduced(shift, at)); });
+  return op.compute(x.type, sum.shape,
+                    [&](const Indices& at) { return cast(log(sum(at)) + shift(at), x.type); });
+}
+
+/// Where along `axis` the extreme is. As in NumPy, a NaN beats every number.
+const Stage& positionOfExtreme(OpBuilder& op, const Stage& x, size_t axis, Opcode extreme, bool last) {
+  op.require(x.shape[axis] - 1, concat("axis ", axis, " must not be empty"));
+  const Stage& best = folding(extreme)(op, x, {axis});
+  return reduceAxes(op, ElementType::Int32, x.shape, {axis}, last ? Max : Min, [&](const Indices& at) {
+    const Value value = x(at);
+    Value wins = equal(value, loadReduced(best, at));
+    if (isReal(x.type)) wins = apply(Or, wins, apply(IsNan, value));
+    return where(wins, countAs(ElementType::Int32, at[axis]), last ? 0 : Expr::largestSize);
+  });
+}
+
+void argExtreme(OpBuilder& op, Opcode extreme) {
+  const Stage& x = op.input(0);
+  const size_t axis = toAxis(op.attributes().integer("axis", 0), x.rank());
+  const Stage& position = positionOfExtreme(op, x, axis, extreme, op.attributes().flag("select_last_index"));
+  const Stage& wide = op.compute(ElementType::Int64, position.shape,
+                                 [&](const Indices& at) { return cast(position(at), ElementType::Int64); });
+  finishReduction(op, wide, {axis});
+}
+
+void hardmax(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const size_t axis = toAxis(op.attributes().integer("axis", -1), x.rank());
+  const Stage& position = positionOfExtreme(op, x, axis, Max, false);
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    return cast(equal(loadReduced(position, at), countAs(ElementType::Int32, at[axis])), x.type);
+  });
+}
+
+/// Each element folds its own prefix, so the work is quadratic in the extent.
+void cumulative(OpBuilder& op, Opcode combiner) {
+  const Stage& x = op.input(0);
+  expectCount(op.constant(1).size(), 1, "axes");
+  const size_t axis = toAxis(op.constant(1).integers()[0], x.rank());
+  const int64_t direction = op.attributes().flag("reverse") ? -1 : 1;
+  const int64_t gap = op.attributes().flag("exclusive") ? 1 : 0;
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    const Expr other = op.program().index(x.shape[axis]);
+    return reduce(combiner, {other},
+                  guard({(at[axis] - other) * direction - gap}, x(replaced(at, axis, other)),
+                        literal(x.type, identityOf(combiner, x.type))));
+  });
+}
+
+}  // namespace
+
+void registerReductions() {
+  const Function square = [](const Value& x) { return x * x; };
+  registerReduction("ReduceL1", folding(Add, [](const Value& x) { return abs(x); }));
+  registerReduction("ReduceL2", folding(Add, square, throughReals(Sqrt)));
+  registerReduction("ReduceLogSum", folding(Add, {}, throughReals(Log)));
+  registerReduction("ReduceLogSumExp", logSumExp);
+  registerReduction("ReduceMax", folding(Max));
+  registerReduction("ReduceMean", [](OpBuilder& op, const Stage& x, const Axes& axes) -> const Stage& {
+    return meanOverAxes(op, x.type, x.shape, axes, std::cref(x));
+  });
+  registerReduction("ReduceMin", folding(Min));
+  registerReduction("ReduceProd", folding(Mul));
+  registerReduction("ReduceSum", folding(Add));
+  registerReduction("ReduceSumSquare", folding(Add, square));
+  registerOp("ArgMax", [](OpBuilder& op) { argExtreme(op, Max); });
+  registerOp("ArgMin", [](OpBuilder& op) { argExtreme(op, Min); });
+  registerOp("CumProd", [](OpBuilder& op) { cumulative(op, Mul); });
+  registerOp("CumSum", [](OpBuilder& op) { cumulative(op, Add); });
+  registerOp("Hardmax", hardmax);
+}
+
+}  // namespace kiln::ops

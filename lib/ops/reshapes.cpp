@@ -1,0 +1,139 @@
+// Operators that keep every element and only change where it is.
+#include <algorithm>
+
+#include "kiln/ops/common.h"
+
+namespace kiln::ops {
+namespace {
+
+void reshape(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const Shape wanted = op.sizes(1);
+  const std::string message = concat("the shape ", x.shape, " must reshape to ", wanted);
+  const bool zeroCopies = !op.attributes().flag("allowzero");
+  Shape shape = wanted;
+  std::optional<size_t> inferred;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == -1) {
+      if (inferred) throw InputError(message, ", which has more than one -1");
+      inferred = axis;
+      shape[axis] = 1;
+    } else if (shape[axis] == 0 && zeroCopies) {
+      if (axis >= x.rank()) throw InputError(message, ", whose 0 has no extent to copy");
+      shape[axis] = x.shape[axis];
+    } else if (!shape[axis].isConstant() && zeroCopies && axis < x.rank() && shape[axis] != x.shape[axis]) {
+      // A size that turns out to be 0 would mean "copy", which is the same only if the input's is 0 too.
+      op.require(shape[axis] - min(x.shape[axis], 1), message);
+    } else {
+      op.require(shape[axis], message);
+    }
+  }
+  if (inferred) {
+    if (product(shape) == 0) throw InputError(message, ", which leaves its -1 undecided");
+    shape[*inferred] = floorDiv(product(x.shape), product(shape));
+  }
+  op.require(product(shape) - product(x.shape), message);
+  op.require(product(x.shape) - product(shape), message);
+  op.setOutput(0, reshaped(op, x, shape));
+}
+
+void flattenToMatrix(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const int64_t given = op.attributes().integer("axis", 1);
+  const size_t axis = given == std::ssize(x.shape) ? x.rank() : toAxis(given, x.rank());
+  op.setOutput(0, reshaped(op, x, {product(sublist(x.shape, 0, axis)), product(sublist(x.shape, axis))}));
+}
+
+void squeeze(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const bool named = op.hasInput(1) && op.constant(1).size() > 0;
+  const Axes dropped = named ? toAxes(op.constant(1).integers(), x.rank()) : Axes();
+  Axes kept;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const Expr& extent = x.shape[axis];
+    if (contains(dropped, axis)) {
+      op.requireEqual(extent, 1, concat("the extent of axis ", axis, " and 1"));
+    } else if (named || extent != 1) {
+      kept.push_back(axis);
+    }
+    if (!named && !extent.isConstant()) {
+      op.require(
+          max(extent - 1, 1 - extent) - 1,
+          concat("it names no axes, so its rank was fixed on the assumption that ", extent, " is not 1"));
+    }
+  }
+  op.output(x.type, pick(x.shape, kept),
+            [&](const Indices& at) { return x(put(Indices(x.rank()), kept, at)); });
+}
+
+void unsqueeze(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const size_t rank = x.rank() + op.constant(1).size();
+  const Axes added = toAxes(op.constant(1).integers(), rank);
+  Axes kept = axisRange(0, rank);
+  std::erase_if(kept, [&](size_t axis) { return contains(added, axis); });
+  op.output(x.type, put(Shape(rank, 1), kept, x.shape), [&](const Indices& at) { return x(pick(at, kept)); });
+}
+
+const Stage& transposed(OpBuilder& op, const Stage& x, const Axes& order) {
+  if (std::ranges::is_sorted(order)) return x;
+  return op.compute(x.type, pick(x.shape, order), [&](const Indices& at) { return x(put(at, order, at)); });
+}
+
+void transpose(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  Axes order = axisRange(0, x.rank());
+  std::ranges::reverse(order);
+  if (op.attributes().contains("perm")) order = toAxes(op.attributes().integers("perm"), x.rank());
+  expectCount(order.size(), x.rank(), "axes in perm");
+  op.setOutput(0, transposed(op, x, order));
+}
+
+/// The extent divided by `block`, which must be exact.
+Expr blocksIn(OpBuilder& op, const Expr& extent, int64_t block) {
+  op.require(-mod(extent, block), concat("the extent ", extent, " must be a multiple of ", block));
+  return floorDiv(extent, block);
+}
+
+int64_t blockSize(const OpBuilder& op) {
+  const int64_t block = op.attributes().get<int64_t>("blocksize");
+  if (block < 1 || block > Expr::largestSize) throw InputError("its blocksize is ", block);
+  return block;
+}
+
+void depthToSpace(OpBuilder& op) {
+  const Stage& x = op.input(0, 4, 4);
+  const Shape& s = x.shape;
+  const int64_t block = blockSize(op);
+  const Expr channels = blocksIn(op, s[1], block * block);
+  const Stage& moved =
+      op.attributes().choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? transposed(op, reshaped(op, x, {s[0], block, block, channels, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
+          : transposed(op, reshaped(op, x, {s[0], channels, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
+  op.setOutput(0, reshaped(op, moved, {s[0], channels, s[2] * block, s[3] * block}));
+}
+
+void spaceToDepth(OpBuilder& op) {
+  const Stage& x = op.input(0, 4, 4);
+  const Shape& s = x.shape;
+  const int64_t block = blockSize(op);
+  const Expr rows = blocksIn(op, s[2], block);
+  const Expr columns = blocksIn(op, s[3], block);
+  const Stage& moved =
+      transposed(op, reshaped(op, x, {s[0], s[1], rows, block, columns, block}), {0, 3, 5, 1, 2, 4});
+  op.setOutput(0, reshaped(op, moved, {s[0], s[1] * block * block, rows, columns}));
+}
+
+}  // namespace
+
+void registerReshapes() {
+  registerOp("DepthToSpace", depthToSpace);
+  registerOp("Flatten", flattenToMatrix);
+  registerOp("Reshape", reshape);
+  registerOp("SpaceToDepth", spaceToDepth);
+  registerOp("Squeeze", squeeze);
+  registerOp("Transpose", transpose);
+  registerOp("Unsqueeze", unsqueeze);
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+
+#include "kiln/pipeline/options.h"
+
+namespace kiln {
+
+/// The main job: imports, transforms, and writes every output or none. `report` is told what is going on.
+/// Returns the paths written.
+Strings convert(const ConvertOptions& options, const std::function<void(const std::string&)>& report);
+
+}  // namespace kiln

@@ -1,0 +1,41 @@
+// The kinds of failure. Each has its own exit code, and the same number in the C API.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+
+#include "kiln/support/text.h"
+
+namespace kiln {
+
+enum class ErrorKind : uint8_t { Usage = 2, Input = 3, Resource = 4, Internal = 5 };
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  ErrorKind kind() const { return kind_; }
+
+  /// The same failure, told from one level further out.
+  Error within(const std::string& context) const { return {kind_, context + ": " + what()}; }
+
+ private:
+  ErrorKind kind_;
+};
+
+template <ErrorKind Kind>
+class ErrorOf : public Error {
+ public:
+  template <typename... Parts>
+  explicit ErrorOf(const Parts&... parts) : Error(Kind, concat(parts...)) {}
+};
+
+/// A wrong command line, option or call.
+using UsageError = ErrorOf<ErrorKind::Usage>;
+/// An invalid or unsupported file.
+using InputError = ErrorOf<ErrorKind::Input>;
+/// The device, the disk or memory failed.
+using ResourceError = ErrorOf<ErrorKind::Resource>;
+/// A broken invariant, in kiln or in a plugin.
+using InternalError = ErrorOf<ErrorKind::Internal>;
+
+}  // namespace kiln

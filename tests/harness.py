@@ -1,0 +1,219 @@
+"""Runs kiln under the Vulkan validation layer, and compares what it makes with onnxruntime."""
+
+import json
+import os
+import subprocess
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = ROOT / ".cache" / "env"
+KILN = ROOT / "build" / "bin" / "kiln"
+DIGITS = ROOT / "models" / "digits"
+TARGETS = ["cpu", "desktop"]
+
+VALIDATION = {
+    "VK_ADD_LAYER_PATH": str(ENVIRONMENT / "share" / "vulkan" / "explicit_layer.d"),
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_VALIDATE_SYNC": "true",
+    "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",
+    "VK_LAYER_REPORT_FLAGS": "error,warn",
+    "VK_LAYER_ENABLE_MESSAGE_LIMIT": "false",
+    # The layer would otherwise skip shaders that an earlier run has shown it.
+    "VK_LAYER_CHECK_SHADERS_CACHING": "false",
+}
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def expecting(self, code):
+        assert "Validation" not in self.out + self.err, self.out + self.err
+        assert code is None or self.code == code, (
+            f"exit code {self.code}\n{self.out}{self.err}"
+        )
+        return self
+
+
+def execute(*words, code=0, program=KILN, env=None, **options):
+    """Runs a program in a process of its own."""
+    command = [str(word) for word in (program, *words)]
+    variables = {**os.environ, **VALIDATION, **(env or {})}
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=variables, check=False, **options
+    )
+    return Result(done.returncode, done.stdout, done.stderr).expecting(code)
+
+
+class Driver:
+    """Runs command lines in one long-lived process. See driver.cpp."""
+
+    def __init__(self):
+        self.process = None
+
+    def __call__(self, *words, code=0):
+        if self.process is None or self.process.poll() is not None:
+            program = KILN.with_name("kiln_test_driver")
+            pipe = subprocess.PIPE
+            self.process = subprocess.Popen(
+                program,
+                stdin=pipe,
+                stdout=pipe,
+                text=True,
+                env={**os.environ, **VALIDATION},
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            out, err = Path(folder, "out"), Path(folder, "err")
+            print(out, err, *words, sep="\0", file=self.process.stdin, flush=True)
+            reply = self.process.stdout.readline()
+            result = Result(
+                int(reply) if reply else self.process.wait(),
+                out.read_text(),
+                err.read_text(),
+            )
+        assert reply, f"kiln crashed with {result.code}\n{result.err}"
+        return result.expecting(code)
+
+
+kiln = Driver()
+
+
+def check_kernels(bundle):
+    with zipfile.ZipFile(bundle) as archive:
+        for name in archive.namelist():
+            if name.endswith(".spv"):
+                command = [
+                    ENVIRONMENT / "bin" / "spirv-val",
+                    "--target-env",
+                    "vulkan1.1",
+                    "-",
+                ]
+                subprocess.run(command, input=archive.read(name), check=True)
+
+
+def convert(model, folder, *flags, target="cpu"):
+    """Returns the paths of the export and the bundle, both checked by their standards' own tools."""
+    if isinstance(model, onnx.ModelProto):
+        onnx.save(model, folder / "source.onnx")
+        model = folder / "source.onnx"
+    out = folder / target
+    kiln(
+        "-i",
+        model,
+        "--output_dir",
+        out,
+        "--output_model",
+        "model.onnx",
+        "--export_bundle",
+        "--target",
+        target,
+        *flags,
+    )
+    onnx.checker.check_model(out / "model.onnx", full_check=True)
+    check_kernels(out / "executable.kiln")
+    return out / "model.onnx", out / "executable.kiln"
+
+
+def read_tensors(folder, role):
+    paths = sorted(
+        folder.glob(f"{role}_*.pb"), key=lambda path: int(path.stem.split("_")[1])
+    )
+    return [onnx.load_tensor(path) for path in paths]
+
+
+def run_bundle(bundle, inputs):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for index, (tensor_name, value) in enumerate(inputs.items()):
+            onnx.save_tensor(
+                numpy_helper.from_array(np.asarray(value), tensor_name),
+                folder / f"input_{index}.pb",
+            )
+        kiln("run", bundle, "--input_dir", folder, "--output_dir", folder)
+        return [
+            numpy_helper.to_array(tensor) for tensor in read_tensors(folder, "output")
+        ]
+
+
+def run_onnxruntime(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = (
+        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    )
+    options.log_severity_level = 4
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return onnxruntime.InferenceSession(source, options).run(
+        None, {k: np.asarray(v) for k, v in inputs.items()}
+    )
+
+
+def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
+    assert len(actual) == len(expected)
+    for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"output {index}"
+        if wanted.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, wanted, err_msg=f"output {index}")
+        else:
+            np.testing.assert_allclose(
+                got.astype(float),
+                wanted.astype(float),
+                rtol,
+                atol,
+                err_msg=f"output {index}",
+            )
+
+
+def parse(text, opset=18, **weights):
+    """A model from the text of its graph, with `weights` as initializers."""
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}]> main {text}'
+    )
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(value), name)
+        for name, value in weights.items()
+    )
+    return model
+
+
+def normal(*shape, scale=1.0):
+    """Seeded by the shape and the scale, so that no test depends on another."""
+    values = (
+        np.random.default_rng([*shape, int(scale * 1e6)]).standard_normal(shape) * scale
+    )
+    return np.asarray(values, dtype=np.float32)
+
+
+def check_model(model, folder, *feeds, flags=(), targets=TARGETS, **tolerances):
+    """The bundle for each target, and the export, must give what onnxruntime gives for the source."""
+    expected = [run_onnxruntime(model, inputs) for inputs in feeds]
+    for target in targets:
+        export, bundle = convert(model, folder, *flags, target=target)
+        for inputs, wanted in zip(feeds, expected, strict=True):
+            assert_same(run_bundle(bundle, inputs), wanted, **tolerances)
+    for inputs, wanted in zip(feeds, expected, strict=True):
+        assert_same(run_onnxruntime(export, inputs), wanted, **tolerances)
+    return export, bundle
+
+
+def operator_types(path):
+    return [
+        node.op_type for node in onnx.load(path, load_external_data=False).graph.node
+    ]
+
+
+def inspect(path):
+    return json.loads(kiln("inspect", path, "--json").out)
+
+
+def count_dispatches(bundle):
+    return sum(kernel["dispatches"] for kernel in inspect(bundle)["kernels"])

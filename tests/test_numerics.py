@@ -1,0 +1,89 @@
+"""Corners where GLSL is not ONNX. NumPy in float64 is the oracle. Each runs on the device and folded."""
+
+import math
+
+import numpy as np
+import pytest
+from harness import TARGETS, assert_same, convert, operator_types, parse, run_bundle
+
+SPECIAL = [0, 1, 0.5, 0.29, 0.31, 0.999, 1.001, 2, 7.5, 30, 88, 1e-20, 1e-6, 1e-3, 1e12, np.inf]
+REALS = np.float32([*SPECIAL, *np.negative(SPECIAL), np.nan])
+TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+def check(body, expected, folder, rtol=2e-5, **inputs):
+    def declare(name, value):
+        return f"{TYPE_NAMES.get(value.dtype.name, value.dtype.name)}[{len(value)}] {name}"
+
+    declared = ", ".join(declare(name, value) for name, value in inputs.items())
+    result = f"=> ({declare('y', expected)}) {{ {body} }}"
+    for target in TARGETS:
+        _, bundle = convert(parse(f"({declared}) {result}", opset=22), folder, target=target)
+        assert_same(run_bundle(bundle, inputs), [expected], rtol, atol=1e-37)
+    export, bundle = convert(parse(f"() {result}", opset=22, **inputs), folder)
+    assert operator_types(export) == []
+    assert_same(run_bundle(bundle, {}), [expected], rtol, atol=1e-37)
+
+
+def reference(function, *operands):
+    with np.errstate(all="ignore"):
+        return function(*(operand.astype(np.float64) for operand in operands)).astype(operands[0].dtype)
+
+
+def pairs(values):
+    return np.repeat(values, len(values)), np.tile(values, len(values))
+
+
+UNARY = {
+    "Acosh": np.arccosh,
+    "Asinh": np.arcsinh,
+    "Atanh": np.arctanh,
+    "Cosh": np.cosh,
+    "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Erf": np.vectorize(math.erf),
+    "Exp": np.exp,
+    "Log": np.log,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Round": np.round,
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Sign": np.sign,
+    "Sinh": np.sinh,
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Sqrt": np.sqrt,
+    "Tanh": np.tanh,
+}
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_function_of_one_real(name, tmp_path):
+    check(f"y = {name}(x)", reference(UNARY[name], REALS), tmp_path, x=REALS)
+
+
+@pytest.mark.parametrize(
+    ("name", "function"), [("Max", np.maximum), ("Min", np.minimum), ("Mod<fmod=1>", np.fmod), ("Pow", np.power)]
+)
+def test_function_of_two_reals(name, function, tmp_path):
+    a, b = pairs(np.float32([0, 1, -1, 2, -2, 3, -17, 0.5, -0.3, 20, 12345678, np.inf, -np.inf, np.nan]))
+    check(f"y = {name}(a, b)", reference(function, a, b), tmp_path, a=a, b=b)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+def test_integers_wrap_between_fused_operations(kind, tmp_path):
+    limits = np.iinfo(kind)
+    a, b = pairs(np.array([limits.min, limits.max, limits.max // 3, 0, 1, 7], kind))
+    check("p = Mul(a, b)  d = Sub(p, a)  y = Max(d, b)", np.maximum(a * b - a, b), tmp_path, a=a, b=b)
+
+
+def test_casts_to_float16_round_to_nearest_even(tmp_path):
+    x = np.float32([1 + 2**-11, 1 + 3 * 2**-11, 65519, 65520, -1e9, 2**-25, 3 * 2**-25, 6e-5, 0.1, np.nan])
+    with np.errstate(over="ignore"):
+        half = x.astype(np.float16)
+    check("y = Cast<to=10>(x)", half, tmp_path, rtol=0, x=x)
+    check("h = Cast<to=10>(x)  y = Cast<to=1>(h)", half.astype(np.float32), tmp_path, rtol=0, x=x)
+
+
+def test_zero_times_nan_is_nan(tmp_path):
+    model = parse("(float[3] x) => (float[3] y) { y = Mul(x, zero) }", zero=np.float32(0))
+    for target in TARGETS:
+        _, bundle = convert(model, tmp_path, target=target)
+        assert_same(run_bundle(bundle, {"x": np.float32([1, np.inf, np.nan])}), [np.float32([0, np.nan, np.nan])])

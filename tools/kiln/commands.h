@@ -1,0 +1,58 @@
+// What each subcommand is asked, and the function that does it. Each returns the exit code, or throws Error.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace kiln::tool {
+
+using Words = std::vector<std::string>;
+
+struct ConvertArguments {
+  std::string inputModel;
+  std::string outputDirectory = ".";
+  std::string outputModel;
+  bool exportBundle = false;
+  bool exportPopef = false;
+  std::string target = "desktop";
+  Words inputShapes;
+  Words bindings;
+  Words passes;
+  Words plugins;
+  Words compilerOptions;
+};
+
+/// What `run` and `bench` share.
+struct ExecutionArguments {
+  std::string bundle;
+  size_t device = 0;
+  std::string inputDirectory;
+  Words inputs;
+};
+
+struct RunArguments : ExecutionArguments {
+  std::string outputDirectory;
+  std::string expectDirectory;
+  double relativeTolerance = 1e-3;
+  double absoluteTolerance = 1e-5;
+};
+
+struct BenchArguments : ExecutionArguments {
+  Words inputShapes;
+  int iterations = 20;
+  bool profile = false;
+  bool json = false;
+};
+
+/// Parses, dispatches, and turns a failure into a message and an exit code.
+int runCommandLine(int count, const char* const* words);
+
+int convertCommand(const ConvertArguments& arguments);
+int runCommand(const RunArguments& arguments);
+int benchCommand(const BenchArguments& arguments);
+int inspectCommand(const std::string& path, bool json);
+int devicesCommand(bool json);
+int configCommand(bool compileFlags, bool linkFlags);
+
+}  // namespace kiln::tool

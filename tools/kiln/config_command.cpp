@@ -1,0 +1,22 @@
+#include <filesystem>
+
+#include "kiln/tool/commands.h"
+#include "kiln/tool/console.h"
+
+namespace kiln::tool {
+
+// The build folder and a package both have bin, include and lib side by side.
+int configCommand(bool compileFlags, bool linkFlags) {
+  const std::string root = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+  Words flags;
+  if (compileFlags || !linkFlags) flags.push_back(concat("-I", root, "/include"));
+  if (linkFlags || !compileFlags) {
+    flags.push_back(concat("-L", root, "/lib -Wl,-rpath,", root, "/lib"));
+    // Only as needed: an application must not come to depend on the compiler.
+    flags.emplace_back("-Wl,--push-state,--as-needed -lkiln_runtime -lpopart -lkiln -Wl,--pop-state");
+  }
+  printLine(join(flags, " "));
+  return 0;
+}
+
+}  // namespace kiln::tool

@@ -1,0 +1,127 @@
+#include <algorithm>
+
+#include "kiln/bundle/memory_plan.h"
+#include "kiln/bundle/zip.h"
+#include "kiln/onnx/import.h"
+#include "kiln/tool/commands.h"
+#include "kiln/tool/json.h"
+
+namespace kiln::tool {
+namespace {
+
+Json describePort(const std::string& name, const std::string& type, const Json& shape, bool hasDefault) {
+  Json port{{"name", name}, {"type", type}, {"shape", shape}};
+  if (hasDefault) port["has_default"] = true;
+  return port;
+}
+
+Json describePorts(const std::vector<ModelOutline::Port>& ports) {
+  Json list = Json::array();
+  for (const ModelOutline::Port& port : ports) {
+    Json shape = Json::array();
+    for (const ExtentChoice& extent : port.shape) {
+      const auto* fixed = std::get_if<int64_t>(&extent);
+      const auto* name = std::get_if<std::string>(&extent);
+      shape.push_back(fixed ? Json(*fixed) : Json(name ? *name : "?"));
+    }
+    list.push_back(describePort(port.name, port.type, shape, port.hasDefault));
+  }
+  return list;
+}
+
+Json describePorts(const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    Json shape = Json::array();
+    for (const Expr& extent : port.shape)
+      shape.push_back(extent.isConstant() ? Json(extent.constant()) : Json(toString(extent)));
+    list.push_back(describePort(port.name, toString(port.type), shape, port.defaultWeight.has_value()));
+  }
+  return list;
+}
+
+Json describeModel(const ModelOutline& model) {
+  return {{"kind", "model"},
+          {"opset", model.opset},
+          {"weight_elements", model.weightElements},
+          {"inputs", describePorts(model.inputs)},
+          {"outputs", describePorts(model.outputs)},
+          {"operators", model.operatorCounts}};
+}
+
+Json describeBundle(const Bundle& bundle) {
+  const Plan& plan = bundle.plans[0];
+  size_t weightBytes = 0;
+  for (const Buffer& weight : bundle.weights) weightBytes += weight.size();
+  Json kernels = Json::array();
+  for (const KernelCode& kernel : bundle.kernels)
+    kernels.push_back({{"schedule", kernel.schedule}, {"dispatches", 0}, {"first_use", ""}});
+  for (const Dispatch& step : plan.steps) {
+    Json& kernel = kernels[step.kernel];
+    if (kernel["dispatches"] == 0) kernel["first_use"] = step.label;
+    kernel["dispatches"] = kernel["dispatches"].get<int64_t>() + 1;
+  }
+  return {{"kind", "bundle"},
+          {"producer", bundle.producer},
+          {"target", bundle.target},
+          {"features", bundle.needs.features},
+          {"subgroup_size", bundle.needs.subgroupSize == 0 ? Json("any") : Json(bundle.needs.subgroupSize)},
+          {"limits", bundle.needs.limits},
+          {"weight_bytes", weightBytes},
+          {"activation_bytes",
+           isStatic(plan.tensorBytes) ? Json(planMemory(plan, {}).arenaBytes) : Json("dynamic")},
+          {"inputs", describePorts(plan.inputs)},
+          {"outputs", describePorts(plan.outputs)},
+          {"kernels", kernels}};
+}
+
+std::string plain(const Json& value) {
+  if (value.is_string()) return value;
+  if (!value.is_array()) return value.dump();
+  Strings parts;
+  for (const Json& item : value) parts.push_back(plain(item));
+  return concat(parts);
+}
+
+/// A line for each plain member, and a table for each that is an object or a list of them.
+void printDescription(const Json& description) {
+  for (const auto& [key, value] : description.items()) {
+    std::string title = key;
+    std::ranges::replace(title, '_', ' ');
+    std::vector<Strings> rows;
+    if (value.is_object()) {
+      for (const auto& [name, count] : value.items()) rows.push_back({name, plain(count)});
+    } else if (value.is_array() && !value.empty() && value[0].is_object()) {
+      for (const Json& item : value) {
+        Strings& row = rows.emplace_back();
+        for (const auto& [name, cell] : item.items()) row.push_back(cell.is_boolean() ? name : plain(cell));
+      }
+    }
+    printLine(title, ':', value.is_object() || !rows.empty() ? "" : ' ' + plain(value));
+    printTable(rows);
+  }
+}
+
+}  // namespace
+
+int inspectCommand(const std::string& path, bool json) {
+  const Buffer file = Buffer::ofFile(path);
+  Json description;
+  if (isZip(file)) {
+    try {
+      description = describeBundle(readBundle(file));
+    } catch (const Error& error) {
+      throw error.within(quote(path));
+    }
+  } else {
+    description = describeModel(outlineModel(path));
+  }
+  if (json) {
+    printJson(description);
+  } else {
+    printDescription(description);
+  }
+  return 0;
+}
+
+}  // namespace kiln::tool

@@ -1,0 +1,3 @@
+#include "kiln/tool/commands.h"
+
+int main(int count, char** words) { return kiln::tool::runCommandLine(count, words); }

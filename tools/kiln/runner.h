@@ -1,0 +1,36 @@
+// The runtime, used through its C API as an application would use it.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "kiln/runtime.h"
+#include "kiln/support/array.h"
+
+namespace kiln::tool {
+
+using NamedArrays = std::map<std::string, Array>;
+
+/// Throws the runtime's error.
+void check(kiln_status status);
+kiln_device_info describeDevice(size_t index);
+/// The targets whose bundles the device can run, the best first.
+std::vector<std::string> targetsOf(const kiln_device_info& device);
+
+/// A bundle, loaded on a device.
+class Runner {
+ public:
+  Runner(const std::string& bundlePath, size_t deviceIndex);
+
+  kiln_context* context() const { return context_.get(); }
+  std::vector<std::string> inputNames() const;
+  std::vector<std::string> outputNames() const;
+  void run(const NamedArrays& inputs);
+  /// A copy of an output of the last run.
+  Array output(size_t index) const;
+
+ private:
+  std::unique_ptr<kiln_context, void (*)(kiln_context*)> context_{nullptr, kiln_context_free};
+};
+
+}  // namespace kiln::tool

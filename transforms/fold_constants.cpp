@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "kiln/ir/inference.h"
+#include "kiln/transforms/transforms.h"
+
+namespace kiln {
+namespace {
+
+/// A result this small is folded however small its operands are.
+constexpr int64_t alwaysSmallBytes = 4096;
+/// Work that is always worth doing once here instead of at every run.
+constexpr double alwaysCheapWork = 1 << 22;
+
+void replaceWithWeights(Graph& graph, Op* op, const std::vector<Array>& values) {
+  for (size_t i = 0; i < values.size(); ++i) graph.makeWeight(op->output(i), values[i]);
+  graph.eraseOp(op);
+}
+
+/// Nothing if a shape is dynamic.
+std::optional<int64_t> totalBytes(const Tensors& tensors) {
+  int64_t bytes = 0;
+  for (const Tensor* tensor : tensors) {
+    if (!tensor) continue;
+    if (!isStatic(tensor->shape())) return std::nullopt;
+    bytes += countElements(evaluate(tensor->shape())) * byteSize(tensor->type());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+bool foldShapes(Graph& graph) {
+  bool changed = false;
+  for (Op* op : graph.ops()) {
+    std::vector<Array> values;
+    for (const Tensor* output : op->outputs()) {
+      if (const auto& value = output->facts().value) values.push_back(*value);
+    }
+    if (values.size() != op->outputs().size()) continue;
+    replaceWithWeights(graph, op, values);
+    changed = true;
+  }
+  return changed;
+}
+
+bool foldConstants(Graph& graph) {
+  bool changed = false;
+  for (Op* op : graph.ops()) {
+    if (std::ranges::any_of(op->inputs(), [](const Tensor* input) { return input && !input->facts().value; }))
+      continue;
+    const auto before = totalBytes(op->inputs());
+    const auto after = totalBytes(op->outputs());
+    if (!before || !after || *after > std::max(*before, alwaysSmallBytes)) continue;
+    if (const auto values = evaluateOp(*op, alwaysCheapWork + 4 * static_cast<double>(*before))) {
+      replaceWithWeights(graph, op, *values);
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+}  // namespace kiln
