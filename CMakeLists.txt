@@ -63,7 +63,7 @@ add_library(runtime SHARED)
 set_target_properties(runtime PROPERTIES OUTPUT_NAME kiln_runtime)
 kiln_embed(runtime support expr bundle runtime)
 target_include_directories(runtime INTERFACE "${PROJECT_BINARY_DIR}/layers/c_api")
-target_link_options(runtime PRIVATE -static-libstdc++ LINKER:--gc-sections,--no-undefined
+target_link_options(runtime PRIVATE -static-libstdc++ LINKER:--gc-sections,--no-undefined,--strip-debug
                     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/backends/vulkan/runtime/exports.map")
 
 # The executable loads libpopart itself, so a plugin finds it without a search path.

@@ -4,7 +4,7 @@ channels:
   - conda-forge
 dependencies:
   # Toolchain
-  - gxx_linux-64=15
+  - binutils
   - gxx=15
   - sysroot_linux-64=2.28
   - cmake=4

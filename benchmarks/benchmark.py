@@ -71,9 +71,13 @@ def measure(name: str, peers: Peers, rounds: int, folder: Path) -> list[str]:
     """The table's rows for one network."""
     note(f"{name}:")
     work = Workload(make_network(name), np.random.default_rng(0).standard_normal(IMAGE, np.float32), folder)
-    torch.onnx.export(work.module, (torch.from_numpy(work.input),), work.onnx, input_names=["input"], dynamo=False)
+    torch.onnx.export(
+        work.module, (torch.from_numpy(work.input),), work.onnx, input_names=["input"], dynamo=False
+    )
     entries = prepare(work, peers)
-    times = np.array([[entry.least_milliseconds(RUNS_PER_ROUND) for _, entry in entries] for _ in range(rounds)])
+    times = np.array(
+        [[entry.least_milliseconds(RUNS_PER_ROUND) for _, entry in entries] for _ in range(rounds)]
+    )
     least = times.min(axis=0)
     for (peer, entry), time in zip(entries, least, strict=True):
         note(f"  {peer} ({entry.setting}): {time:.1f} ms")
@@ -86,15 +90,19 @@ def measure(name: str, peers: Peers, rounds: int, folder: Path) -> list[str]:
             continue
         best = min(settings, key=lambda index: least[index])
         ratios = f"{least[best] / least[0]:.2f} | {np.median(times[:, best] / times[:, 0]):.2f}"
-        rows.append(f"| {NAMES.get(name, name)} | {peer} | {entries[best][1].setting} | {least[best]:.1f} | {ratios} |")
+        rows.append(
+            f"| {NAMES.get(name, name)} | {peer} | {entries[best][1].setting} | {least[best]:.1f} | {ratios} |"
+        )
     return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kiln", type=Path, default=ROOT / "build/bin/kiln", help="an executable, or an unpacked package")
+    parser.add_argument(
+        "--kiln", type=Path, default=ROOT / "build/bin/kiln", help="an executable, or an unpacked package"
+    )
     parser.add_argument("--models", nargs="+", default=list(NAMES), help="names of torchvision's classifiers")
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=12)
     arguments = parser.parse_args()
     kiln = (arguments.kiln / "bin/kiln" if arguments.kiln.is_dir() else arguments.kiln).absolute()
     warnings.simplefilter("ignore")

@@ -59,7 +59,9 @@ def call(*command: str | Path) -> str:
 def kiln_contenders(work: Workload, kiln: Path) -> list[Contender]:
     bundle = work.folder / "executable.kiln"
     np.save(work.folder / "input_0.npy", work.input)
-    call(kiln, "--input_model", work.onnx, "--output_dir", work.folder, "--export_bundle", "--target", "native")
+    call(
+        kiln, "--input_model", work.onnx, "--output_dir", work.folder, "--export_bundle", "--target", "native"
+    )
     call(kiln, "run", bundle, "--input_dir", work.folder, "--output_dir", work.folder)
 
     def least_milliseconds(count: int) -> float:
@@ -103,7 +105,7 @@ def set_ncnn_option(options: Any, name: str, value: bool) -> None:
         return
     # pybind11 keeps the pointer to the C++ object straight after Python's object header.
     address = ctypes.c_void_p.from_address(id(options) + object.__basicsize__).value or 0
-    fields = (ctypes.c_ubyte * 56).from_address(address)
+    fields = (ctypes.c_ubyte * 120).from_address(address)
     before = bytes(fields)
     options.use_winograd23_convolution ^= True
     changed = [offset for offset, byte in enumerate(before) if fields[offset] != byte]

@@ -32,9 +32,7 @@ def mobilenet_v2() -> torch.nn.Module:
     return model
 
 
-def exporting(
-    make: Callable[[], torch.nn.Module], *, dynamo: bool
-) -> Callable[[Path], None]:
+def exporting(make: Callable[[], torch.nn.Module], *, dynamo: bool) -> Callable[[Path], None]:
     def write(path: Path) -> None:
         example = (torch.zeros(IMAGE),)
         torch.onnx.export(

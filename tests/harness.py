@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import tempfile
 import zipfile
@@ -39,9 +41,7 @@ class Result:
 
     def expecting(self, code):
         assert "Validation" not in self.out + self.err, self.out + self.err
-        assert code is None or self.code == code, (
-            f"exit code {self.code}\n{self.out}{self.err}"
-        )
+        assert code is None or self.code == code, f"exit code {self.code}\n{self.out}{self.err}"
         return self
 
 
@@ -49,9 +49,7 @@ def execute(*words, code=0, program=KILN, env=None, **options):
     """Runs a program in a process of its own."""
     command = [str(word) for word in (program, *words)]
     variables = {**os.environ, **VALIDATION, **(env or {})}
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=variables, check=False, **options
-    )
+    done = subprocess.run(command, capture_output=True, text=True, env=variables, check=False, **options)
     return Result(done.returncode, done.stdout, done.stderr).expecting(code)
 
 
@@ -125,9 +123,7 @@ def convert(model, folder, *flags, target="cpu"):
 
 
 def read_tensors(folder, role):
-    paths = sorted(
-        folder.glob(f"{role}_*.pb"), key=lambda path: int(path.stem.split("_")[1])
-    )
+    paths = sorted(folder.glob(f"{role}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
     return [onnx.load_tensor(path) for path in paths]
 
 
@@ -140,16 +136,12 @@ def run_bundle(bundle, inputs):
                 folder / f"input_{index}.pb",
             )
         kiln("run", bundle, "--input_dir", folder, "--output_dir", folder)
-        return [
-            numpy_helper.to_array(tensor) for tensor in read_tensors(folder, "output")
-        ]
+        return [numpy_helper.to_array(tensor) for tensor in read_tensors(folder, "output")]
 
 
 def run_onnxruntime(model, inputs):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = (
-        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    )
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return onnxruntime.InferenceSession(source, options).run(
@@ -175,21 +167,16 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
 
 def parse(text, opset=18, **weights):
     """A model from the text of its graph, with `weights` as initializers."""
-    model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": {opset}]> main {text}'
-    )
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> main {text}')
     model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(value), name)
-        for name, value in weights.items()
+        numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items()
     )
     return model
 
 
 def normal(*shape, scale=1.0):
     """Seeded by the shape and the scale, so that no test depends on another."""
-    values = (
-        np.random.default_rng([*shape, int(scale * 1e6)]).standard_normal(shape) * scale
-    )
+    values = np.random.default_rng([*shape, int(scale * 1e6)]).standard_normal(shape) * scale
     return np.asarray(values, dtype=np.float32)
 
 
@@ -206,9 +193,7 @@ def check_model(model, folder, *feeds, flags=(), targets=TARGETS, **tolerances):
 
 
 def operator_types(path):
-    return [
-        node.op_type for node in onnx.load(path, load_external_data=False).graph.node
-    ]
+    return [node.op_type for node in onnx.load(path, load_external_data=False).graph.node]
 
 
 def inspect(path):
@@ -217,3 +202,17 @@ def inspect(path):
 
 def count_dispatches(bundle):
     return sum(kernel["dispatches"] for kernel in inspect(bundle)["kernels"])
+
+
+def compile_with_kiln(source, output, *flags, kiln_program=KILN):
+    """Builds as a user would: with the system's compiler if there is one, and the flags from `kiln config`."""
+    name = "gcc" if source.suffix == ".c" else "g++"
+    compiler = shutil.which(name) or ENVIRONMENT / "bin" / name
+    kiln_flags = shlex.split(execute("config", "--cxxflags", "--ldflags", program=kiln_program).out)
+    execute("-Wall", "-Wextra", "-Werror", *flags, source, *kiln_flags, "-o", output, program=compiler)
+    return output
+
+
+def build_plugin(source, folder, **options):
+    standard = "-std=c++14" if source.name.startswith("popart") else "-std=c++20"
+    return compile_with_kiln(source, folder / f"{source.stem}.so", standard, "-shared", "-fPIC", **options)

@@ -46,7 +46,9 @@ def run_failing(bundle, folder, inputs):
 
 
 def test_a_transformer_takes_any_batch_and_length(tmp_path):
-    export, bundle = check_model(transformer(), tmp_path, tokens(1, 1), tokens(3, 13), tokens(2, 64), tokens(1, 70))
+    export, bundle = check_model(
+        transformer(), tmp_path, tokens(1, 1), tokens(3, 13), tokens(2, 64), tokens(1, 70)
+    )
     for path in (export, bundle):
         assert inspect(path)["outputs"][0]["shape"] == ["batch", "length", 24]
 
@@ -71,7 +73,9 @@ def test_sizes_that_break_the_model_name_the_input(tmp_path):
     ],
 )
 def test_input_shape_pins_what_it_names_and_leaves_the_rest(words, shape, tmp_path):
-    for path in check_model(transformer(), tmp_path, tokens(2, 13), flags=["--input_shape", *words], targets=["cpu"]):
+    for path in check_model(
+        transformer(), tmp_path, tokens(2, 13), flags=["--input_shape", *words], targets=["cpu"]
+    ):
         assert [port["shape"] for port in inspect(path)["inputs"]] == [shape, shape]
 
 
@@ -84,15 +88,24 @@ def test_a_cache_grows_by_concatenation(tmp_path):
         rows=[-1, 4],
         one=1,
     )
-    feeds = [{"cache": normal(2, past, 8), "x": normal(2, new, 8, scale=2)} for past, new in [(0, 5), (5, 1), (30, 9)]]
+    feeds = [
+        {"cache": normal(2, past, 8), "x": normal(2, new, 8, scale=2)}
+        for past, new in [(0, 5), (5, 1), (30, 9)]
+    ]
     _, bundle = check_model(model, tmp_path, *feeds)
-    assert [port["shape"] for port in inspect(bundle)["outputs"]] == [[2, "new+past", 8], ["4*new+4*past", 4], ["new"]]
+    assert [port["shape"] for port in inspect(bundle)["outputs"]] == [
+        [2, "new+past", 8],
+        ["4*new+4*past", 4],
+        ["new"],
+    ]
 
 
 def test_either_of_two_sizes_may_turn_out_to_broadcast(tmp_path):
     model = parse("(float[a,b] x, float[c,9] y) => (float[?,?] z) { z = Sub(x, y) }")
     shapes = [((4, 9), (4, 9)), ((1, 9), (4, 9)), ((4, 1), (1, 9)), ((0, 9), (1, 9))]
-    _, bundle = check_model(model, tmp_path, *({"x": normal(*x), "y": normal(*y, scale=2)} for x, y in shapes))
+    _, bundle = check_model(
+        model, tmp_path, *({"x": normal(*x), "y": normal(*y, scale=2)} for x, y in shapes)
+    )
     assert "must broadcast" in run_failing(bundle, tmp_path, {"x": normal(2, 9), "y": normal(3, 9)})
 
 
@@ -113,7 +126,10 @@ def test_expand_as_transformers_exports_it(tmp_path):
 @pytest.mark.parametrize(
     ("body", "weights"),
     [
-        ("y = Slice(x, a, b, axes, steps)", {"a": [-1, 1], "b": [-(2**63), -2], "axes": [2, 3], "steps": [-2, 3]}),
+        (
+            "y = Slice(x, a, b, axes, steps)",
+            {"a": [-1, 1], "b": [-(2**63), -2], "axes": [2, 3], "steps": [-2, 3]},
+        ),
         ('y = Pad<mode="reflect">(x, pads)', {"pads": [0, 0, 2, 1, 0, 0, 0, 3]}),
         ("y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x)", {}),
         ("y = AveragePool<kernel_shape=[3,2], strides=[2,1], pads=[1,1,1,0]>(x)", {}),

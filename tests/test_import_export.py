@@ -45,7 +45,9 @@ def test_an_old_form_keeps_its_meaning(opset, body, tmp_path):
 
 @pytest.mark.parametrize("opset", range(7, 27))
 def test_the_export_keeps_the_opset_from_13_on(opset, tmp_path):
-    model = parse("(float[2,4,3,6] x) => (float[?,?,?,?] y) { m = ReduceMean(x)  y = Sub(x, m) }", opset=opset)
+    model = parse(
+        "(float[2,4,3,6] x) => (float[?,?,?,?] y) { m = ReduceMean(x)  y = Sub(x, m) }", opset=opset
+    )
     export, bundle = convert(model, tmp_path)
     assert onnx.load(export).opset_import[0].version == max(opset, 13)
     np.testing.assert_allclose(run_bundle(bundle, IMAGE)[0], IMAGE["x"] - IMAGE["x"].mean(), atol=1e-6)

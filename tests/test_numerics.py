@@ -60,14 +60,17 @@ def test_function_of_one_real(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "function"), [("Max", np.maximum), ("Min", np.minimum), ("Mod<fmod=1>", np.fmod), ("Pow", np.power)]
+    ("name", "function"),
+    [("Max", np.maximum), ("Min", np.minimum), ("Mod<fmod=1>", np.fmod), ("Pow", np.power)],
 )
 def test_function_of_two_reals(name, function, tmp_path):
     a, b = pairs(np.float32([0, 1, -1, 2, -2, 3, -17, 0.5, -0.3, 20, 12345678, np.inf, -np.inf, np.nan]))
     check(f"y = {name}(a, b)", reference(function, a, b), tmp_path, a=a, b=b)
 
 
-@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+@pytest.mark.parametrize(
+    "kind", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
+)
 def test_integers_wrap_between_fused_operations(kind, tmp_path):
     limits = np.iinfo(kind)
     a, b = pairs(np.array([limits.min, limits.max, limits.max // 3, 0, 1, 7], kind))
@@ -86,4 +89,6 @@ def test_zero_times_nan_is_nan(tmp_path):
     model = parse("(float[3] x) => (float[3] y) { y = Mul(x, zero) }", zero=np.float32(0))
     for target in TARGETS:
         _, bundle = convert(model, tmp_path, target=target)
-        assert_same(run_bundle(bundle, {"x": np.float32([1, np.inf, np.nan])}), [np.float32([0, np.nan, np.nan])])
+        assert_same(
+            run_bundle(bundle, {"x": np.float32([1, np.inf, np.nan])}), [np.float32([0, np.nan, np.nan])]
+        )

@@ -15,7 +15,16 @@ def free(rank):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns"),
-    [(1, 1, 1), (1, 257, 1), (1, 130, 1000), (7, 3, 5), (13, 67, 23), (65, 129, 63), (64, 64, 64), (97, 16, 9)],
+    [
+        (1, 1, 1),
+        (1, 257, 1),
+        (1, 130, 1000),
+        (7, 3, 5),
+        (13, 67, 23),
+        (65, 129, 63),
+        (64, 64, 64),
+        (97, 16, 9),
+    ],
 )
 def test_matrix_product_with_packed_weights_and_an_epilogue(rows, depth, columns, tmp_path):
     model = parse(
@@ -24,7 +33,9 @@ def test_matrix_product_with_packed_weights_and_an_epilogue(rows, depth, columns
         w=normal(depth, columns),
         bias=normal(columns),
     )
-    _, bundle = check_model(model, tmp_path, {"x": normal(rows, depth), "r": normal(rows, columns)}, atol=1e-4)
+    _, bundle = check_model(
+        model, tmp_path, {"x": normal(rows, depth), "r": normal(rows, columns)}, atol=1e-4
+    )
     assert count_dispatches(bundle) == 1
 
 
@@ -88,7 +99,11 @@ def test_convolution_between_others(name, dynamic, tmp_path):
 
 @pytest.mark.parametrize(
     "attributes",
-    ["strides=[2,2]", "strides=[3,2], pads=[1,0,2,1], output_padding=[2,1]", "dilations=[2,3], strides=[2,2], group=2"],
+    [
+        "strides=[2,2]",
+        "strides=[3,2], pads=[1,0,2,1], output_padding=[2,1]",
+        "dilations=[2,3], strides=[2,2], group=2",
+    ],
 )
 def test_transposed_convolution(attributes, tmp_path):
     model = parse(
@@ -101,19 +116,29 @@ def test_transposed_convolution(attributes, tmp_path):
 @pytest.mark.parametrize("operator", ["ReduceSum", "ReduceMax", "ReduceMean"])
 @pytest.mark.parametrize(
     ("shape", "axes"),
-    [((3, 1), [1]), ((5, 67), [1]), ((67, 33), [0]), ((2, 1031), [1]), ((4, 9, 5, 13), [1, 3]), ((3, 40009), [0, 1])],
+    [
+        ((3, 1), [1]),
+        ((5, 67), [1]),
+        ((67, 33), [0]),
+        ((2, 1031), [1]),
+        ((4, 9, 5, 13), [1, 3]),
+        ((3, 40009), [0, 1]),
+    ],
 )
 def test_reduction(operator, shape, axes, tmp_path):
     for declared in (shape, "abcd"[: len(shape)]):
         model = parse(
-            f"(float[{dims(declared)}] x) => (float[{free(len(shape))}] y) {{ y = {operator}(x, axes) }}", axes=axes
+            f"(float[{dims(declared)}] x) => (float[{free(len(shape))}] y) {{ y = {operator}(x, axes) }}",
+            axes=axes,
         )
         check_model(model, tmp_path, {"x": normal(*shape) + 1})
 
 
 def test_a_long_sum_does_not_stall(tmp_path):
     """Added one by one in float32, these would drift by about a tenth."""
-    model = parse("(float[1] x) => (float y) { e = Expand(x, size)  y = ReduceMean<keepdims=0>(e) }", size=[2**24])
+    model = parse(
+        "(float[1] x) => (float y) { e = Expand(x, size)  y = ReduceMean<keepdims=0>(e) }", size=[2**24]
+    )
     for target in TARGETS:
         _, bundle = convert(model, tmp_path, target=target)
         assert run_bundle(bundle, {"x": np.float32([0.1])})[0] == pytest.approx(0.1, rel=1e-4)
@@ -161,4 +186,6 @@ def test_tensors_over_the_range_of_one_binding(tmp_path):
         table=table,
         last=[1],
     )
-    check_model(model, tmp_path, {"ids": np.array([0, 2**17 - 1, 2**17, -1]), "k": np.float32([2])}, atol=1e-3)
+    check_model(
+        model, tmp_path, {"ids": np.array([0, 2**17 - 1, 2**17, -1]), "k": np.float32([2])}, atol=1e-3
+    )

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kiln/expr/expr.h"
+#include "kiln/support/error.h"
 
 namespace kiln {
 namespace {
@@ -132,7 +133,13 @@ Range Expr::range() const {
   return sum;
 }
 
-bool provablyNonNegative(const Expr& expr) { return proveNonNegative(expr, 3); }
+bool provablyNonNegative(const Expr& expr) {
+  try {
+    return proveNonNegative(expr, 3);
+  } catch (const InputError&) {
+    return false;  // a bound overflowed, though the expression itself need not
+  }
+}
 
 bool provablyLess(const Expr& left, const Expr& right) {
   return left.range().high < right.range().low || provablyNonNegative(right - left - 1);

@@ -1,6 +1,8 @@
 // The vocabulary that operator definitions share.
 #pragma once
 
+#include <span>
+
 #include "kiln/ir/op_definition.h"
 #include "kiln/ops/families.h"
 
@@ -38,6 +40,9 @@ Stage& mapElements(OpBuilder& op, ElementType type, const Stages& operands,
 /// The same elements, in row-major order, under another shape.
 const Stage& reshaped(OpBuilder& op, const Stage& stage, const Shape& shape);
 
+/// Joins stages of one rank along an axis.
+const Stage& concatenated(OpBuilder& op, std::span<const Stage* const> parts, size_t axis);
+
 /// Reduces `term` over `axes` of `shape`, and passes the total through `finish`. The axes stay, with
 /// extent 1.
 Stage& reduceAxes(OpBuilder& op, ElementType type, const Shape& shape, const Axes& axes, Opcode combiner,
@@ -47,6 +52,9 @@ Stage& meanOverAxes(OpBuilder& op, ElementType type, const Shape& shape, const A
                     const StageBody& term);
 /// Loads a stage that has extent 1 along some axes.
 Value loadReduced(const Stage& reduced, const Indices& position);
+
+/// Softmax, or its logarithm.
+const Stage& softmaxAlong(OpBuilder& op, const Stage& x, size_t axis, bool logarithmic = false);
 
 /// `body` at an index that comes from data. A negative one counts from the end, and the rest are clamped.
 Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,

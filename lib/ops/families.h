@@ -4,6 +4,7 @@
 namespace kiln::ops {
 
 void registerActivations();
+void registerAttention();
 void registerConvolutions();
 void registerElementwise();
 void registerGathers();

@@ -8,16 +8,7 @@ using enum Opcode;
 
 void softmax(OpBuilder& op, bool logarithmic) {
   const Stage& x = op.input(0);
-  const ElementType wide = arithmeticType(x.type);
-  const Axes axes{toAxis(op.attributes().integer("axis", -1), x.rank())};
-  const Stage& most = reduceAxes(op, wide, x.shape, axes, Max, std::cref(x));
-  const StageBody shifted = [&](const Indices& at) { return x(at) - loadReduced(most, at); };
-  const Stage& scale = reduceAxes(
-      op, wide, x.shape, axes, Add, [&](const Indices& at) { return exp(shifted(at)); },
-      [&](const Value& sum) { return logarithmic ? log(sum) : 1 / sum; });
-  op.output(x.type, x.shape, [&](const Indices& at) {
-    return logarithmic ? shifted(at) - loadReduced(scale, at) : exp(shifted(at)) * loadReduced(scale, at);
-  });
+  op.setOutput(0, softmaxAlong(op, x, toAxis(op.attributes().integer("axis", -1), x.rank()), logarithmic));
 }
 
 double epsilonOf(const OpBuilder& op) { return op.attributes().real("epsilon", 1e-5F); }
@@ -156,6 +147,19 @@ void localResponseNormalisation(OpBuilder& op) {
 }
 
 }  // namespace
+
+const Stage& softmaxAlong(OpBuilder& op, const Stage& x, size_t axis, bool logarithmic) {
+  const ElementType wide = arithmeticType(x.type);
+  const Axes axes{axis};
+  const Stage& most = reduceAxes(op, wide, x.shape, axes, Max, std::cref(x));
+  const StageBody shifted = [&](const Indices& at) { return x(at) - loadReduced(most, at); };
+  const Stage& scale = reduceAxes(
+      op, wide, x.shape, axes, Add, [&](const Indices& at) { return exp(shifted(at)); },
+      [&](const Value& sum) { return logarithmic ? log(sum) : 1 / sum; });
+  return op.compute(x.type, x.shape, [&](const Indices& at) {
+    return logarithmic ? shifted(at) - loadReduced(scale, at) : exp(shifted(at)) * loadReduced(scale, at);
+  });
+}
 
 void registerNormalisations() {
   registerOp("BatchNormalization", batchNormalisation);

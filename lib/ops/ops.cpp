@@ -10,6 +10,7 @@ void registerBuiltinOps() {
   static std::once_flag once;
   std::call_once(once, [] {
     ops::registerActivations();
+    ops::registerAttention();
     ops::registerConvolutions();
     ops::registerElementwise();
     ops::registerGathers();

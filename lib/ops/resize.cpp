@@ -11,6 +11,9 @@ namespace {
 using enum Opcode;
 constexpr ElementType real = ElementType::Float32;
 
+/// The scale of a dynamic extent must be a whole number of these parts.
+constexpr int64_t exactDenominator = 1024;
+
 struct AxisResize {
   size_t axis = 0;
   Expr from;
@@ -23,14 +26,15 @@ struct AxisResize {
 Expr scaledExtent(const Expr& extent, float scale) {
   if (!std::isfinite(scale) || scale <= 0 || scale > 1e6F) throw InputError("one of its scales is ", scale);
   if (extent.isConstant()) return static_cast<int64_t>(static_cast<float>(extent.constant()) * scale);
-  constexpr int64_t denominator = 1024;
-  const float numerator = scale * denominator;
+  const float numerator = scale * exactDenominator;
   if (numerator != std::floor(numerator)) {
     throw InputError("the scale ", scale, " of the dynamic extent ", extent,
                      " is not exact in binary; pin it with --input_shape");
   }
-  return floorDiv(extent * static_cast<int64_t>(numerator), denominator);
+  return floorDiv(extent * static_cast<int64_t>(numerator), exactDenominator);
 }
+
+bool hasSizes(const OpBuilder& op) { return op.hasInput(3) && product(op.input(3).shape) != 0; }
 
 void keepAspectRatio(OpBuilder& op, std::vector<AxisResize>& resizes) {
   const std::string policy =
@@ -52,7 +56,7 @@ std::vector<AxisResize> readResizes(OpBuilder& op, bool crops) {
   const Stage& x = op.input(0, 1);
   const Integers named = op.attributes().integers("axes");
   const Axes axes = named.empty() ? axisRange(0, x.rank()) : toAxes(named, x.rank());
-  const bool bySizes = op.hasInput(3) && product(op.input(3).shape) != 0;
+  const bool bySizes = hasSizes(op);
   const Shape sizes = bySizes ? op.sizes(3) : Shape();
   expectCount(bySizes ? sizes.size() : op.constant(2).size(), axes.size(), bySizes ? "sizes" : "scales");
   if (crops) expectCount(op.constant(1).size(), 2 * axes.size(), "bounds in roi");
@@ -104,6 +108,7 @@ class Resizer {
     for (const AxisResize& resize : readResizes(op_, crops)) {
       if (resize.scale == 1 && resize.cropStart == 0 && resize.cropEnd == 1) continue;
       op_.require(resize.from - min(resize.to, 1), "an empty axis cannot be resized");
+      if (transform_ == "align_corners" && !hasSizes(op_)) requireWholeExtent(resize);
       result = mode_ == "nearest" ? &nearest(*result, resize) : &interpolate(*result, resize);
       if (crops) result = &extrapolate(*result, resize);
     }
@@ -111,6 +116,20 @@ class Resizer {
   }
 
  private:
+  /// ONNX's reference aligns the corners to the extent before it is rounded, and onnxruntime to that after.
+  void requireWholeExtent(const AxisResize& resize) {
+    const float scale = resize.scale.value_or(1);
+    const std::string message = concat("with align_corners, runtimes disagree unless ", resize.from,
+                                       " times the scale ", scale, " is whole; give sizes instead of scales");
+    if (!resize.from.isConstant()) {
+      op_.require(resize.to * exactDenominator - resize.from * static_cast<int64_t>(scale * exactDenominator),
+                  message);
+    } else if (static_cast<float>(resize.from.constant()) * scale !=
+               static_cast<float>(resize.to.constant())) {
+      throw InputError(message);
+    }
+  }
+
   static Value scaleOf(const AxisResize& resize) {
     return resize.scale ? number(real, *resize.scale) : countAs(real, resize.to) / countAs(real, resize.from);
   }

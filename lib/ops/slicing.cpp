@@ -1,6 +1,5 @@
 // Operators that cut, join, repeat or pad.
 #include <algorithm>
-#include <span>
 
 #include "kiln/ops/common.h"
 
@@ -69,23 +68,6 @@ void splitAlongAxis(OpBuilder& op) {
     start = start + lengths[i];
   }
   op.requireEqual(start, x.shape[axis], "the sum of the lengths and the extent");
-}
-
-/// A balanced tree of stages, so that a lookup is short and fusion can cut it anywhere.
-const Stage& concatenated(OpBuilder& op, std::span<const Stage* const> parts, size_t axis) {
-  if (parts.size() == 1) return *parts[0];
-  const Stage& head = concatenated(op, parts.first(parts.size() / 2), axis);
-  const Stage& tail = concatenated(op, parts.subspan(parts.size() / 2), axis);
-  Shape shape;
-  for (size_t i = 0; i < head.rank(); ++i) {
-    shape.push_back(i == axis
-                        ? head.shape[i] + tail.shape[i]
-                        : op.requireEqual(head.shape[i], tail.shape[i], concat("the extents of axis ", i)));
-  }
-  return op.compute(head.type, shape, [&](const Indices& at) {
-    const Expr past = at[axis] - head.shape[axis];
-    return guard({past}, tail(replaced(at, axis, past)), head(at));
-  });
 }
 
 void concatenate(OpBuilder& op) {
@@ -165,6 +147,23 @@ void triangle(OpBuilder& op) {
 }
 
 }  // namespace
+
+// A balanced tree of stages, so that a lookup is short and fusion can cut it anywhere.
+const Stage& concatenated(OpBuilder& op, std::span<const Stage* const> parts, size_t axis) {
+  if (parts.size() == 1) return *parts[0];
+  const Stage& head = concatenated(op, parts.first(parts.size() / 2), axis);
+  const Stage& tail = concatenated(op, parts.subspan(parts.size() / 2), axis);
+  Shape shape;
+  for (size_t i = 0; i < head.rank(); ++i) {
+    shape.push_back(i == axis
+                        ? head.shape[i] + tail.shape[i]
+                        : op.requireEqual(head.shape[i], tail.shape[i], concat("the extents of axis ", i)));
+  }
+  return op.compute(head.type, shape, [&](const Indices& at) {
+    const Expr past = at[axis] - head.shape[axis];
+    return guard({past}, tail(replaced(at, axis, past)), head(at));
+  });
+}
 
 void registerSlicing() {
   registerOp("Concat", concatenate);

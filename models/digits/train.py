@@ -25,9 +25,7 @@ def make_network() -> nn.Module:
             nn.MaxPool2d(2),
         ]
 
-    return nn.Sequential(
-        *block(1, 16), *block(16, 32), nn.Flatten(), nn.Linear(128, 10)
-    )
+    return nn.Sequential(*block(1, 16), *block(16, 32), nn.Flatten(), nn.Linear(128, 10))
 
 
 class Classifier(nn.Module):
@@ -45,9 +43,7 @@ def train(network: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> Non
     for _ in range(20):
         for batch in torch.randperm(len(images)).split(64):
             optimiser.zero_grad()
-            nn.functional.cross_entropy(
-                network(images[batch]), labels[batch]
-            ).backward()
+            nn.functional.cross_entropy(network(images[batch]), labels[batch]).backward()
             optimiser.step()
 
 
@@ -76,12 +72,12 @@ def main() -> None:
         dynamo=False,
     )
 
-    # The set begins with one of each digit, from 0 to 9.
+    # These ten, which are held out, run from 0 to 9.
     sample = FOLDER / "sample"
     sample.mkdir(exist_ok=True)
-    np.save(sample / "input_0.npy", images[:10].numpy())
+    np.save(sample / "input_0.npy", images[10:20].numpy())
     reference = onnxruntime.InferenceSession(FOLDER / "model.onnx")
-    for index, output in enumerate(reference.run(None, {"image": images[:10].numpy()})):
+    for index, output in enumerate(reference.run(None, {"image": images[10:20].numpy()})):
         np.save(sample / f"output_{index}.npy", output)
 
 

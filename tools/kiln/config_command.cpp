@@ -4,10 +4,24 @@
 #include "kiln/tool/console.h"
 
 namespace kiln::tool {
+namespace {
+
+/// With backslashes, as pkg-config does it.
+std::string escapeForShell(const std::string& path) {
+  std::string escaped;
+  for (const char letter : path) {
+    if (std::string_view(" \t\"'\\$&;()<>|*?#`").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
+}  // namespace
 
 // The build folder and a package both have bin, include and lib side by side.
 int configCommand(bool compileFlags, bool linkFlags) {
-  const std::string root = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+  const std::string root =
+      escapeForShell(std::filesystem::canonical("/proc/self/exe").parent_path().parent_path());
   Words flags;
   if (compileFlags || !linkFlags) flags.push_back(concat("-I", root, "/include"));
   if (linkFlags || !compileFlags) {

@@ -172,7 +172,12 @@ void emitRegisterTiles(Emitter& emitter, Stage& kernel, Program& program) {
     }
   }
   if (const Value reduction = findReduction(kernel.body)) emitter.emitReduction(reduction, points);
+  // Always true. With the stores in the same basic block as an unrolled product, LLVM compiles 20 times
+  // slower.
+  const bool separatesStores = contraction && target.usesAddresses();
+  if (separatesStores) shader.open("if (arguments.result != 0l)");
   for (Point& point : points) emitter.emitResult(kernel, point, point.activity.isUseful);
+  if (separatesStores) shader.close();
 }
 
 }  // namespace kiln::vulkan

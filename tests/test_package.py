@@ -1,0 +1,57 @@
+"""The archive, unpacked elsewhere, and the runtime as an application meets it."""
+
+import re
+import tarfile
+from pathlib import Path
+
+import pytest
+from harness import DIGITS, ENVIRONMENT, ROOT, build_plugin, compile_with_kiln, convert, execute
+
+
+def test_an_application_needs_only_the_runtime(tmp_path):
+    program = compile_with_kiln(ROOT / "examples/classify.c", tmp_path / "classify", "-std=c99", "-pedantic")
+    assert execute(convert(DIGITS / "model.onnx", tmp_path)[1], program=program).out == "It is a 7.\n"
+    assert re.findall(r"libkiln\w*|libpopart|libstdc", execute(program, program="ldd").out)[::2] == [
+        "libkiln_runtime"
+    ]
+    symbols = execute(
+        "-D", "--defined-only", ROOT / "build/lib/libkiln_runtime.so", program=ENVIRONMENT / "bin/nm"
+    ).out
+    assert all(line.split()[-1].startswith("kiln_") for line in symbols.splitlines())
+
+
+@pytest.fixture
+def package(tmp_path):
+    archive = Path(execute(tmp_path, program=ROOT / "scripts/package").out.strip())
+    assert archive.stat().st_size < 30_000_000
+    with tarfile.open(archive) as opened:
+        opened.extractall(tmp_path / "a place", filter="data")
+    return next((tmp_path / "a place").iterdir())
+
+
+def test_the_package_stands_alone(package, tmp_path):
+    kiln, shared = package / "bin/kiln", package / "share/kiln"
+    assert str(ROOT) not in execute(kiln, program="ldd").out
+    sources = [shared / "examples/plugins" / name for name in ("cap_activations.cpp", "popart_census.cpp")]
+    plugins = [build_plugin(source, tmp_path, kiln_program=kiln) for source in sources]
+
+    # The machine's driver is the environment's lavapipe, named as any other would be.
+    driver = {
+        "VK_DRIVER_FILES": str(next(ENVIRONMENT.glob("share/vulkan/icd.d/lvp*"))),
+        "VK_INSTANCE_LAYERS": "",
+    }
+    options = {"program": kiln, "cwd": tmp_path, "env": driver}
+    flags = [
+        "--export_bundle",
+        "--target",
+        "native",
+        "--custom_library_so_paths",
+        *plugins,
+        "--compiler_options",
+    ]
+    settings = "custom_transform_applier_settings={Fwd1: [CapActivations, Census]}"
+    assert "Clip 2" in execute("-i", shared / "models/digits/model.onnx", *flags, settings, **options).out
+    result = execute("run", "executable.kiln", "--input_dir", shared / "models/digits/sample", **options)
+    assert "0 1 2 3 4 5 6 7 8 9" in result.out
+    program = compile_with_kiln(shared / "examples/classify.c", tmp_path / "classify", kiln_program=kiln)
+    assert execute(program=program, cwd=tmp_path, env=driver).out == "It is a 7.\n"
