@@ -44,7 +44,8 @@ target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-r
 
 kiln_link(backends/vulkan/runtime/runtime.h layers/c_api/kiln/runtime.h)
 kiln_link(backends/vulkan/runtime/runtime.h include/kiln/runtime.h)
-kiln_link(lib/popart/include/popart include/popart)
+include(cmake/popart_headers.cmake)
+kiln_link(cmake/kiln-config.cmake lib/cmake/kiln/kiln-config.cmake)
 target_include_directories(kiln_runtime PRIVATE "${PROJECT_BINARY_DIR}/layers/c_api")
 target_include_directories(kiln_popart PRIVATE lib/popart/include)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -127,33 +128,41 @@ def read_tensors(folder, role):
     return [onnx.load_tensor(path) for path in paths]
 
 
-def run_bundle(bundle, inputs):
+def save_inputs(folder, inputs):
+    folder.mkdir(exist_ok=True)
+    for index, (name, value) in enumerate(inputs.items()):
+        onnx.save_tensor(numpy_helper.from_array(np.asarray(value), name), folder / f"input_{index}.pb")
+    return folder
+
+
+def run_bundle(bundle, inputs, after=()):
+    """`after` has the inputs of earlier runs in the same context."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for index, (tensor_name, value) in enumerate(inputs.items()):
-            onnx.save_tensor(
-                numpy_helper.from_array(np.asarray(value), tensor_name),
-                folder / f"input_{index}.pb",
-            )
-        kiln("run", bundle, "--input_dir", folder, "--output_dir", folder)
+        folder = save_inputs(Path(name), inputs)
+        earlier = [f"--after={save_inputs(folder / str(index), feed)}" for index, feed in enumerate(after)]
+        kiln("run", bundle, *earlier, "--input_dir", folder, "--output_dir", folder)
         return [numpy_helper.to_array(tensor) for tensor in read_tensors(folder, "output")]
 
 
-def run_onnxruntime(model, inputs):
+def reference(model):
+    """A function that runs the model in onnxruntime, as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return onnxruntime.InferenceSession(source, options).run(
-        None, {k: np.asarray(v) for k, v in inputs.items()}
-    )
+    runner = onnxruntime.InferenceSession(source, options)
+    return lambda inputs: runner.run(None, {name: np.asarray(value) for name, value in inputs.items()})
+
+
+def run_onnxruntime(model, inputs):
+    return reference(model)(inputs)
 
 
 def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
     assert len(actual) == len(expected)
     for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"output {index}"
-        if wanted.dtype.kind in "biu":
+        if wanted.dtype.kind in "biu" or "int" in wanted.dtype.name:
             np.testing.assert_array_equal(got, wanted, err_msg=f"output {index}")
         else:
             np.testing.assert_allclose(
@@ -167,10 +176,19 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
 
 def parse(text, opset=18, **weights):
     """A model from the text of its graph, with `weights` as initializers."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> main {text}')
+    imports = "".join(f', "{domain}": 1' for domain in ("com.example", "com.microsoft") if domain in text)
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{imports}]> main {text}')
     model.graph.initializer.extend(
         numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items()
     )
+    return model
+
+
+def infer_outputs(inputs, body, opset=18, **weights):
+    """A model with the outputs y, y1, ... that `body` assigns. `inputs` has a declaration for each."""
+    model = parse(f"({inputs}) => () {{ {body} }}", opset, **weights)
+    names = [name for node in model.graph.node for name in node.output if re.fullmatch(r"y\d*", name)]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     return model
 
 

@@ -150,7 +150,7 @@ def test_a_failure_leaves_earlier_outputs_untouched(tmp_path):
     before = contents(out)
 
     # This one exports, and fails only when its kernels are generated.
-    onnx.save(parse("(double[2] x) => (double[2] y) { y = Sin(x) }"), tmp_path / "late.onnx")
+    onnx.save(parse("(double[2] x) => (double[2] y) { y = Atan(x) }"), tmp_path / "late.onnx")
     kiln("-i", tmp_path / "late.onnx", *flags, code=3)
     (out / "executable.popef").mkdir()
     kiln("-i", MODEL, "--input_shape", "image=1,1,8,8", *flags, "--export_popef", code=4)

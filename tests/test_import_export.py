@@ -55,7 +55,7 @@ def test_the_export_keeps_the_opset_from_13_on(opset, tmp_path):
 
 @pytest.mark.parametrize("opset", [6, 27])
 def test_other_opsets_are_refused(opset, tmp_path):
-    onnx.save(parse("(float[1] x) => (float[1] y) { y = Relu(x) }", opset=opset), tmp_path / "m.onnx")
+    onnx.save(parse("(float[1] x) => (float[1] y) { y = Add(x, x) }", opset=opset), tmp_path / "m.onnx")
     assert f"opset {opset}, and kiln reads 7 to 26" in kiln("-i", tmp_path / "m.onnx", code=3).err
 
 
@@ -132,17 +132,22 @@ def overridable_shape():
 
 
 def test_an_operand_that_must_be_known_says_how_to_make_it_so(tmp_path):
-    onnx.save(overridable_shape(), tmp_path / "m.onnx")
+    model = parse("(float[2,3] x, int64[1] axes) => (float[?,?] y) { y = ReduceSum(x, axes) }", axes=[0])
+    onnx.save(model, tmp_path / "m.onnx")
     message = kiln("-i", tmp_path / "m.onnx", code=3).err
-    assert "--bind shape=FILE (or --passes remove_initializer_from_input)" in message
+    assert "--bind axes=FILE (or --passes remove_initializer_from_input)" in message
 
-    np.save(tmp_path / "shape.npy", [6, 1])
+    np.save(tmp_path / "axes.npy", [1])
     for flags, shape in [
-        (["--bind", f"shape={tmp_path}/shape.npy"], (6, 1)),
-        (["--passes", "remove_initializer_from_input"], (2, 3)),
+        (["--bind", f"axes={tmp_path}/axes.npy"], (2, 1)),
+        (["--passes", "remove_initializer_from_input"], (1, 3)),
     ]:
         _, bundle = convert(tmp_path / "m.onnx", tmp_path, *flags)
-        assert run_bundle(bundle, {"x": normal(6)})[0].shape == shape
+        assert run_bundle(bundle, {"x": normal(2, 3)})[0].shape == shape
+
+
+def test_a_shape_may_come_from_data(tmp_path):
+    check_model(overridable_shape(), tmp_path, {"x": normal(6)}, {"x": normal(6), "shape": [-1, 1]})
 
 
 def test_before_ir_version_4_listed_initializers_are_constants(tmp_path):

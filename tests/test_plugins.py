@@ -7,7 +7,18 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-from harness import DIGITS, ROOT, build_plugin, execute, normal, parse, run_bundle, run_onnxruntime
+from harness import (
+    DIGITS,
+    ENVIRONMENT,
+    ROOT,
+    build_plugin,
+    execute,
+    normal,
+    operator_types,
+    parse,
+    run_bundle,
+    run_onnxruntime,
+)
 
 CHECKPOINTS = ["Fwd0", "Fwd1", "Bwd0", "Prealias", "MainLoops", "Final"]
 
@@ -25,7 +36,7 @@ def transform(tmp_path):
     )
     onnx.save(model, tmp_path / "m.onnx")
 
-    def run(libraries, settings, code=0, model=tmp_path / "m.onnx"):
+    def run(libraries, settings, *more, code=0, model=tmp_path / "m.onnx"):
         flags = [
             "-i",
             model,
@@ -36,9 +47,13 @@ def transform(tmp_path):
             *libraries,
         ]
         options = ["--compiler_options", f"custom_transform_applier_settings={settings}"]
-        return execute(*flags, *options, code=code, cwd=tmp_path)
+        return execute(*flags, *options, *more, code=code, cwd=tmp_path)
 
     return run
+
+
+def save_model(folder, body):
+    onnx.save(parse(f"(float[n,3] x) => (float[n,3] y) {{ {body} }}", 20), folder / "m.onnx")
 
 
 def assert_both_compute(folder, function):
@@ -47,7 +62,7 @@ def assert_both_compute(folder, function):
         run_bundle(folder / "executable.kiln", {"x": x}),
         run_onnxruntime(folder / "out.onnx", {"x": x}),
     ):
-        np.testing.assert_allclose(result[0], function(x))
+        np.testing.assert_allclose(result[0], function(x), rtol=1e-5)
 
 
 def test_every_checkpoint_fires_in_order(plugin, transform):
@@ -70,6 +85,80 @@ def test_every_checkpoint_fires_in_order(plugin, transform):
 def test_a_change_reaches_the_export_and_the_bundle(checkpoint, plugin, transform, tmp_path):
     transform([plugin("cap_activations"), plugin("probes")], {checkpoint: ["CapActivations", "Negates"]})
     assert_both_compute(tmp_path, lambda x: -np.clip(x * 9, 0, 6))
+
+
+def test_arguments_reach_a_transform(plugin, transform, tmp_path):
+    libraries = [plugin("cap_activations")]
+    transform(libraries, {"Fwd0": [{"CapActivations": {"limit": 2}}]})
+    assert_both_compute(tmp_path, lambda x: np.clip(x * 9, 0, 2))
+    assert (
+        "Did you mean 'limit'?"
+        in transform(libraries, {"Fwd0": [{"CapActivations": {"limt": 2}}]}, code=2).err
+    )
+
+
+def test_a_pattern_is_on_until_it_is_turned_off(plugin, transform, tmp_path):
+    save_model(tmp_path, "y = Gelu(x)")
+    transform([plugin("fast_gelu")], {})
+    assert_both_compute(tmp_path, lambda x: x / (1 + np.exp(-1.702 * x)))
+    transform([plugin("fast_gelu")], {}, "custom_patterns=FastGelu:0")
+    assert operator_types(tmp_path / "out.onnx") == ["Gelu"]
+
+
+def test_an_operator_with_a_decomposition(plugin, transform, tmp_path):
+    save_model(tmp_path, "y = com.example.Snake<frequency=2.0>(x)")
+    transform([plugin("decomposed_operator")], {})
+    assert_both_compute(tmp_path, lambda x: x + np.sin(2 * x) ** 2 / 2)
+
+
+@pytest.mark.parametrize("target", ["cpu", "desktop"])
+def test_an_operator_with_a_kernel(target, plugin, transform, tmp_path):
+    save_model(tmp_path, "a = Abs(x)  m = com.example.Median3(a)  y = Neg(m)")
+    transform([plugin("glsl_operator")], {}, "--target", target)
+    x = normal(50, 3)
+    padded = np.pad(abs(x), [(0, 0), (1, 1)], "edge")
+    expected = -np.median([padded[:, i : i + 3] for i in range(3)], axis=0)
+    np.testing.assert_array_equal(run_bundle(tmp_path / "executable.kiln", {"x": x})[0], expected)
+    assert operator_types(tmp_path / "out.onnx") == ["Abs", "Median3", "Neg"]
+
+
+def test_a_popart_pattern(plugin, transform, tmp_path):
+    transform([plugin("popart_pattern")], {})
+    assert operator_types(tmp_path / "out.onnx") == ["Mul", "Abs", "Add", "Mul"]
+    assert_both_compute(tmp_path, lambda x: np.maximum(x * 9, 0))
+
+
+def test_popart_transforms_edit_the_graph(plugin, transform, tmp_path):
+    libraries = [plugin("popart_edits")]
+    transform(libraries, {"Fwd1": ["NegateAfter", "Halve"]})
+    assert_both_compute(tmp_path, lambda x: -np.maximum(x * 4.5, 0))
+    transform(libraries, {"Final": ["Bypass"]})
+    assert_both_compute(tmp_path, lambda x: np.maximum(x, 0))
+    assert "'y' is dangling" in transform(libraries, {"Fwd0": ["Erase"]}, code=5).err
+
+
+def test_every_example_builds_by_find_package(transform, tmp_path):
+    cmake, build = ENVIRONMENT / "bin" / "cmake", tmp_path / "build"
+    settings = {
+        "PREFIX_PATH": ROOT / "build",
+        "MAKE_PROGRAM": ENVIRONMENT / "bin" / "ninja",
+        "CXX_COMPILER": shutil.which("g++") or ENVIRONMENT / "bin" / "g++",
+    }
+    flags = [f"-DCMAKE_{key}={value}" for key, value in settings.items()]
+    execute("-S", ROOT / "examples" / "plugins", "-B", build, "-G", "Ninja", *flags, program=cmake)
+    execute("--build", build, program=cmake)
+    libraries = list(build.glob("*.so"))
+    assert len(libraries) == len(list(ROOT.glob("examples/plugins/*.cpp")))
+    transform(libraries, {"Fwd0": ["CapActivations", "Census"]})
+    assert_both_compute(tmp_path, lambda x: np.clip(x * 9, 0, 6))
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"), [("Endless", "never converge"), ("Objects", "on purpose"), ("Knots", "cycle")]
+)
+def test_a_faulty_pattern_is_named(name, complaint, plugin, transform):
+    message = transform([plugin("probes")], {}, f"custom_patterns={name}", code=5).err
+    assert all(part in message for part in (name, "checkpoint Fwd1", complaint)), message
 
 
 def test_a_popart_transform_walks_and_serialises_the_graph(plugin, transform):

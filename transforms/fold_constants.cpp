@@ -7,7 +7,7 @@ namespace kiln {
 namespace {
 
 /// A result this small is folded however small its operands are.
-constexpr int64_t alwaysSmallBytes = 4096;
+constexpr int64_t alwaysSmallBytes = 256 << 10;
 /// Work that is always worth doing once here instead of at every run.
 constexpr double alwaysCheapWork = 1 << 22;
 

@@ -5,18 +5,20 @@
 
 namespace kiln {
 
-bool prune(Graph& graph) {
-  const auto isUnused = [](const Tensor* tensor) {
-    return !tensor->isOutput() && tensor->consumers().empty();
-  };
+bool pruneOps(Graph& graph) {
   bool changed = false;
   for (Op* op : graph.ops() | std::views::reverse) {
-    if (!std::ranges::all_of(op->outputs(), isUnused)) continue;
+    if (std::ranges::any_of(op->outputs(), &Tensor::isUsed)) continue;
     graph.eraseOp(op);
     changed = true;
   }
+  return changed;
+}
+
+bool pruneWeights(Graph& graph) {
+  bool changed = false;
   for (Tensor* weight : graph.weights()) {
-    if (!isUnused(weight)) continue;
+    if (weight->isUsed()) continue;
     graph.eraseWeight(weight);
     changed = true;
   }

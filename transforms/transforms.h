@@ -1,27 +1,30 @@
-// The built-in transforms. Each returns whether it changed the graph.
+// The built-in transforms. Those that return a bool say whether they changed the graph.
 #pragma once
 
-#include "kiln/ir/graph.h"
+#include "kiln/ir/ir.h"
 
 namespace kiln {
 
 /// Turns into weights the results that inference already knows: static shapes, and what follows from them.
 bool foldShapes(Graph& graph);
-
 /// Turns into weights the results of operators on weights, unless they would grow or take long to compute.
 bool foldConstants(Graph& graph);
+/// Keeps one of each set of operators that compute the same.
+bool mergeDuplicateOps(Graph& graph);
+bool mergeDuplicateWeights(Graph& graph);
+/// These remove what no output depends on. Inputs stay, since they are the interface.
+bool pruneOps(Graph& graph);
+bool pruneWeights(Graph& graph);
 
-/// Removes operators that pass their input on unchanged: Identity, Dropout, a Cast to the same type, and so
-/// on.
-bool removeIdentities(Graph& graph);
+/// Makes the main graph a loop of `steps` iterations over the old one. Every output, and every input that has
+/// no default, gains a leading axis.
+bool addMainLoop(Ir& ir, int64_t steps);
 
-/// Moves a BatchNormalization into the weights and bias of the Conv before it. Shared weights are copied.
-bool foldBatchNormIntoConv(Graph& graph);
+/// Moves repeated runs of operators into shared graphs, and leaves Call operators. A run must be worth
+/// `threshold`: a product or a convolution counts 1000, and any other operator 0.1.
+bool outlineSubgraphs(Graph& graph, double threshold);
 
-/// Removes operators and weights that no output depends on. Inputs stay, since they are the interface.
-bool prune(Graph& graph);
-
-/// Makes these available by name at a checkpoint. Later calls do nothing.
+/// Registers the built-in patterns, and makes the transforms available by name. Later calls do nothing.
 void registerBuiltinTransforms();
 
 }  // namespace kiln

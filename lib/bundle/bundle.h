@@ -44,14 +44,34 @@ struct BufferRange {
   Expr bytes;
 };
 
-/// The kernel reads `reads` and writes `writes`, which it takes in that order.
-struct Dispatch {
-  std::string label;
+/// Steps run in order, but for jumps.
+struct Step {
+  enum class Kind : uint8_t {
+    Dispatch,  ///< `kernel` takes `reads`, `writes` and `sizes`, in that order
+    Copy,      ///< `reads[0]` to `writes[0]`
+    Read,      ///< waits, and sets `names` to the int32 values in `reads[0]`
+    Set,       ///< `names` to `sizes`, all at once
+    Check,     ///< fails with `label` if `sizes[0]` is negative
+    Jump,      ///< to the step `target`, unless `sizes[0]` is 0
+  };
+  Kind kind = Kind::Dispatch;
+  std::string label{};
+  std::vector<BufferRange> reads{};
+  std::vector<BufferRange> writes{};
+  std::vector<Expr> sizes{};
   int64_t kernel = 0;
-  std::vector<BufferRange> reads;
-  std::vector<BufferRange> writes;
-  std::vector<Expr> sizes;
-  std::array<Expr, 3> grid;
+  std::array<Expr, 3> grid{};
+  std::vector<std::string> names{};
+  int64_t target = 0;
+};
+
+/// A tensor that lasts from one run to the next. Its extents are constants or lone sizes.
+struct State {
+  std::string name;
+  ElementType type = ElementType::Float32;
+  Shape shape;
+  Shape nextShape;  ///< after a run; only the first extent may differ
+  int64_t tensor = 0;
 };
 
 /// An input or an output: dense and row-major. An input's extent is a constant or a lone size.
@@ -71,7 +91,8 @@ struct Plan {
   std::vector<Port> outputs;
   std::vector<Requirement> requirements;
   std::vector<Expr> tensorBytes;
-  std::vector<Dispatch> steps;
+  std::vector<Step> steps;
+  std::vector<State> states;
 };
 
 struct Bundle {

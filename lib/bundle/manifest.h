@@ -13,6 +13,10 @@ inline constexpr const char* fileName = "manifest.json";
 inline constexpr const char* weightsFileName = "weights.bin";
 inline constexpr const char* formatName = "kiln-bundle";
 
+/// In the order of `Step::Kind`.
+inline constexpr std::array<std::string_view, 6> stepKinds{"dispatch", "copy",  "read",
+                                                           "set",      "check", "jump"};
+
 inline constexpr std::array<std::pair<Atom::Kind, std::string_view>, 5> operations{{
     {Atom::Kind::FloorDiv, "//"},
     {Atom::Kind::Mod, "%"},

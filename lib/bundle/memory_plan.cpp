@@ -28,6 +28,16 @@ std::vector<Span> findLifetimes(const Plan& plan) {
       }
     }
   }
+  // What enters or leaves a loop must last through all its iterations. An inner loop's jump comes first.
+  for (int64_t step = 0; step < std::ssize(plan.steps); ++step) {
+    const Span loop{plan.steps[step].target, step + 1};
+    if (plan.steps[step].kind != Step::Kind::Jump || loop.first > step) continue;
+    for (Span& life : lifetimes) {
+      if (!life.meets(loop) || (life.first >= loop.first && life.last <= loop.last)) continue;
+      life.cover(loop.first);
+      life.cover(loop.last);
+    }
+  }
   return lifetimes;
 }
 
@@ -40,7 +50,7 @@ void placeTensors(const std::vector<Span>& lifetimes, MemoryPlan& memory) {
   std::vector<int64_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int64_t tensor) { return memory.bytes[tensor]; });
-  memory.offsets.assign(order.size(), 0);
+  std::erase_if(order, [&](int64_t tensor) { return memory.offsets[tensor] == MemoryPlan::outside; });
   std::vector<int64_t> placed;  // by offset
   for (const int64_t tensor : order) {
     const int64_t size = paddedSize(memory.bytes[tensor]);
@@ -57,34 +67,6 @@ void placeTensors(const std::vector<Span>& lifetimes, MemoryPlan& memory) {
   }
 }
 
-void placeBarriers(const Plan& plan, MemoryPlan& memory) {
-  std::vector<Span> read;
-  std::vector<Span> written;
-  const auto touches = [&](const std::vector<BufferRange>& ranges, const std::vector<Span>& pending) {
-    return std::ranges::any_of(ranges, [&](const BufferRange& range) {
-      return !range.isWeight && std::ranges::any_of(pending, [&](const Span& span) {
-        return span.meets(placeOf(memory, range.index));
-      });
-    });
-  };
-  const auto remember = [&](const std::vector<BufferRange>& ranges, std::vector<Span>& pending) {
-    for (const BufferRange& range : ranges) {
-      if (!range.isWeight) pending.push_back(placeOf(memory, range.index));
-    }
-  };
-  for (const Dispatch& step : plan.steps) {
-    const bool hazard =
-        touches(step.reads, written) || touches(step.writes, written) || touches(step.writes, read);
-    memory.barrierBefore.push_back(hazard);
-    if (hazard) {
-      read.clear();
-      written.clear();
-    }
-    remember(step.reads, read);
-    remember(step.writes, written);
-  }
-}
-
 }  // namespace
 
 int64_t paddedSize(int64_t bytes) {
@@ -94,12 +76,19 @@ int64_t paddedSize(int64_t bytes) {
 MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes) {
   constexpr int64_t largestTensor = int64_t{1} << 40;  // keeps every sum of sizes far from overflow
   MemoryPlan memory;
-  memory.bytes = evaluate(plan.tensorBytes, sizes);
-  for (const int64_t bytes : memory.bytes) {
-    if (bytes < 0 || bytes > largestTensor) throw InputError("a tensor would take ", bytes, " bytes");
+  const std::vector<Span> lifetimes = findLifetimes(plan);
+  for (int64_t tensor = 0; tensor < std::ssize(lifetimes); ++tensor) {
+    const bool isState = std::ranges::count(plan.states, tensor, &State::tensor) > 0;
+    const bool isOutside = isState || mentionsLateSize(plan.tensorBytes[tensor]);
+    // A tensor of a branch that these sizes do not take may have a size that makes no sense.
+    const int64_t bytes = isOutside ? 0 : std::max<int64_t>(evaluate(plan.tensorBytes[tensor], sizes), 0);
+    if (bytes > largestTensor) throw InputError("a tensor would take ", bytes, " bytes");
+    memory.bytes.push_back(bytes);
+    memory.offsets.push_back(isOutside ? MemoryPlan::outside : 0);
+    if (isOutside && !isState && lifetimes[tensor].first < lifetimes[tensor].last)
+      memory.lastUses.emplace(lifetimes[tensor].last - 1, tensor);
   }
-  placeTensors(findLifetimes(plan), memory);
-  placeBarriers(plan, memory);
+  placeTensors(lifetimes, memory);
   return memory;
 }
 

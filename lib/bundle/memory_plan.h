@@ -12,10 +12,13 @@ inline constexpr int64_t bufferAlignment = 256;
 int64_t paddedSize(int64_t bytes);
 
 struct MemoryPlan {
+  /// The offset of a tensor that is not in the arena: a state, or one whose size is known only while running.
+  static constexpr int64_t outside = -1;
+
   std::vector<int64_t> bytes;    ///< by tensor
   std::vector<int64_t> offsets;  ///< by tensor, in the arena
   int64_t arenaBytes = 0;
-  std::vector<bool> barrierBefore;  ///< by step: it touches memory that an unfinished step touches
+  std::multimap<int64_t, int64_t> lastUses;  ///< from a step, to the tensors outside that are dead after it
 };
 
 /// Tensors whose lifetimes do not meet may share memory. Inputs live from the start, and outputs to the end.

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "kiln/bundle/bundle.h"
@@ -56,21 +58,37 @@ std::vector<BufferRange> decodeRanges(const Json& list, const Bundle& bundle, co
   return ranges;
 }
 
-Dispatch decodeStep(const Json& json, const Bundle& bundle, const Plan& plan) {
-  if (json.at("kind") != "dispatch") throw InputError("a step is of an unknown kind");
-  const Json& grid = json.at("grid");
-  Dispatch dispatch{json.at("label").get<std::string>(),
-                    indexBelow(json.at("kernel"), bundle.kernels.size(), "kernel"),
-                    decodeRanges(json.at("reads"), bundle, plan),
-                    decodeRanges(json.at("writes"), bundle, plan),
-                    decodeExprs(json.at("sizes")),
-                    {decodeExpr(grid.at(0)), decodeExpr(grid.at(1)), decodeExpr(grid.at(2))}};
-  const KernelCode& kernel = bundle.kernels[dispatch.kernel];
-  if (std::ssize(dispatch.reads) + std::ssize(dispatch.writes) != kernel.bufferCount ||
-      std::ssize(dispatch.sizes) != kernel.sizeCount) {
-    throw InputError("the step ", quote(dispatch.label), " does not fit its kernel");
+bool isWellFormed(const Step& step, const Bundle& bundle) {
+  switch (step.kind) {
+    case Step::Kind::Dispatch:
+      return std::ssize(step.reads) + std::ssize(step.writes) == bundle.kernels[step.kernel].bufferCount &&
+             std::ssize(step.sizes) == bundle.kernels[step.kernel].sizeCount;
+    case Step::Kind::Copy:
+      return step.reads.size() == 1 && step.writes.size() == 1 && step.reads[0].bytes == step.writes[0].bytes;
+    case Step::Kind::Read: return step.reads.size() == 1 && step.reads[0].bytes == 4 * std::ssize(step.names);
+    case Step::Kind::Set: return step.names.size() == step.sizes.size();
+    default: return step.sizes.size() == 1;
   }
-  return dispatch;
+}
+
+Step decodeStep(const Json& json, const Bundle& bundle, const Plan& plan, size_t stepCount) {
+  const auto kind = std::ranges::find(manifest::stepKinds, json.at("kind").get<std::string>());
+  if (kind == manifest::stepKinds.end()) throw InputError("a step is of an unknown kind");
+  const auto list = [&](const char* key) { return json.value(key, Json::array()); };
+  Step step{static_cast<Step::Kind>(kind - manifest::stepKinds.begin()), json.at("label").get<std::string>(),
+            decodeRanges(list("reads"), bundle, plan), decodeRanges(list("writes"), bundle, plan),
+            decodeExprs(list("sizes"))};
+  list("names").get_to(step.names);
+  if (step.kind == Step::Kind::Jump) step.target = indexBelow(json.at("target"), stepCount + 1, "step");
+  if (step.kind == Step::Kind::Dispatch) {
+    step.kernel = indexBelow(json.at("kernel"), bundle.kernels.size(), "kernel");
+    for (size_t axis = 0; axis < step.grid.size(); ++axis)
+      step.grid[axis] = decodeExpr(json.at("grid").at(axis));
+  }
+  if (!isWellFormed(step, bundle) || std::ranges::any_of(step.writes, &BufferRange::isWeight)) {
+    throw InputError("the step ", quote(step.label), " has the wrong operands");
+  }
+  return step;
 }
 
 Port decodePort(const Json& json, const Bundle& bundle, const Plan& plan) {
@@ -95,7 +113,15 @@ Plan decodePlan(const Json& json, const Bundle& bundle) {
   for (const Json& item : json.at("requirements")) {
     plan.requirements.push_back({decodeExpr(item.at("non_negative")), item.at("message").get<std::string>()});
   }
-  for (const Json& step : json.at("steps")) plan.steps.push_back(decodeStep(step, bundle, plan));
+  for (const Json& step : json.at("steps"))
+    plan.steps.push_back(decodeStep(step, bundle, plan, json.at("steps").size()));
+  for (const Json& state : json.at("states")) {
+    const Port port = decodePort(state, bundle, plan);
+    plan.states.push_back(
+        {port.name, port.type, port.shape, decodeExprs(state.at("next_shape")), port.tensor});
+    if (plan.states.back().nextShape.size() != port.shape.size())
+      throw InputError("the state ", quote(port.name), " changes its rank");
+  }
   return plan;
 }
 

@@ -12,7 +12,8 @@ using Json = nlohmann::ordered_json;
 
 Json encode(const Expr& expr);
 Json encode(const BufferRange& range);
-Json encode(const Dispatch& dispatch);
+Json encode(const Step& step);
+Json encode(const State& state);
 Json encode(const Port& port);
 Json encode(const Requirement& requirement);
 Json encode(const Plan& plan);
@@ -51,14 +52,24 @@ Json encode(const BufferRange& range) {
           {"bytes", encode(range.bytes)}};
 }
 
-Json encode(const Dispatch& dispatch) {
-  return {{"kind", "dispatch"},
-          {"label", dispatch.label},
-          {"kernel", dispatch.kernel},
-          {"reads", encodeAll(dispatch.reads)},
-          {"writes", encodeAll(dispatch.writes)},
-          {"sizes", encodeAll(dispatch.sizes)},
-          {"grid", encodeAll(dispatch.grid)}};
+Json encode(const Step& step) {
+  Json json{{"kind", manifest::stepKinds.at(static_cast<size_t>(step.kind))}, {"label", step.label}};
+  if (step.kind == Step::Kind::Dispatch) json["kernel"] = step.kernel;
+  if (!step.reads.empty()) json["reads"] = encodeAll(step.reads);
+  if (!step.writes.empty()) json["writes"] = encodeAll(step.writes);
+  if (!step.names.empty()) json["names"] = step.names;
+  if (!step.sizes.empty()) json["sizes"] = encodeAll(step.sizes);
+  if (step.kind == Step::Kind::Dispatch) json["grid"] = encodeAll(step.grid);
+  if (step.kind == Step::Kind::Jump) json["target"] = step.target;
+  return json;
+}
+
+Json encode(const State& state) {
+  return {{"name", state.name},
+          {"type", toString(state.type)},
+          {"shape", encodeAll(state.shape)},
+          {"next_shape", encodeAll(state.nextShape)},
+          {"tensor", state.tensor}};
 }
 
 Json encode(const Port& port) {
@@ -78,6 +89,7 @@ Json encode(const Plan& plan) {
   return {{"name", plan.name},
           {"inputs", encodeAll(plan.inputs)},
           {"outputs", encodeAll(plan.outputs)},
+          {"states", encodeAll(plan.states)},
           {"requirements", encodeAll(plan.requirements)},
           {"tensor_bytes", encodeAll(plan.tensorBytes)},
           {"steps", encodeAll(plan.steps)}};

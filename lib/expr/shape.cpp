@@ -4,6 +4,12 @@
 
 namespace kiln {
 
+bool mentionsLateSize(const Expr& expr) {
+  bool found = false;
+  forEachVariable(expr, [&](const Atom& atom) { found = found || atom.name.starts_with(lateMark); });
+  return found;
+}
+
 Expr product(const Shape& shape) {
   Expr result = 1;
   for (const Expr& extent : shape) result = result * extent;
@@ -19,6 +25,14 @@ std::vector<int64_t> evaluate(const Shape& shape, const SizeValues& sizes) {
   extents.reserve(shape.size());
   for (const Expr& extent : shape) extents.push_back(evaluate(extent, sizes));
   return extents;
+}
+
+bool isCutFrom(const Expr& cut, const Expr& whole) {
+  const Atom* atom = cut.asAtom();
+  if (!atom || atom->kind != Atom::Kind::Min) return false;
+  const auto& operands = atom->operands;
+  return (operands[0] == whole && provablyLess(1, operands[1])) ||
+         (operands[1] == whole && provablyLess(1, operands[0]));
 }
 
 Expr flatten(const Indices& position, const Shape& shape) {

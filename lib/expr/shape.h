@@ -14,11 +14,20 @@ struct Requirement {
   std::string message;
 };
 
+/// A size that becomes known only while a model runs, such as how many elements are not zero. Its name starts
+/// with a mark that no input's size has. With two marks it starts at 0, and lasts from one run to the next.
+inline constexpr char lateMark = '#';
+bool mentionsLateSize(const Expr& expr);
+
 Expr product(const Shape& shape);
 bool isStatic(const Shape& shape);
 Shape toShape(const std::vector<int64_t>& extents);
 /// Every size in `shape` must have a value.
 std::vector<int64_t> evaluate(const Shape& shape, const SizeValues& sizes = {});
+
+/// Whether `cut` is min(`whole`, n) with n above 1, as a slice of a table of positions is. Such an extent is
+/// 1 only when `whole` is, so the two broadcast only if they are equal.
+bool isCutFrom(const Expr& cut, const Expr& whole);
 
 /// The row-major offset of a position, and back.
 Expr flatten(const Indices& position, const Shape& shape);

@@ -155,7 +155,7 @@ std::optional<Expr> recombineOnce(const Expr& expr) {
       scale.factors.erase(std::ranges::find(scale.factors, atom));
       const Expr& value = atom->operands[0];
       const Expr& by = atom->operands[1];
-      const Expr candidate = expr + Expr(0, {scale}) * (value - floorDiv(value, by) * by - Expr(atom));
+      Expr candidate = expr + Expr(0, {scale}) * (value - floorDiv(value, by) * by - Expr(atom));
       if (weightOf(candidate) + atom->weight <= weight) return candidate;
     }
   }

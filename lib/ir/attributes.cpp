@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kiln/ir/graph.h"
+
 namespace kiln {
 
 std::string toString(const Attribute& attribute) {
@@ -9,6 +11,8 @@ std::string toString(const Attribute& attribute) {
       [](const auto& value) {
         if constexpr (std::is_same_v<decltype(value), const Array&>) {
           return concat(value.type(), value.shape());
+        } else if constexpr (std::is_same_v<decltype(value), Graph* const&>) {
+          return value->name();
         } else {
           return concat(value);
         }

@@ -11,7 +11,9 @@ namespace kiln {
 using Integers = std::vector<int64_t>;
 using Reals = std::vector<float>;
 using Strings = std::vector<std::string>;
-using Attribute = std::variant<int64_t, float, std::string, Integers, Reals, Strings, Array>;
+class Graph;
+/// A graph belongs to the Ir. What it uses of the graph around it, it takes as inputs.
+using Attribute = std::variant<int64_t, float, std::string, Integers, Reals, Strings, Array, Graph*>;
 
 std::string toString(const Attribute& attribute);
 

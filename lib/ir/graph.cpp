@@ -35,6 +35,14 @@ const Array& Tensor::data() const {
   return *facts_.value;
 }
 
+std::vector<Graph*> Op::bodies() const {
+  std::vector<Graph*> graphs;
+  for (const auto& [name, value] : attributes_) {
+    if (Graph* const* graph = std::get_if<Graph*>(&value)) graphs.push_back(*graph);
+  }
+  return graphs;
+}
+
 std::string describeNode(const std::string& type, const std::string& name, const std::string& firstOutput) {
   return concat(type, " node ", name.empty() ? "that makes " + quote(firstOutput) : quote(name));
 }
@@ -117,6 +125,73 @@ Tensor* Graph::addWeight(const Array& data, const std::string& name) {
   return addTensor(name, "weight", Tensor::Origin::Weight, factsOf(data));
 }
 
+Tensor* Graph::addParameter(const std::string& name, const Tensor& outer) {
+  Tensor* tensor = addInput(name, outer.type(), outer.shape());
+  tensor->facts_.elements = outer.facts_.elements;
+  return tensor;
+}
+
+bool Graph::isLocalSize(const Expr& extent) const {
+  return extent.asAtom() && extent.asAtom()->name.starts_with(concat(lateMark, name_, '.'));
+}
+
+Tensor* Graph::addInputLike(const Tensor& input, const Graph& owner) {
+  Tensor* copy = addInput(input.name(), input.type(), input.shape(), input.defaultValue());
+  copy->facts_.elements = input.facts_.elements;
+  const auto adopt = [&](std::vector<Expr>& list) {
+    for (Expr& size : list) {
+      if (owner.isLocalSize(size)) size = localSize(size.asAtom()->name.substr(owner.name_.size() + 2));
+    }
+  };
+  adopt(copy->facts_.shape);
+  if (copy->facts_.elements) adopt(*copy->facts_.elements);
+  return copy;
+}
+
+Tensor* Graph::addLoopCounter() {
+  Tensor* counter = addInput("", ElementType::Int64, {});
+  counter->facts_.elements = {{localSize("i")}};
+  addInput("", ElementType::Bool, {});
+  return counter;
+}
+
+// A body's inputs follow the operands, which a transform may have replaced. A loop's first two are its own.
+void Graph::bindBodies(const Op& op) {
+  for (Graph* body : op.bodies()) {
+    const size_t count =
+        body->inputs_.size() - (op.type_ == "Loop" ? std::min<size_t>(body->inputs_.size(), 2) : 0);
+    bool changed = false;
+    for (size_t back = 1; back <= std::min(count, op.inputs_.size()); ++back) {
+      const Tensor* operand = op.inputs_[op.inputs_.size() - back];
+      if (!operand) throw InputError("an input of its body is missing");
+      Facts& facts = body->inputs_[body->inputs_.size() - back]->facts_;
+      Facts fresh{operand->type(), operand->shape()};
+      if (back <= op.captureCount()) fresh.elements = operand->facts_.elements;
+      for (size_t axis = 0; axis < std::min(facts.shape.size(), fresh.shape.size()); ++axis) {
+        if (body->isLocalSize(facts.shape[axis])) fresh.shape[axis] = facts.shape[axis];
+      }
+      changed = changed || fresh.type != facts.type || fresh.shape != facts.shape ||
+                fresh.elements != facts.elements;
+      facts = std::move(fresh);
+    }
+    if (changed) body->inferAgain();
+  }
+}
+
+// Lists of sizes are taken apart first, so that only the elements which really come from data are read.
+Tensor* Graph::withKnownElements(Tensor* tensor) {
+  if (tensor->facts_.value || tensor->facts_.elements) return tensor;
+  const Op* producer = tensor->producer_;
+  if (producer && std::ranges::count(Strings{"Concat", "Identity", "Reshape", "Squeeze", "Unsqueeze"},
+                                     producer->type_) > 0) {
+    Tensors inputs = producer->inputs_;
+    for (Tensor*& input : inputs) input = input ? withKnownElements(input) : nullptr;
+    return add(producer->type_, inputs, producer->attributes_);
+  }
+  const auto reader = std::ranges::find(tensor->consumers_, "ReadSizes", &Op::type_);
+  return reader == tensor->consumers_.end() ? add("ReadSizes", {tensor}) : (*reader)->output();
+}
+
 Op* Graph::addOp(OpSpec spec) {
   Op op;
   op.graph_ = this;
@@ -134,12 +209,20 @@ Op* Graph::addOp(OpSpec spec) {
       throw InputError("there are two tensors named ", quote(name));
     }
   }
-  Inference inference = infer(op, spec.outputNames.size());
-
+  op.id_ = ir_.nextOpId();
+  bindBodies(op);
+  Inference inference;
+  while (inference.outputs.empty()) {
+    try {
+      inference = infer(op, spec.outputNames.size());
+    } catch (const UnknownElements& unknown) {
+      Tensor* known = withKnownElements(op.inputs_[unknown.input]);
+      if (!known->facts_.elements && !known->facts_.value) throw;
+      op.inputs_[unknown.input] = known;
+    }
+  }
+  op.traits_ = std::move(inference.traits);
   Op* added = &ops_.emplace_back(std::move(op));
-  added->id_ = ir_.nextOpId();
-  added->requirements_ = std::move(inference.requirements);
-  added->forwardsInput_ = inference.forwardsInput;
   for (Tensor* input : added->inputs_) {
     if (input) input->consumers_.push_back(added);
   }
@@ -160,6 +243,20 @@ void Graph::addOutput(Tensor* tensor) {
   expectOwned(tensor);
   outputs_.push_back(tensor);
   ++tensor->outputUses_;
+}
+
+void Graph::setOutputs(const Tensors& tensors) {
+  for (Tensor* output : std::exchange(outputs_, {})) --output->outputUses_;
+  for (Tensor* tensor : tensors) addOutput(tensor);
+}
+
+void Graph::rename(Tensor* tensor, const std::string& name) {
+  expectOwned(tensor);
+  if (name == tensor->name_) return;
+  if (!byName_.emplace(name, tensor).second) throw InputError("there are two tensors named ", quote(name));
+  byName_.erase(std::exchange(tensor->name_, name));
+  tensor->nameIsGenerated_ = false;
+  ir_.reserveName(name);
 }
 
 void Graph::setInput(Op* op, size_t index, Tensor* tensor) {
@@ -238,22 +335,39 @@ void Graph::makeWeight(Tensor* tensor, const Array& data) {
   tensor->facts_ = factsOf(data);
 }
 
+void Graph::makeInput(Tensor* weight) {
+  weight->defaultValue_ = weight->data();
+  weight->facts_.value.reset();
+  weight->origin_ = Tensor::Origin::Input;
+  inputs_.push_back(weight);
+}
+
+void Graph::eraseIfUnused(Op* op) {
+  for (std::vector<Op*> pending{op}; !pending.empty();) {
+    Op* next = pending.back();
+    pending.pop_back();
+    if (!next || next->erased_ || std::ranges::any_of(next->outputs_, &Tensor::isUsed)) continue;
+    eraseOp(next);
+    for (const Tensor* input : next->inputs_) pending.push_back(input ? input->producer_ : nullptr);
+  }
+}
+
 void Graph::eraseWeight(Tensor* weight) {
   expectOwned(weight);
   if (!weight->isWeight()) throw InternalError(quote(weight->name_), " is not a weight");
   forget(weight);
 }
 
-void Graph::verify() {
+void Graph::inferAgain() {
   for (const Tensor* output : outputs_) expectOwned(output);
   for (Op* op : ops()) {
     try {
       for (const Tensor* input : op->inputs_) {
         if (input) expectOwned(input);
       }
+      bindBodies(*op);
       Inference inference = infer(*op, op->outputs_.size());
-      op->requirements_ = std::move(inference.requirements);
-      op->forwardsInput_ = inference.forwardsInput;
+      op->traits_ = std::move(inference.traits);
       for (size_t i = 0; i < op->outputs_.size(); ++i) {
         Tensor* output = op->outputs_[i];
         if (output->producer_ != op)
@@ -264,6 +378,10 @@ void Graph::verify() {
       throw error.within(describe(*op));
     }
   }
+}
+
+void Graph::verify() {
+  inferAgain();
   ops_.remove_if([](const Op& op) { return op.erased_; });
   tensors_.remove_if([](const Tensor& tensor) { return !tensor.graph_; });
 }

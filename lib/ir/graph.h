@@ -26,6 +26,15 @@ struct Facts {
   std::optional<std::vector<Expr>> elements{};
 };
 
+/// What inference learns about an operator itself.
+struct Traits {
+  std::vector<Requirement> requirements;
+  bool forwardsInput = false;
+  bool isRandom = false;
+  bool makesSizes = false;
+  uint64_t valuesNeeded = 0;  ///< a bit for each input
+};
+
 class Tensor {
  public:
   /// Unique in the Ir.
@@ -43,6 +52,7 @@ class Tensor {
   bool isInput() const { return origin_ == Origin::Input; }
   bool isWeight() const { return origin_ == Origin::Weight; }
   bool isOutput() const { return outputUses_ > 0; }
+  bool isUsed() const { return isOutput() || !consumers_.empty(); }
   /// The data of a weight.
   const Array& data() const;
   /// What an input is when the caller does not give it.
@@ -80,9 +90,19 @@ class Op {
   Tensor* output(size_t index = 0) const { return outputs_.at(index); }
 
   /// What the operator needs of sizes that are known only at run time.
-  const std::vector<Requirement>& requirements() const { return requirements_; }
+  const std::vector<Requirement>& requirements() const { return traits_.requirements; }
   /// Its first output is its first input, unchanged.
-  bool forwardsInput() const { return forwardsInput_; }
+  bool forwardsInput() const { return traits_.forwardsInput; }
+  /// Its results differ from one evaluation to the next.
+  bool isRandom() const { return traits_.isRandom; }
+  /// It brings in sizes that become known only while the model runs.
+  bool makesSizes() const { return traits_.makesSizes; }
+  /// Whether the operator cannot do without knowing this input when compiling, as with axes.
+  bool needsValueOf(size_t index) const { return index < 64 && (traits_.valuesNeeded >> index & 1U) != 0; }
+  /// The graphs in its attributes.
+  std::vector<Graph*> bodies() const;
+  /// How many of its last inputs are handed to each body as that body's last inputs.
+  size_t captureCount() const { return attributes_.integer("captured", std::ssize(inputs_)); }
   /// An erased operator stays readable until the transform that erased it returns.
   bool isErased() const { return erased_; }
 
@@ -95,8 +115,7 @@ class Op {
   Attributes attributes_;
   Tensors inputs_;
   Tensors outputs_;
-  std::vector<Requirement> requirements_;
-  bool forwardsInput_ = false;
+  Traits traits_;
   bool erased_ = false;
   Graph* graph_ = nullptr;
 };
@@ -123,6 +142,7 @@ class Graph {
 
   Ir& getIr() const { return ir_; }
   const std::string& name() const { return name_; }
+  void setName(std::string name) { name_ = std::move(name); }
   const Tensors& inputs() const { return inputs_; }
   const Tensors& outputs() const { return outputs_; }
   Tensors weights() const;
@@ -134,12 +154,23 @@ class Graph {
 
   Tensor* addInput(const std::string& name, ElementType type, Shape shape,
                    std::optional<Array> defaultValue = std::nullopt);
+  /// For a subgraph: an input about which as much is known as about `outer`, but for its value.
+  Tensor* addParameter(const std::string& name, const Tensor& outer);
+  /// For the body of a loop: a size that may differ from one iteration to the next.
+  Expr localSize(const std::string& key) const { return Expr::size(concat(lateMark, name_, '.', key)); }
+  bool isLocalSize(const Expr& extent) const;
+  /// For the body of a loop: adds the iteration number, whose value is `localSize("i")`, and the condition.
+  Tensor* addLoopCounter();
+  /// A copy of an input of another graph, with this graph's local sizes in place of that one's.
+  Tensor* addInputLike(const Tensor& input, const Graph& owner);
   Tensor* addWeight(const Array& data, const std::string& name = "");
   /// Infers the outputs at once. If the operator is invalid, throws InputError and changes nothing.
   Op* addOp(OpSpec spec);
   /// Adds an operator with one output, and returns that.
   Tensor* add(std::string type, Tensors inputs, Attributes attributes = {});
   void addOutput(Tensor* tensor);
+  void setOutputs(const Tensors& tensors);
+  void rename(Tensor* tensor, const std::string& name);
 
   void setInput(Op* op, size_t index, Tensor* tensor);
   void setAttribute(Op* op, const std::string& name, Attribute value);
@@ -151,6 +182,10 @@ class Graph {
   void eraseOp(Op* op);
   /// Turns an input, or the result of an operator that is about to be erased, into a weight.
   void makeWeight(Tensor* tensor, const Array& data);
+  /// Turns a weight into an input that has it as the default.
+  void makeInput(Tensor* weight);
+  /// Erases the operator if nothing uses it, and then likewise those that only fed it.
+  void eraseIfUnused(Op* op);
   /// Removes an unused weight.
   void eraseWeight(Tensor* weight);
 
@@ -163,6 +198,9 @@ class Graph {
   void swapNames(Tensor* first, Tensor* second);
   void rewire(Tensor* old, Tensor* replacement, const std::unordered_set<const Op*>& except);
   void forget(Tensor* tensor);
+  static void bindBodies(const Op& op);
+  Tensor* withKnownElements(Tensor* tensor);
+  void inferAgain();
 
   Ir& ir_;
   std::string name_;

@@ -57,7 +57,8 @@ Inference infer(const Op& op, size_t outputCount) {
   const Stages inputs = stageInputs(op, program);
   const OpBuilder built = buildOp(op, outputCount, program, inputs);
   const bool evaluable = canEvaluate(op, program, mostInferenceWork);
-  Inference inference{{}, built.requirements(), !inputs.empty() && built.outputs()[0] == inputs[0]};
+  Inference inference{{}, built.traits()};
+  inference.traits.forwardsInput = !inputs.empty() && built.outputs()[0] == inputs[0];
   for (const Stage* output : built.outputs()) inference.outputs.push_back(factsOf(*output, evaluable));
   return inference;
 }

@@ -7,8 +7,14 @@ namespace kiln {
 
 struct Inference {
   std::vector<Facts> outputs;
-  std::vector<Requirement> requirements;
-  bool forwardsInput = false;
+  Traits traits;
+};
+
+/// A definition wants the elements of a short list of integers that come from data. `Graph::addOp` then has
+/// the runtime read them.
+struct UnknownElements : InputError {
+  UnknownElements(size_t index, const std::string& message) : InputError(message), input(index) {}
+  size_t input;
 };
 
 /// Throws InputError if the operator is invalid or unsupported.

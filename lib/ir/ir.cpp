@@ -1,51 +1,99 @@
 #include "kiln/ir/ir.h"
 
-#include <ostream>
+#include <algorithm>
+#include <utility>
 
 namespace kiln {
 namespace {
 
-// As in PopART, every leaf is a string.
-std::string member(const std::string& key, const std::string& value) {
-  return concat(jsonString(key), ':', jsonString(value));
-}
-
-std::string serialiseTensors(const Tensors& tensors, bool withFacts) {
-  Strings items;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const Tensor* tensor = tensors[i];
-    if (!tensor) continue;
-    Strings members{member("name", tensor->name())};
-    if (withFacts) {
-      members.push_back(member("shape", concat('[', join(tensor->shape(), " "), ']')));
-      members.push_back(member("type", onnxName(tensor->type())));
-    }
-    members.push_back(member("index", concat(i)));
-    items.push_back(concat('{', join(members, ","), '}'));
+void collectGraphs(Graph* graph, std::vector<Graph*>& callers, std::vector<Graph*>& graphs) {
+  if (std::ranges::count(callers, graph) > 0)
+    throw InternalError("the graph ", quote(graph->name()), " calls itself");
+  if (std::ranges::count(graphs, graph) > 0) return;
+  callers.push_back(graph);
+  for (const Op* op : graph->ops()) {
+    for (Graph* body : op->bodies()) collectGraphs(body, callers, graphs);
   }
-  return concat('[', join(items, ","), ']');
+  callers.pop_back();
+  graphs.push_back(graph);
 }
 
-std::string serialiseOp(const Op& op) {
-  Strings attributes;
-  for (const auto& [name, value] : op.attributes()) attributes.push_back(member(name, toString(value)));
-  return concat('{', member("type", op.type()), ',', member("name", op.name()),
-                ",\"inputs\":", serialiseTensors(op.inputs(), true),
-                ",\"outputs\":", serialiseTensors(op.outputs(), false), ",\"attributes\":{",
-                join(attributes, ","), "}}");
+using GraphMap = std::unordered_map<const Graph*, Graph*>;
+
+void copyGraph(const Graph& graph, Graph& copy, const GraphMap& bodies);
+
+// Only calls share a body: any other takes on the shapes of the one operator that holds it.
+void copyOp(const Op& op, Graph& graph, TensorMap& copies, bool keepNames, const GraphMap& bodies = {}) {
+  OpSpec spec{op.type(), {}, op.attributes(), {}, op.name()};
+  for (auto& [name, value] : spec.attributes) {
+    Graph** body = std::get_if<Graph*>(&value);
+    if (body && bodies.contains(*body)) {
+      *body = bodies.at(*body);
+    } else if (body && op.type() != "Call") {
+      Graph& fresh = graph.getIr().addGraph(graph.getIr().uniqueName(name));
+      copyGraph(*std::exchange(*body, &fresh), fresh, bodies);
+    }
+  }
+  for (const Tensor* input : op.inputs()) spec.inputs.push_back(copyOf(input, graph, copies, keepNames));
+  for (const Tensor* output : op.outputs()) spec.outputNames.push_back(keepNames ? output->name() : "");
+  const Op* copy = graph.addOp(std::move(spec));
+  for (size_t i = 0; i < op.outputs().size(); ++i) copies[op.output(i)] = copy->output(i);
+}
+
+void copyGraph(const Graph& graph, Graph& copy, const GraphMap& bodies) {
+  TensorMap copies;
+  for (const Tensor* input : graph.inputs()) copies[input] = copy.addInputLike(*input, graph);
+  for (const Op* op : graph.ops()) copyOp(*op, copy, copies, true, bodies);
+  for (const Tensor* output : graph.outputs()) copy.addOutput(copyOf(output, copy, copies, true));
 }
 
 }  // namespace
 
-std::string Ir::serialise() const {
-  Strings ops;
-  for (const Op* op : mainGraph_.ops()) ops.push_back(serialiseOp(*op));
-  const std::string& name = mainGraph_.name();
-  const bool anonymous = name.empty() || name.starts_with("BuilderGraph_");
-  return concat('{', jsonString(anonymous ? "maingraph" : name), ":[", join(ops, ","), "]}");
+Tensor* copyOf(const Tensor* tensor, Graph& graph, TensorMap& copies, bool keepNames) {
+  if (!tensor) return nullptr;
+  Tensor*& copy = copies[tensor];
+  if (!copy) copy = graph.addWeight(tensor->data(), keepNames ? tensor->name() : "");
+  return copy;
 }
 
-void Ir::serialise(SerialiseFormat /*format*/, std::ostream& stream) const { stream << serialise(); }
+void copyOps(const std::vector<Op*>& ops, Graph& graph, TensorMap& copies, bool keepNames) {
+  for (const Op* op : ops) copyOp(*op, graph, copies, keepNames);
+}
+
+Tensors inlineGraph(const Graph& body, Graph& graph, const Tensors& arguments) {
+  TensorMap copies;
+  for (size_t i = 0; i < arguments.size(); ++i) copies[body.inputs().at(i)] = arguments[i];
+  copyOps(body.ops(), graph, copies, false);
+  Tensors results;
+  for (const Tensor* output : body.outputs()) results.push_back(copyOf(output, graph, copies, false));
+  return results;
+}
+
+std::unique_ptr<Ir> Ir::clone() const {
+  auto ir = std::make_unique<Ir>(mainGraph_->name());
+  ir->info_ = info_;
+  ir->names_ = names_;
+  ir->nameCount_ = nameCount_;
+  ir->opCount_ = opCount_;  // sizes are named after operators, and the old names must not come to mean others
+  GraphMap bodies;
+  for (const Graph* graph : getAllGraphs()) {
+    Graph& copy = *(bodies[graph] = graph == mainGraph_ ? ir->mainGraph_ : &ir->addGraph(graph->name()));
+    copyGraph(*graph, copy, bodies);
+  }
+  return ir;
+}
+
+std::vector<Graph*> Ir::getAllGraphs() const {
+  if (graphs_.size() == 1) return {mainGraph_};
+  std::vector<Graph*> callers;
+  std::vector<Graph*> graphs;
+  collectGraphs(mainGraph_, callers, graphs);
+  return graphs;
+}
+
+void Ir::verify() const {
+  for (Graph* graph : getAllGraphs()) graph->verify();
+}
 
 std::string Ir::uniqueName(const std::string& hint) {
   while (true) {

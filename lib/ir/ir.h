@@ -1,10 +1,13 @@
 #pragma once
 
 #include <iosfwd>
+#include <memory>
 
 #include "kiln/ir/graph.h"
 
 namespace kiln {
+
+inline constexpr int64_t oldestExportOpset = 13;
 
 /// What the source model said about itself, and the export says again.
 struct ModelInfo {
@@ -13,6 +16,7 @@ struct ModelInfo {
   std::string domain;
   std::string description;
   std::vector<std::pair<std::string, std::string>> properties;
+  Strings initializers;  ///< the weights that were not Constant nodes, in order
 };
 
 /// A model.
@@ -20,10 +24,23 @@ class Ir {
  public:
   enum class SerialiseFormat : uint8_t { JSON };
 
-  explicit Ir(std::string name) : mainGraph_(*this, std::move(name)) {}
+  explicit Ir(std::string name) : mainGraph_(&addGraph(std::move(name))) {}
+  Ir(const Ir&) = delete;
+  Ir& operator=(const Ir&) = delete;
+  /// Weights are shared with the copy.
+  std::unique_ptr<Ir> clone() const;
 
-  Graph& getMainGraph() { return mainGraph_; }
-  const Graph& getMainGraph() const { return mainGraph_; }
+  Graph& getMainGraph() { return *mainGraph_; }
+  const Graph& getMainGraph() const { return *mainGraph_; }
+  void setMainGraph(Graph& graph) { mainGraph_ = &graph; }
+  Graph& addGraph(std::string name) { return graphs_.emplace_back(*this, std::move(name)); }
+  /// The main graph and all that it reaches, each before those that call it.
+  std::vector<Graph*> getAllGraphs() const;
+  /// Verifies every graph.
+  void verify() const;
+
+  /// The opset that the export has, unless an operator needs a later one.
+  int64_t exportOpset() const { return info_.opset < oldestExportOpset ? oldestExportOpset : info_.opset; }
   ModelInfo& info() { return info_; }
   const ModelInfo& info() const { return info_; }
 
@@ -41,7 +58,18 @@ class Ir {
   std::unordered_set<std::string> names_;
   int64_t nameCount_ = 0;
   int64_t opCount_ = 0;
-  Graph mainGraph_;
+  std::list<Graph> graphs_;
+  Graph* mainGraph_;
 };
+
+using TensorMap = std::unordered_map<const Tensor*, Tensor*>;
+
+/// Copies operators into `graph`. `copies` maps the tensors that they read, and gains those that they make;
+/// a weight that it lacks is copied. Names are kept if `keepNames`, and otherwise generated.
+void copyOps(const std::vector<Op*>& ops, Graph& graph, TensorMap& copies, bool keepNames);
+/// Copies the whole of `body` into `graph`, with `arguments` for its inputs, and returns its outputs there.
+Tensors inlineGraph(const Graph& body, Graph& graph, const Tensors& arguments);
+/// What stands for `tensor` in `graph`, by the same rule.
+Tensor* copyOf(const Tensor* tensor, Graph& graph, TensorMap& copies, bool keepNames);
 
 }  // namespace kiln

@@ -1,5 +1,10 @@
 #include "kiln/ir/op_definition.h"
 
+#include <algorithm>
+
+#include "kiln/ir/inference.h"
+#include "kiln/kernel/evaluator.h"
+
 namespace kiln {
 namespace {
 
@@ -16,7 +21,10 @@ Tensors inputsBehind(Tensor* tensor) {
   while (!pending.empty()) {
     Tensor* next = pending.back();
     pending.pop_back();
-    if (!next || next->facts().value || next->facts().elements || !seen.insert(next).second) continue;
+    if (!next || next->facts().value || !seen.insert(next).second) continue;
+    if (const auto& elements = next->facts().elements;
+        elements && std::ranges::none_of(*elements, mentionsLateSize))
+      continue;
     if (next->isInput()) inputs.push_back(next);
     if (const Op* op = next->producer())
       pending.insert(pending.end(), op->inputs().begin(), op->inputs().end());
@@ -45,20 +53,21 @@ const Stage& OpBuilder::input(size_t index, size_t leastRank, size_t mostRank) c
   return stage;
 }
 
-void OpBuilder::refuseRunTimeValue(size_t index) const {
+std::string howToMakeKnown(Tensor* tensor) {
   Strings flags;
-  for (const Tensor* source : inputsBehind(op_.input(index))) {
+  for (const Tensor* source : inputsBehind(tensor)) {
     flags.push_back(concat("--bind ", source->name(), "=FILE"));
     if (source->defaultValue()) flags.back() += " (or --passes remove_initializer_from_input)";
   }
-  throw InputError("its input ", quote(op_.input(index)->name()), " must be known when compiling; ",
-                   flags.empty() ? "pin the dynamic dimensions with --input_shape"
-                                 : "make it a constant with " + join(flags, " and "));
+  return concat("its input ", quote(tensor->name()), " must be known when compiling; ",
+                flags.empty() ? "pin the dynamic dimensions with --input_shape"
+                              : "make it a constant with " + join(flags, " and "));
 }
 
 const Array& OpBuilder::constant(size_t index) const {
   const Stage& stage = input(index);
-  if (!stage.data) refuseRunTimeValue(index);
+  traits_.valuesNeeded |= uint64_t{1} << index;
+  if (!stage.data) throw InputError(howToMakeKnown(op_.input(index)));
   return *stage.data;
 }
 
@@ -66,8 +75,44 @@ std::vector<Expr> OpBuilder::sizes(size_t index) const {
   const Stage& stage = input(index);
   if (isReal(stage.type))
     throw InputError("its input ", quote(op_.input(index)->name()), " must be integers");
-  const auto& elements = op_.input(index)->facts().elements;
-  return elements ? *elements : toShape(constant(index).integers());
+  traits_.valuesNeeded |= uint64_t{1} << index;
+  if (const auto& elements = op_.input(index)->facts().elements) return *elements;
+  if (!stage.data && isStatic(stage.shape) && product(stage.shape).constant() <= 64)
+    throw UnknownElements(index, howToMakeKnown(op_.input(index)));
+  return toShape(constant(index).integers());
+}
+
+Expr OpBuilder::newSize() {
+  traits_.makesSizes = true;
+  return Expr::size(concat(lateMark, op_.id(), '.', sizeCount_++));
+}
+
+std::vector<Expr> OpBuilder::readBack(const Stage& counts) {
+  // Decided from the graph alone, so that inference and lowering agree.
+  constexpr int64_t mostElements = 1 << 14;
+  const auto isKnown = [](const Tensor* input) {
+    return !input || (input->facts().value && input->facts().value->size() <= mostElements);
+  };
+  if (std::ranges::all_of(op_.inputs(), isKnown) && !traits_.makesSizes)
+    return toShape(evaluateStage(counts).integers());
+  std::vector<Expr> sizes(product(counts.shape).constant());
+  for (Expr& size : sizes) size = newSize();
+  program_.read(program_.pin(counts), sizes);
+  return sizes;
+}
+
+Expr OpBuilder::abbreviate(const Expr& value) {
+  if (value.isConstant()) return value;
+  Expr size = newSize();
+  program_.set({size}, {value});
+  return size;
+}
+
+Expr OpBuilder::countDraws() {
+  traits_.isRandom = true;
+  Expr count = Expr::size(concat(lateMark, lateMark, op_.id()));
+  program_.set({count}, {mod(count + 1, Expr::largestSize)});
+  return count;
 }
 
 Stage& OpBuilder::compute(ElementType type, Shape shape, const StageBody& body) {
@@ -93,7 +138,8 @@ Stage& OpBuilder::output(ElementType type, Shape shape, const StageBody& body) {
 void OpBuilder::require(const Expr& nonNegative, const std::string& message) {
   if (provablyNonNegative(nonNegative)) return;
   if (provablyLess(nonNegative, 0)) throw InputError(message);
-  requirements_.push_back({nonNegative, message});
+  traits_.requirements.push_back({nonNegative, message});
+  requirementSegments_.push_back(program_.segment());
 }
 
 Expr OpBuilder::requireEqual(const Expr& left, const Expr& right, const std::string& what) {

@@ -15,6 +15,7 @@ class OpBuilder {
   OpBuilder(const Op& op, size_t outputCount, Program& program, Stages inputs)
       : op_(op), program_(program), inputs_(std::move(inputs)), outputs_(outputCount) {}
 
+  const Op& op() const { return op_; }
   const Attributes& attributes() const { return op_.attributes(); }
   size_t inputCount() const { return inputs_.size(); }
   bool hasInput(size_t index) const { return index < inputs_.size() && inputs_[index]; }
@@ -24,7 +25,7 @@ class OpBuilder {
 
   /// An input that must be known when compiling.
   const Array& constant(size_t index) const;
-  /// An integer input that must be known when compiling, though perhaps only in terms of sizes.
+  /// A short list of integers in terms of sizes. Those that come from data are read while the model runs.
   std::vector<Expr> sizes(size_t index) const;
 
   Program& program() { return program_; }
@@ -40,18 +41,32 @@ class OpBuilder {
   /// Returns the simpler of the two.
   Expr requireEqual(const Expr& left, const Expr& right, const std::string& what);
 
+  /// A size that is known only while the model runs. Whoever lowers the operator must set it.
+  Expr newSize();
+  /// The elements of a small int32 stage, none of them negative, as sizes. The run waits for them.
+  std::vector<Expr> readBack(const Stage& counts);
+  /// A size that stands for `value`, which keeps a long expression out of everything downstream.
+  Expr abbreviate(const Expr& value);
+  /// How often the operator has run in this context, which makes it random.
+  Expr countDraws();
+
   const Stages& outputs() const { return outputs_; }
-  const std::vector<Requirement>& requirements() const { return requirements_; }
+  const Traits& traits() const { return traits_; }
+  /// For each requirement, the segment before which it must be checked.
+  const std::vector<size_t>& requirementSegments() const { return requirementSegments_; }
 
  private:
-  [[noreturn]] void refuseRunTimeValue(size_t index) const;
-
   const Op& op_;
   Program& program_;
   Stages inputs_;
   Stages outputs_;
-  std::vector<Requirement> requirements_;
+  mutable Traits traits_;
+  std::vector<size_t> requirementSegments_;
+  int sizeCount_ = 0;
 };
+
+/// The message for an operand whose value is needed. It says which of the model's inputs to bind.
+std::string howToMakeKnown(Tensor* tensor);
 
 using OpDefinition = std::function<void(OpBuilder&)>;
 

@@ -1,66 +1,65 @@
 #include "kiln/ir/transform.h"
 
-#include <utility>
+#include <algorithm>
+#include <charconv>
 
 namespace kiln {
 namespace {
 
-struct Registry {
-  std::map<std::string, std::unique_ptr<Transform>> transforms;
-  Strings problems;
-};
-
 // Never destroyed: at exit, a plugin's own statics may already be gone when its transform would be.
-Registry& registry() {
-  static auto* const instance = new Registry;
-  return *instance;
+std::map<std::string, std::unique_ptr<Transform>>& transforms() {
+  static auto* const registry = new std::map<std::string, std::unique_ptr<Transform>>;
+  return *registry;
 }
 
 }  // namespace
 
-std::size_t Transform::getId() const { return std::hash<std::string>()(getName()); }
-
-bool checkAbiVersion(int abiVersion) {
-  if (abiVersion == pluginAbiVersion) return true;
-  registry().problems.push_back(concat("it was built for plugin ABI ", abiVersion, ", but this kiln has ABI ",
-                                       pluginAbiVersion, "; rebuild it with the flags from `kiln config`"));
-  return false;
+std::string Arguments::text(const std::string& key, const std::string& fallback) const {
+  asked_.push_back(key);
+  return values_.contains(key) ? values_.at(key) : fallback;
 }
+
+double Arguments::number(const std::string& key, double fallback) const {
+  const std::string digits = text(key, toString(fallback));
+  double value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (error != std::errc() || *end != '\0') throw UsageError(key, " must be a number, not ", quote(digits));
+  return value;
+}
+
+void Arguments::refuseUnread() const {
+  for (const auto& [key, value] : values_) {
+    if (std::ranges::count(asked_, key) == 0)
+      throw UsageError("it has no argument ", quote(key), ". ", suggestName(key, asked_));
+  }
+}
+
+std::size_t Transform::getId() const { return std::hash<std::string>()(getName()); }
 
 bool Transform::registerTransform(Transform* transform, int abiVersion) {
   // With another ABI not even the destructor can be trusted, so the object is left alone.
   if (!checkAbiVersion(abiVersion) || !transform) return false;
   std::unique_ptr<Transform> owned(transform);
   const std::string name = owned->getName();
-  for (const auto& [otherName, other] : registry().transforms) {
-    if (otherName == name) {
-      registry().problems.push_back(
-          concat("a transform named ", quote(name), " is already registered; rename it"));
-      return false;
-    }
-    if (other->getId() == owned->getId()) {
-      registry().problems.push_back(concat("the transforms ", quote(name), " and ", quote(otherName),
-                                           " have the same id; change what getId returns"));
-      return false;
-    }
+  for (const auto& [otherName, other] : transforms()) {
+    if (otherName == name || other->getId() != owned->getId()) continue;
+    return refuseRegistration(concat("the transforms ", quote(name), " and ", quote(otherName),
+                                     " have the same id; change what getId returns"));
   }
-  registry().transforms[name] = std::move(owned);
+  if (!admitRegistration("transform", name, transforms().contains(name))) return false;
+  transforms()[name] = std::move(owned);
   return true;
 }
 
 const Transform* findTransform(const std::string& name) {
-  const auto found = registry().transforms.find(name);
-  return found == registry().transforms.end() ? nullptr : found->second.get();
+  const auto found = transforms().find(name);
+  return found == transforms().end() ? nullptr : found->second.get();
 }
 
 Strings registeredTransforms() {
   Strings names;
-  for (const auto& [name, transform] : registry().transforms) names.push_back(name);
+  for (const auto& [name, transform] : transforms()) names.push_back(name);
   return names;
 }
-
-size_t countRegistrations() { return registry().transforms.size(); }
-
-Strings takeRegistrationProblems() { return std::exchange(registry().problems, {}); }
 
 }  // namespace kiln

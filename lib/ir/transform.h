@@ -4,11 +4,24 @@
 #include <memory>
 
 #include "kiln/ir/ir.h"
+#include "kiln/ir/registration.h"
 
 namespace kiln {
 
-/// Raised whenever a plugin built against older headers could misbehave.
-inline constexpr int pluginAbiVersion = 1;
+/// What `{'Name': {'key': value}}` gives a transform in the settings. The getters throw UsageError.
+class Arguments {
+ public:
+  explicit Arguments(std::map<std::string, std::string> values = {}) : values_(std::move(values)) {}
+  bool empty() const { return values_.empty(); }
+  std::string text(const std::string& key, const std::string& fallback) const;
+  double number(const std::string& key, double fallback) const;
+  /// Throws if a key was given that no getter has asked for.
+  void refuseUnread() const;
+
+ private:
+  std::map<std::string, std::string> values_;
+  mutable Strings asked_;
+};
 
 class Transform {
  public:
@@ -21,6 +34,9 @@ class Transform {
   /// The name that `custom_transform_applier_settings` uses.
   virtual std::string getName() const = 0;
 
+  /// A copy that is set up by arguments. By default a transform takes none, and this returns null.
+  virtual std::unique_ptr<Transform> withArguments(const Arguments& /*arguments*/) const { return nullptr; }
+
   /// Takes ownership. It is meant for static initialisers, so it reports a clash by returning false and
   /// leaving a message for `takeRegistrationProblems`. The default argument records the caller's headers.
   static bool registerTransform(Transform* transform, int abiVersion = pluginAbiVersion);
@@ -29,11 +45,5 @@ class Transform {
 /// Null if there is none.
 const Transform* findTransform(const std::string& name);
 Strings registeredTransforms();
-
-/// How many things have been registered, and what went wrong since the last call.
-size_t countRegistrations();
-Strings takeRegistrationProblems();
-/// False, with a problem noted, unless `abiVersion` is this kiln's.
-bool checkAbiVersion(int abiVersion);
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 #include "kiln/kernel/evaluator.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <utility>
 
@@ -132,6 +133,25 @@ class Block {
     return generate([&](size_t i) { return narrowScalar(node.type, total[i]); });
   }
 
+  Column searched(const Node& node) {
+    IndexColumn low(size_, 0);
+    IndexColumn high(size_, kiln::evaluate(extentsOf(node.indices))[0]);
+    while (low != high) {
+      IndexColumn& middle = *variable(node.indices[0]);
+      for (size_t i = 0; i < size_; ++i) middle[i] = (low[i] + high[i]) / 2;
+      const Column holds = evaluateAfresh(node.operands[0]);
+      for (size_t i = 0; i < size_; ++i) {
+        if (low[i] == high[i]) continue;
+        if (holds[i].integer() != 0) {
+          high[i] = middle[i];
+        } else {
+          low[i] = middle[i] + 1;
+        }
+      }
+    }
+    return generate([&](size_t i) { return Scalar::ofInteger(low[i]); });
+  }
+
   Column compute(const Node& node) {
     switch (node.opcode) {
       case Opcode::Constant: return generate([&](size_t) { return node.literal; });
@@ -139,6 +159,7 @@ class Block {
       case Opcode::Guard: return guarded(node);
       case Opcode::Lookup: return lookedUp(node);
       case Opcode::Reduce: return reduced(node);
+      case Opcode::Search: return searched(node);
       case Opcode::Index: {
         const IndexColumn index = evaluateIndex(node.indices[0]);
         return generate([&](size_t i) { return Scalar::ofInteger(index[i]); });
@@ -150,6 +171,13 @@ class Block {
     const Column& last = evaluate(node.operands.back());
     if (node.opcode == Opcode::Cast)
       return generate([&](size_t i) { return castScalar(first[i], type, node.type); });
+    if (node.opcode == Opcode::Bitcast) {
+      return generate([&](size_t i) {
+        std::array<char, 8> bytes{};
+        storeScalar(type, bytes.data(), 0, first[i]);
+        return loadScalar(node.type, bytes.data(), 0);
+      });
+    }
     if (node.opcode == Opcode::Select) {
       const Column& middle = evaluate(node.operands[1]);
       return generate([&](size_t i) { return first[i].integer() != 0 ? middle[i] : last[i]; });
@@ -173,25 +201,58 @@ const Array* reshapedConstant(const Stage& stage) {
   return same ? &*source.data : nullptr;
 }
 
-Array computeStage(const Stage& stage, Results& results) {
-  const std::vector<int64_t> shape = evaluate(stage.shape);
-  if (const Array* source = reshapedConstant(stage)) return {stage.type, shape, source->bytes()};
+/// Calls `visit` with blocks that cover `extents` in row-major order, and the offset of each.
+void forEachBlock(const Indices& variables, const Shape& extents, Results& results,
+                  const std::function<void(Block&, int64_t)>& visit) {
+  const std::vector<int64_t> shape = evaluate(extents);
   const int64_t count = countElements(shape);
-  std::string bytes(count * byteSize(stage.type), '\0');
   std::vector<int64_t> position(shape.size());
   for (int64_t first = 0; first < count; first += blockSize) {
     const int64_t size = std::min(blockSize, count - first);
     Block block(size, results);
     std::vector<IndexColumn*> axes;
-    axes.reserve(stage.rank());
-    for (const Expr& axis : stage.axes) axes.push_back(block.variable(axis));
+    for (const Expr& variable : variables) axes.push_back(block.variable(variable));
     for (int64_t i = 0; i < size; ++i, advance(position, shape)) {
       for (size_t axis = 0; axis < axes.size(); ++axis) {
         if (axes[axis]) (*axes[axis])[i] = position[axis];
       }
     }
-    const Column values = block.evaluateAfresh(stage.body);
-    for (int64_t i = 0; i < size; ++i) storeScalar(stage.type, bytes.data(), first + i, values[i]);
+    visit(block, first);
+  }
+}
+
+Array computeScatter(const Node& node, Results& results) {
+  const Array& base = resultOf(*node.operands[0]->stage, results);
+  std::string bytes(base.bytes().view());
+  forEachBlock(node.indices, extentsOf(node.indices), results, [&](Block& block, int64_t) {
+    const Column offsets = block.evaluateAfresh(node.operands[1]);
+    const Column updates = block.evaluateAfresh(node.operands[2]);
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      const int64_t offset = offsets[i].integer();
+      if (offset < 0 || offset >= base.size()) continue;
+      const Scalar old = loadScalar(base.type(), bytes.data(), offset);
+      storeScalar(base.type(), bytes.data(), offset,
+                  node.combiner == Opcode::Constant
+                      ? updates[i]
+                      : applyToScalars(node.combiner, node.type, old, updates[i]));
+    }
+  });
+  return {base.type(), base.shape(), Buffer(std::move(bytes))};
+}
+
+Array computeStage(const Stage& stage, Results& results) {
+  const std::vector<int64_t> shape = evaluate(stage.shape);
+  if (const Array* source = reshapedConstant(stage)) return {stage.type, shape, source->bytes()};
+  if (stage.body->opcode == Opcode::Scatter) return computeScatter(*stage.body.get(), results);
+  std::string bytes(countElements(shape) * byteSize(stage.type), '\0');
+  forEachBlock(stage.axes, stage.shape, results, [&](Block& block, int64_t offset) {
+    for (const Scalar value : block.evaluateAfresh(stage.body))
+      storeScalar(stage.type, bytes.data(), offset++, value);
+  });
+  // A weight that has been packed or folded is seldom read again, and would double the memory that a model
+  // takes.
+  for (const Stage* source : sourcesOf(stage.body)) {
+    if (source->data) source->data->bytes().evict();
   }
   return {stage.type, shape, Buffer(std::move(bytes))};
 }
@@ -213,9 +274,11 @@ Array evaluateStage(const Stage& stage) {
 }
 
 std::optional<double> countWork(const Program& program) {
+  if (!program.controls().empty()) return std::nullopt;
   double work = 0;
   for (const Stage& stage : program.stages()) {
-    if (!stage.body) continue;
+    if (stage.data) continue;
+    if (!stage.body || stage.body->opcode == Opcode::Glsl) return std::nullopt;
     Shape extents = stage.shape;
     for (const Value& node : nodesOf(stage.body, Opcode::Reduce))
       extents = joined(extents, extentsOf(node->indices));

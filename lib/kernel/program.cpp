@@ -21,6 +21,7 @@ Stage& Program::input(ElementType type, Shape shape) {
   Stage& stage = stages_.emplace_back();
   stage.id = std::ssize(stages_) - 1;
   stage.label = label_;
+  stage.segment = segment();
   stage.type = type;
   stage.shape = std::move(shape);
   return stage;
@@ -44,6 +45,29 @@ Stage& Program::compute(ElementType type, Shape shape, const StageBody& body) {
   stage.axes = std::move(axes);
   stage.body = std::move(value);
   return stage;
+}
+
+Stage& Program::pin(const Stage& stage) {
+  Stage& copy = compute(stage.type, stage.shape, std::cref(stage));
+  copy.isPinned = true;
+  return copy;
+}
+
+void Program::copy(const Stage& source, const Stage& destination, const Expr& offset) {
+  controls_.push_back({Control::Kind::Copy, {}, {offset}, &source, &destination});
+}
+
+void Program::read(const Stage& source, std::vector<Expr> sizes) {
+  controls_.push_back({Control::Kind::Read, std::move(sizes), {}, &source});
+}
+
+void Program::set(std::vector<Expr> sizes, std::vector<Expr> values) {
+  controls_.push_back({Control::Kind::Set, std::move(sizes), std::move(values)});
+}
+
+size_t Program::jumpIf(const Expr& condition, size_t target) {
+  controls_.push_back({.kind = Control::Kind::Jump, .values = {condition}, .target = target});
+  return controls_.size() - 1;
 }
 
 Expr Program::index(const Expr& extent) { return Expr::index(concat('i', variableCount_++), extent); }

@@ -23,6 +23,13 @@ struct Stage {
   /// The axis that is contiguous in memory, if not the last. The others keep their order.
   std::optional<size_t> minorAxis;
 
+  /// It must be stored, and in row-major order.
+  bool isPinned = false;
+  /// The stage whose memory this one shares, if it has none of its own. It has no body.
+  const Stage* storage = nullptr;
+  /// How many controls come before it.
+  size_t segment = 0;
+
   size_t rank() const { return shape.size(); }
   /// The element at a position, which must be inside the shape wherever it is evaluated.
   Value operator()(const Indices& position) const;
@@ -30,7 +37,23 @@ struct Stage {
 
 using StageBody = std::function<Value(const Indices&)>;
 
-/// Owns stages. Their addresses are stable.
+/// Something that the runtime does between kernels. The stages that it names are pinned, or are inputs.
+struct Control {
+  enum class Kind : uint8_t {
+    Copy,  ///< all of `source` into `destination`, from its element `values[0]` on
+    Read,  ///< the elements of the int32 `source` into `sizes`
+    Set,   ///< `values` into `sizes`, all at once
+    Jump,  ///< to the start of the segment `target`, if `values[0]` is not 0
+  };
+  Kind kind;
+  std::vector<Expr> sizes{};
+  std::vector<Expr> values{};
+  const Stage* source = nullptr;
+  const Stage* destination = nullptr;
+  size_t target = 0;
+};
+
+/// Owns stages, whose addresses are stable, and the controls that cut them into segments.
 class Program {
  public:
   Stage& input(ElementType type, Shape shape);
@@ -44,11 +67,25 @@ class Program {
   /// Given to the stages that are made from now on.
   void setLabel(std::string label) { label_ = std::move(label); }
 
+  /// A dense row-major copy that is stored. Fusion has its producer write it, where it can.
+  Stage& pin(const Stage& stage);
+
+  // Each of these adds a control, which ends a segment. Pin every source before the first of a group.
+  void copy(const Stage& source, const Stage& destination, const Expr& offset = 0);
+  void read(const Stage& source, std::vector<Expr> sizes);
+  void set(std::vector<Expr> sizes, std::vector<Expr> values);
+  /// Returns the jump, so that `land` can give one that goes forward its target.
+  size_t jumpIf(const Expr& condition, size_t target = 0);
+  void land(size_t jump) { controls_[jump].target = segment(); }
+  size_t segment() const { return controls_.size(); }
+  const std::deque<Control>& controls() const { return controls_; }
+
   std::deque<Stage>& stages() { return stages_; }
   const std::deque<Stage>& stages() const { return stages_; }
 
  private:
   std::deque<Stage> stages_;
+  std::deque<Control> controls_;
   std::string label_;
   int64_t variableCount_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/kernel/program.h"
 #include "kiln/support/error.h"
 
 namespace kiln {
@@ -55,6 +56,12 @@ Value indexValue(const Expr& index) {
   return Value({.opcode = Opcode::Index, .type = ElementType::Int64, .indices = {index}});
 }
 
+Value elementOf(const std::vector<Expr>& list, const Expr& position) {
+  Value value = indexValue(0);
+  for (int64_t i = 0; i < std::ssize(list); ++i) value = guard({position - i}, indexValue(list[i]), value);
+  return value;
+}
+
 Value cast(const Value& value, ElementType type) {
   if (value.type() == type) return value;
   if (value->opcode == Opcode::Constant) return literal(type, castScalar(value->literal, value.type(), type));
@@ -101,6 +108,34 @@ Value reduce(Opcode combiner, Indices variables, const Value& body) {
                 .operands = {body},
                 .indices = std::move(variables),
                 .combiner = combiner});
+}
+
+Value search(const Expr& variable, const Value& holds) {
+  if (variable.isConstant()) return cast(apply(Opcode::Not, holds), ElementType::Int32);
+  return Value(
+      {.opcode = Opcode::Search, .type = ElementType::Int32, .operands = {holds}, .indices = {variable}});
+}
+
+Value scatter(const Stage& base, const Indices& parallel, const Indices& ordered, const Value& offset,
+              const Value& update, std::optional<Opcode> combiner) {
+  const Value whole({.opcode = Opcode::Load,
+                     .type = arithmeticType(base.type),
+                     .indices = Indices(base.rank()),
+                     .stage = &base});
+  expectSameType(whole, update);
+  Node node{.opcode = Opcode::Scatter,
+            .type = update.type(),
+            .operands = {whole, offset, update},
+            .combiner = combiner.value_or(Opcode::Constant)};
+  if (combiner) expectType(*combiner, update.type());
+  const auto isVariable = [](const Expr& index) { return !index.isConstant(); };
+  std::ranges::copy_if(joined(parallel, ordered), std::back_inserter(node.indices), isVariable);
+  node.orderedCount = std::ranges::count_if(ordered, isVariable);
+  return Value(std::move(node));
+}
+
+Value bitcast(const Value& value, ElementType type) {
+  return Value({.opcode = Opcode::Bitcast, .type = type, .operands = {value}});
 }
 
 Value contract(Indices variables, const Value& left, const Value& right) {

@@ -16,7 +16,11 @@ enum class Opcode : uint8_t {
   Guard,     ///< `operands[0]` if no `indices` is negative, else `operands[1]`; the other is not evaluated
   Lookup,    ///< `operands[1]`, with the variable `indices[0]` set to `operands[0]` clamped to its extent
   Reduce,    ///< `operands[0]` folded with `combiner` over the variables `indices`
+  Search,    ///< the first value of the variable `indices[0]` from which `operands[0]` holds, or its extent
+  Scatter,   ///< see `scatter`; a stage's entire body
+  Glsl,      ///< `source`, which reads the whole of each stage that `operands` load; a stage's entire body
   Cast,
+  Bitcast,  ///< between a real and the unsigned integer of its size
   Select,
   // One operand
   Neg,
@@ -87,6 +91,8 @@ struct Node {
   Scalar literal{};
   Opcode combiner = Opcode::Add;
   bool isContraction = false;  ///< the reduction was made by `contract`
+  size_t orderedCount = 0;     ///< how many of a scatter's last variables are walked in order
+  std::string source{};
 };
 
 // The builders throw InputError on a type that does not fit, since types come from the model.
@@ -95,11 +101,21 @@ struct Node {
 Value literal(ElementType type, Scalar value);
 Value number(ElementType type, double value);
 Value indexValue(const Expr& index);
+/// The entry of a short list at `position`, as an int64.
+Value elementOf(const std::vector<Expr>& list, const Expr& position);
 Value cast(const Value& value, ElementType type);
 Value select(const Value& condition, const Value& whenTrue, const Value& whenFalse);
 Value guard(Indices nonNegative, const Value& whenTrue, const Value& whenFalse);
 Value lookup(const Value& position, const Expr& variable, const Value& body);
 Value reduce(Opcode combiner, Indices variables, const Value& body);
+/// A binary search, as an int32. Once `holds` is true it must stay so as the variable grows.
+Value search(const Expr& variable, const Value& holds);
+/// The whole of `base`, which must be pinned, with `update` put at the row-major int32 `offset` for each
+/// position of `parallel` and `ordered`. A negative offset is skipped. With a `combiner` the update is folded
+/// into what is there, and only positions that differ in `ordered` alone may meet.
+Value scatter(const Stage& base, const Indices& parallel, const Indices& ordered, const Value& offset,
+              const Value& update, std::optional<Opcode> combiner);
+Value bitcast(const Value& value, ElementType type);
 /// A sum of products that deserves a tiled schedule. `right` is the operand that is usually a weight.
 Value contract(Indices variables, const Value& left, const Value& right);
 Value apply(Opcode opcode, const Value& operand);

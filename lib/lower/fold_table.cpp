@@ -7,7 +7,7 @@ namespace kiln {
 
 void foldTable(Stage& stage) {
   constexpr double mostWork = 1 << 18;
-  if (!stage.body || !isStatic(stage.shape) || !isCompileTimeConstant(stage.body)) return;
+  if (!stage.body || stage.isPinned || !isStatic(stage.shape) || !isCompileTimeConstant(stage.body)) return;
   // A fill or a view costs nothing as it is.
   if (stage.body->opcode == Opcode::Constant || stage.body->opcode == Opcode::Load) return;
   double work = estimate(product(stage.shape));

@@ -48,7 +48,8 @@ bool isCheap(const Stage& stage) {
   size_t operations = 0;
   for (const Value& node : nodesOf(stage.body)) {
     if (node->opcode >= Opcode::Sqrt && node->opcode <= Opcode::Atanh) return false;
-    if (node->opcode == Opcode::Pow || node->opcode == Opcode::Lookup) return false;
+    if (node->opcode == Opcode::Pow || node->opcode == Opcode::Lookup || node->opcode == Opcode::Search)
+      return false;
     if (!node->operands.empty()) ++operations;
   }
   return operations <= mostOperations;
@@ -64,6 +65,7 @@ struct Use {
   bool inReduction = false;
   bool inContraction = false;
   bool conditional = false;  ///< under a guard or a lookup
+  bool searched = false;     ///< under a search or a scatter, which do not visit it by the kernel's axes
 
   Use(const Stage& kernel, const Stage& stage) {
     for (const Value& node : nodesOf(kernel.body)) {
@@ -74,6 +76,8 @@ struct Use {
         inReduction = true;
         inContraction = node->isContraction;
       }
+      if (node->opcode == Opcode::Search || node->opcode == Opcode::Scatter)
+        searched = searched || loads(node, stage);
       if (node->opcode == Opcode::Guard || node->opcode == Opcode::Lookup)
         conditional = conditional || loads(node, stage);
     }
@@ -112,10 +116,10 @@ class Fusion {
       : limits_(limits), readers_(program.stages().size()) {}
 
   /// Returns whether the stage is a kernel.
-  bool visit(Stage& stage, bool isOutput) {
+  bool visit(Stage& stage) {
     std::vector<Stage*> readers = std::move(readers_[stage.id]);
     std::erase_if(readers, [&](const Stage* reader) { return !loads(reader->body, stage); });
-    if (isOutput || (!readers.empty() && !tryInline(stage, readers))) {
+    if (stage.isPinned || (!readers.empty() && !tryInline(stage, readers))) {
       noteReads(stage, stage.body);
       return true;
     }
@@ -143,10 +147,10 @@ class Fusion {
 
   static bool isWorthInlining(const Stage& stage, const std::vector<Stage*>& readers) {
     if (isView(stage)) return true;
-    if (readers.size() != 1) return false;
+    if (readers.size() != 1 || readers[0]->segment != stage.segment) return false;
     const Stage& kernel = *readers[0];
     const Use use(kernel, stage);
-    if (use.positions.size() != 1) return false;
+    if (use.positions.size() != 1 || use.searched) return false;
     if (findReduction(stage.body)) {
       return !findReduction(kernel.body) && !use.conditional &&
              isPlainRearrangement(use.positions[0], kernel, stage);
@@ -190,11 +194,10 @@ class Fusion {
 
 std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
                          const BindingLimits& limits) {
-  const std::unordered_set<const Stage*> isOutput(outputs.begin(), outputs.end());
   Fusion fusion(program, limits);
   std::vector<Stage*> kernels;
   for (Stage* stage : sortStages(program, outputs) | std::views::reverse) {
-    if (fusion.visit(*stage, isOutput.contains(stage))) kernels.push_back(stage);
+    if (fusion.visit(*stage)) kernels.push_back(stage);
   }
   std::ranges::reverse(kernels);
   return kernels;

@@ -1,82 +1,89 @@
-#include "kiln/lower/lower.h"
+#include <algorithm>
 
-#include <set>
-
-#include "kiln/ir/op_definition.h"
+#include "kiln/lower/lowering.h"
 #include "kiln/lower/passes.h"
 
 namespace kiln {
-namespace {
 
-class Lowering {
- public:
-  explicit Lowering(LoweredModel& model) : model_(model), program_(model.program) {}
-
-  void addInput(const Tensor* tensor) {
+const Stage& Lowering::stageOf(const Tensor* tensor) {
+  const Stage*& stage = stages_[tensor];
+  if (!stage) {
     program_.setLabel(tensor->name());
-    stages_[tensor] = &program_.input(tensor->type(), tensor->shape());
-    model_.inputs.push_back({tensor, stages_[tensor]});
+    stage = &program_.constant(tensor->facts().value ? *tensor->facts().value : tensor->data());
   }
+  return *stage;
+}
 
-  void addOp(const Op& op) {
-    Stages inputs;
-    for (const Tensor* input : op.inputs()) inputs.push_back(input ? &stageOf(input) : nullptr);
-    const size_t firstNew = program_.stages().size();
-    program_.setLabel(concat(op.type(), ' ', op.name().empty() ? op.output()->name() : op.name()));
-    const OpBuilder built = buildOp(op, op.outputs().size(), program_, inputs);
-    for (size_t i = 0; i < op.outputs().size(); ++i) {
-      if (!op.output(i)->facts().value) stages_[op.output(i)] = built.outputs()[i];
-    }
-    for (size_t i = firstNew, end = program_.stages().size(); i < end; ++i) {
-      Stage& stage = program_.stages()[i];
-      foldTable(stage);
-      if (!stage.body) continue;
-      inheritLayout(stage);
-      splitReduction(stage, program_);
-    }
-    for (const Requirement& requirement : built.requirements()) {
-      if (!required_.insert(requirement.nonNegative).second) continue;
-      model_.requirements.push_back(
-          {requirement.nonNegative, concat(describe(op), ": ", requirement.message)});
-    }
+const Stage& Lowering::pinned(const Tensor* tensor) {
+  const Stage& source = stageOf(tensor);
+  program_.setLabel(source.label);
+  return program_.pin(source);
+}
+
+void Lowering::require(const Op& op, const Requirement& requirement, size_t segment) {
+  if (required_.contains({0, requirement.nonNegative}) ||
+      !required_.emplace(segment, requirement.nonNegative).second)
+    return;
+  model_.requirements.emplace(
+      segment, Requirement{requirement.nonNegative, concat(describe(op), ": ", requirement.message)});
+}
+
+void Lowering::addPlainOp(const Op& op) {
+  Stages inputs;
+  for (const Tensor* input : op.inputs()) inputs.push_back(input ? &stageOf(input) : nullptr);
+  const size_t firstNew = program_.stages().size();
+  program_.setLabel(concat(op.type(), ' ', op.name().empty() ? op.output()->name() : op.name()));
+  const OpBuilder built = buildOp(op, op.outputs().size(), program_, inputs);
+  for (size_t i = 0; i < op.outputs().size(); ++i) {
+    if (!op.output(i)->facts().value) stages_[op.output(i)] = built.outputs()[i];
   }
-
-  /// An output is a stage of its own, in the caller's layout. Fusion removes the copy where it can.
-  void addOutput(const Tensor* tensor) {
-    const Stage& source = stageOf(tensor);
-    program_.setLabel(source.label);
-    model_.outputs.push_back({tensor, &program_.compute(source.type, source.shape, std::cref(source))});
+  for (size_t i = firstNew, end = program_.stages().size(); i < end; ++i) {
+    Stage& stage = program_.stages()[i];
+    foldTable(stage);
+    if (!stage.body) continue;
+    inheritLayout(stage);
+    splitReduction(stage, program_);
   }
+  for (size_t i = 0; i < built.requirementSegments().size(); ++i)
+    require(op, built.traits().requirements[i], built.requirementSegments()[i]);
+}
 
- private:
-  const Stage& stageOf(const Tensor* tensor) {
-    const Stage*& stage = stages_[tensor];
-    if (!stage) {
-      program_.setLabel(tensor->name());
-      stage = &program_.constant(tensor->facts().value ? *tensor->facts().value : tensor->data());
-    }
-    return *stage;
+void Lowering::addOp(const Op& op) {
+  if (op.type() == "If") {
+    addBranch(op);
+  } else if (op.type() == "Loop") {
+    addLoop(op);
+  } else if (!appendToState(op)) {
+    addPlainOp(op);
   }
+}
 
-  LoweredModel& model_;
-  Program& program_;
-  std::unordered_map<const Tensor*, const Stage*> stages_;
-  std::set<Expr> required_;
-};
+void Lowering::addModel(const Graph& graph, const std::vector<StatePair>& states) {
+  for (const StatePair& pair : states) addState(graph, pair);
+  for (const Tensor* input : graph.inputs()) {
+    if (stages_.contains(input)) continue;
+    program_.setLabel(input->name());
+    stages_[input] = &program_.input(input->type(), input->shape());
+    model_.inputs.push_back({input, stages_[input]});
+  }
+  for (const Op* op : graph.ops()) addOp(*op);
+  for (const Tensor* output : graph.outputs()) {
+    if (std::ranges::count(states_, output, &State::output) == 0)
+      model_.outputs.push_back({output, &pinned(output)});
+  }
+  finishStates();
+}
 
-}  // namespace
-
-LoweredModel lower(const Ir& ir, const BindingLimits& limits) {
-  const Graph& graph = ir.getMainGraph();
+LoweredModel lower(const Ir& ir, const BindingLimits& limits, const std::vector<StatePair>& states) {
   LoweredModel model;
-  Lowering lowering(model);
-  for (const Tensor* input : graph.inputs()) lowering.addInput(input);
-  for (const Op* op : graph.ops()) lowering.addOp(*op);
-  for (const Tensor* output : graph.outputs()) lowering.addOutput(output);
-
-  Stages outputs;
-  for (const LoweredPort& output : model.outputs) outputs.push_back(output.stage);
-  model.kernels = fuse(model.program, outputs, limits);
+  Lowering(model).addModel(ir.getMainGraph(), states);
+  Stages roots;
+  for (const Control& control : model.program.controls()) {
+    if (control.source) roots.push_back(control.source);
+  }
+  for (const LoweredPort& output : model.outputs) roots.push_back(output.stage);
+  model.kernels = fuse(model.program, roots, limits);
+  std::ranges::stable_sort(model.kernels, {}, &Stage::segment);
   alignOperandLayouts(model);
   return model;
 }

@@ -17,15 +17,32 @@ struct LoweredPort {
   const Stage* stage;  ///< dense and row-major
 };
 
+/// An output that becomes an input of the next run, by their names.
+struct StatePair {
+  std::string input;
+  std::string output;
+};
+
+/// The axis that grows, if one does, is first in both shapes.
+struct LoweredState {
+  std::string name;
+  const Stage* stage;
+  Shape nextShape;
+};
+
 struct LoweredModel {
   Program program;
   std::vector<LoweredPort> inputs;
   std::vector<LoweredPort> outputs;
-  std::vector<Requirement> requirements;
-  /// The stages that are stored, producers first. Each loads only inputs, constants and other kernels.
+  std::vector<LoweredState> states;
+  /// By the segment before which they are checked.
+  std::multimap<size_t, Requirement> requirements;
+  /// The stages that are stored, by segment and with producers first. Each loads only stages that are stored.
   std::vector<Stage*> kernels;
 };
 
-LoweredModel lower(const Ir& ir, const BindingLimits& limits);
+/// The graph must hold no operator that has only a decomposition. Throws UsageError for a state that does not
+/// fit.
+LoweredModel lower(const Ir& ir, const BindingLimits& limits, const std::vector<StatePair>& states);
 
 }  // namespace kiln

@@ -21,8 +21,8 @@ void inheritLayout(Stage& stage);
 std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
                          const BindingLimits& limits);
 
-/// Makes the right operand of each contraction contiguous along its columns, where another kernel produces
-/// it.
+/// Makes the right operand of each contraction contiguous along its columns: by having its producer store
+/// it so if nothing else reads it, and otherwise by a copy.
 void alignOperandLayouts(LoweredModel& model);
 
 }  // namespace kiln

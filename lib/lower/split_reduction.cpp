@@ -15,7 +15,7 @@ void splitReduction(Stage& stage, Program& program) {
   const Expr pieces = ceilDiv(length, pieceLength);
   const Opcode combiner = reduction->combiner;
   const ElementType type = reduction.type();
-  const Stage& partial = program.compute(type, joined(stage.shape, {pieces}), [&](const Indices& at) {
+  Stage& partial = program.compute(type, joined(stage.shape, {pieces}), [&](const Indices& at) {
     const Expr step = program.index(pieceLength);
     const Expr offset = at.back() * pieceLength + step;
     Bindings bindings;
@@ -25,6 +25,7 @@ void splitReduction(Stage& stage, Program& program) {
                   guard({length - 1 - offset}, substitute(reduction->operands[0], bindings),
                         literal(type, identityOf(combiner, type))));
   });
+  partial.segment = stage.segment;
   const Expr piece = program.index(pieces);
   stage.body =
       replaceNode(stage.body, reduction, reduce(combiner, {piece}, partial(joined(stage.axes, {piece}))));

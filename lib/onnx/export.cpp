@@ -1,5 +1,6 @@
 #include "kiln/onnx/export.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include <onnx/defs/schema.h>
@@ -18,74 +19,217 @@ int64_t irVersionFor(int64_t opset) {
   return version;
 }
 
-void writePort(const Tensor& tensor, onnx::ValueInfoProto& value) {
-  value.set_name(tensor.name());
+using Weights = std::vector<std::pair<std::string, Array>>;
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+constexpr const char* functionDomain = "kiln";
+
+/// A size of a body changes between iterations, and runtimes take equal names for equal extents.
+void writePort(const Tensor& tensor, const std::string& name, bool namesSizes, onnx::ValueInfoProto& value) {
+  value.set_name(name);
   auto& type = *value.mutable_type()->mutable_tensor_type();
   type.set_elem_type(static_cast<int32_t>(tensor.type()));
   auto& shape = *type.mutable_shape();
   for (const Expr& extent : tensor.shape()) {
+    auto& dimension = *shape.add_dim();
     if (extent.isConstant()) {
-      shape.add_dim()->set_dim_value(extent.constant());
-    } else {
-      shape.add_dim()->set_dim_param(toString(extent));
+      dimension.set_dim_value(extent.constant());
+    } else if (namesSizes && !mentionsLateSize(extent)) {
+      dimension.set_dim_param(toString(extent));
     }
   }
 }
 
-/// Returns what is wrong if the opset cannot express the operator.
-std::optional<std::string> writeNode(const Op& op, int64_t opset, onnx::NodeProto& node) {
-  OpSpec spec{op.type(), op.inputs(), op.attributes(), {}, op.name()};
-  for (const Tensor* output : op.outputs()) spec.outputNames.push_back(output->name());
-  downgrade(spec, opset);
-  node.set_op_type(spec.type);
-  for (const Tensor* input : spec.inputs) node.add_input(input ? input->name() : "");
-  for (const std::string& name : spec.outputNames) node.add_output(name);
-  for (const auto& [name, value] : spec.attributes) writeAttribute(name, value, *node.add_attribute());
-  try {
-    const auto* schema = onnx::OpSchemaRegistry::Schema(spec.type, static_cast<int>(opset), "");
-    if (!schema) return "ONNX has no such operator";
-    schema->Verify(node);
-  } catch (const std::exception& error) {
-    return error.what();
-  }
-  return std::nullopt;
-}
+/// The opset cannot express an operator.
+struct OpsetTooOld : std::runtime_error {
+  using runtime_error::runtime_error;
+};
 
-/// Returns the opset.
-int64_t writeNodes(const Ir& ir, onnx::GraphProto& proto) {
-  const std::vector<Op*> ops = ir.getMainGraph().ops();
-  int64_t opset = std::max(ir.info().opset, oldestExportOpset);
-  std::unordered_map<std::string, int> nameUses;
-  for (size_t i = 0; i < ops.size();) {
-    onnx::NodeProto& node = *proto.add_node();
-    if (const auto problem = writeNode(*ops[i], opset, node)) {
-      if (++opset > canonicalOpset)
-        throw InternalError("the ", describe(*ops[i]), " is not valid ONNX: ", *problem);
-      proto.clear_node();
-      nameUses.clear();
-      i = 0;
-      continue;
+/// Writes the main graph or one function, with the subgraphs inside it. They share one set of names, and one
+/// list of weights.
+class GraphWriter {
+ public:
+  GraphWriter(const Graph& graph, int64_t opset, onnx::ModelProto& model) : opset_(opset), model_(model) {
+    const auto keepNames = [&](const Tensors& tensors) {
+      for (const Tensor* tensor : tensors) taken_.insert(names_[tensor] = tensor->name());
+    };
+    keepNames(graph.inputs());
+    keepNames(graph.weights());
+    for (const Op* op : graph.ops()) keepNames(op->outputs());
+    for (const Tensor* weight : graph.weights()) {
+      if (weight->isOutput()) addWeight(*weight);
+    }
+  }
+
+  const Weights& weights() const { return weights_; }
+
+  void writeNodes(const Graph& graph, Nodes& nodes) {
+    for (const Op* op : graph.ops()) writeNode(*op, *nodes.Add());
+  }
+
+ private:
+  using WeightKey = std::tuple<ElementType, Integers, std::string_view>;
+
+  std::string freshName(std::string name) {
+    while (!taken_.insert(name).second) name += concat('_', taken_.size());
+    return name;
+  }
+
+  /// A body holds its own copy of each weight that it uses, and those become one again here.
+  const std::string& addWeight(const Tensor& weight) {
+    const Array& data = weight.data();
+    const WeightKey key{data.type(), data.shape(), data.bytes().view()};
+    if (!names_.contains(&weight) && weightNames_.contains(key)) return weightNames_.at(key);
+    if (!names_.contains(&weight)) names_[&weight] = freshName(weight.name());
+    const std::string& name = names_[&weight];
+    if (written_.insert(&weight).second) weights_.emplace_back(name, data);
+    weightNames_.emplace(key, name);
+    return name;
+  }
+
+  std::string nameOf(const Tensor* tensor) {
+    if (!tensor) return "";
+    if (tensor->isWeight()) return addWeight(*tensor);
+    if (!names_.contains(tensor)) names_[tensor] = freshName(tensor->name());
+    return names_[tensor];
+  }
+
+  void writeBody(const Op& op, const Graph& body, onnx::GraphProto& proto) {
+    proto.set_name(body.name());
+    const size_t own = body.inputs().size() - op.captureCount();
+    for (size_t i = 0; i < body.inputs().size(); ++i) {
+      const Tensor* input = body.inputs()[i];
+      if (i < own) {
+        writePort(*input, nameOf(input), false, *proto.add_input());
+      } else {
+        names_[input] = nameOf(op.input(op.inputs().size() - body.inputs().size() + i));
+      }
+    }
+    writeNodes(body, *proto.mutable_node());
+    // Each output needs a node of its own in the body.
+    std::unordered_set<const Tensor*> seen;
+    for (const Tensor* output : body.outputs()) {
+      std::string name = nameOf(output);
+      if (!output->producer() || !seen.insert(output).second) {
+        onnx::NodeProto& identity = *proto.add_node();
+        identity.set_op_type("Identity");
+        identity.add_input(name);
+        identity.add_output(name = freshName(name));
+      }
+      writePort(*output, name, false, *proto.add_output());
+    }
+  }
+
+  void importDomain(const std::string& domain) {
+    if (std::ranges::count(model_.opset_import(), domain, &onnx::OperatorSetIdProto::domain) > 0) return;
+    auto& entry = *model_.add_opset_import();
+    entry.set_domain(domain);
+    entry.set_version(1);
+  }
+
+  void writeFunction(const Graph& body) {
+    if (std::ranges::count(model_.functions(), body.name(), &onnx::FunctionProto::name) > 0) return;
+    GraphWriter writer(body, opset_, model_);
+    Nodes nodes;
+    writer.writeNodes(body, nodes);
+    onnx::FunctionProto& function = *model_.add_functions();
+    function.set_name(body.name());
+    function.set_domain(functionDomain);
+    for (const auto& [name, data] : writer.weights()) {
+      onnx::NodeProto& constant = *function.add_node();
+      constant.set_op_type("Constant");
+      constant.add_output(name);
+      writeAttribute("value", data, *constant.add_attribute());
+    }
+    function.mutable_node()->MergeFrom(nodes);
+    for (const Tensor* input : body.inputs()) function.add_input(input->name());
+    for (const Tensor* output : body.outputs()) function.add_output(output->name());
+    *function.mutable_opset_import() = model_.opset_import();
+  }
+
+  void verify(const Op& op, const onnx::NodeProto& node) const {
+    try {
+      const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset_), "");
+      if (!schema) throw OpsetTooOld("ONNX has no such operator");
+      if (isMisreadAt(op, opset_)) throw OpsetTooOld("ONNX infers another shape");
+      schema->Verify(node);
+    } catch (const std::exception& error) {
+      throw OpsetTooOld(concat("the ", describe(op), " is not valid ONNX: ", error.what()));
+    }
+  }
+
+  void writeNode(const Op& op, onnx::NodeProto& node) {
+    OpSpec spec{
+        op.type() == "ReadSizes" ? "Identity" : op.type(), op.inputs(), op.attributes(), {}, op.name()};
+    for (const Tensor* output : op.outputs()) spec.outputNames.push_back(nameOf(output));
+    if (op.type() == "Call") {
+      writeFunction(*op.bodies()[0]);
+      spec.type = concat(functionDomain, '.', op.bodies()[0]->name());
+      spec.attributes.clear();
+    } else if (!op.bodies().empty()) {
+      spec.inputs.resize(
+          std::max<size_t>(spec.inputs.size() - op.captureCount(), op.type() == "Loop" ? 2 : 1));
+      spec.attributes.erase("captured");
+    }
+    downgrade(spec, opset_);
+    const size_t dot = spec.type.rfind('.');
+    node.set_op_type(spec.type.substr(dot + 1));
+    for (const Tensor* input : spec.inputs) node.add_input(nameOf(input));
+    for (const std::string& name : spec.outputNames) node.add_output(name);
+    for (const auto& [name, value] : spec.attributes) {
+      onnx::AttributeProto& attribute = *node.add_attribute();
+      writeAttribute(name, value, attribute);
+      if (Graph* const* body = std::get_if<Graph*>(&value)) writeBody(op, **body, *attribute.mutable_g());
+    }
+    if (dot == std::string::npos) {
+      verify(op, node);
+    } else {
+      node.set_domain(spec.type.substr(0, dot));
+      importDomain(node.domain());
     }
     // onnxruntime refuses two nodes of one name.
-    std::string name = ops[i++]->name();
-    while (!name.empty() && nameUses[name]++ > 0) name += concat('_', nameUses[name]);
+    std::string name = op.name();
+    while (!name.empty() && nodeNames_[name]++ > 0) name += concat('_', nodeNames_[name]);
     if (!name.empty()) node.set_name(name);
   }
-  return opset;
-}
 
-void writeWeights(const Graph& graph, const std::string& path, onnx::GraphProto& proto, OutputFiles& files) {
-  std::unordered_set<std::string> used;
-  for (const onnx::NodeProto& node : proto.node()) used.insert(node.input().begin(), node.input().end());
-  std::vector<std::pair<std::string, Array>> weights;
+  int64_t opset_;
+  onnx::ModelProto& model_;
+  std::unordered_map<const Tensor*, std::string> names_;
+  std::unordered_set<std::string> taken_;
+  std::unordered_map<std::string, int> nodeNames_;
+  std::unordered_set<const Tensor*> written_;
+  std::map<WeightKey, std::string> weightNames_;
+  Weights weights_;
+};
+
+/// Writes all but the weights, which it returns.
+Weights writeStructure(const Graph& graph, int64_t opset, onnx::ModelProto& model) {
+  model.Clear();
+  model.add_opset_import()->set_version(opset);
+  model.mutable_opset_import(0)->set_domain("");
+  onnx::GraphProto& proto = *model.mutable_graph();
+  proto.set_name(graph.name().empty() ? "main" : graph.name());
+  for (const Tensor* input : graph.inputs()) writePort(*input, input->name(), true, *proto.add_input());
+  for (const Tensor* output : graph.outputs()) writePort(*output, output->name(), true, *proto.add_output());
+  GraphWriter writer(graph, opset, model);
+  try {
+    writer.writeNodes(graph, *proto.mutable_node());
+  } catch (const OpsetTooOld& error) {
+    if (opset == canonicalOpset) throw InternalError(error.what());
+    return writeStructure(graph, opset + 1, model);
+  }
+  constexpr int64_t firstWithFunctions = 8;
+  model.set_ir_version(std::max(irVersionFor(opset), model.functions_size() > 0 ? firstWithFunctions : 0));
+  Weights weights = writer.weights();
   for (const Tensor* input : graph.inputs()) {
     if (const auto& fallback = input->defaultValue()) weights.emplace_back(input->name(), *fallback);
   }
-  for (const Tensor* weight : graph.weights()) {
-    if (used.contains(weight->name()) || weight->isOutput())
-      weights.emplace_back(weight->name(), weight->data());
-  }
+  return weights;
+}
 
+void writeWeights(const Weights& weights, const std::string& path, onnx::GraphProto& proto,
+                  OutputFiles& files) {
   constexpr size_t mostInlineBytes = 2'000'000'000;
   constexpr size_t page = 4096;
   size_t total = proto.ByteSizeLong();
@@ -94,7 +238,8 @@ void writeWeights(const Graph& graph, const std::string& path, onnx::GraphProto&
   size_t offset = 0;
   for (const auto& [name, data] : weights) {
     onnx::TensorProto& tensor = *proto.add_initializer();
-    const size_t size = data.bytes().size();
+    const Buffer bytes = packedBytes(data);
+    const size_t size = bytes.size();
     if (total <= mostInlineBytes || size < page) {
       writeTensor(data, name, tensor);
       continue;
@@ -108,7 +253,7 @@ void writeWeights(const Graph& graph, const std::string& path, onnx::GraphProto&
       entry.set_key(key);
       entry.set_value(value);
     }
-    pieces.push_back(data.bytes());
+    pieces.push_back(bytes);
     pieces.emplace_back(std::string((page - size % page) % page, '\0'));
     offset += size + pieces.back().size();
   }
@@ -121,19 +266,9 @@ void writeWeights(const Graph& graph, const std::string& path, onnx::GraphProto&
 }  // namespace
 
 void exportModel(const Ir& ir, const std::string& path, OutputFiles& files) {
-  const Graph& graph = ir.getMainGraph();
   onnx::ModelProto model;
-  onnx::GraphProto& proto = *model.mutable_graph();
-  proto.set_name(graph.name().empty() ? "main" : graph.name());
-  for (const Tensor* input : graph.inputs()) writePort(*input, *proto.add_input());
-  for (const Tensor* output : graph.outputs()) writePort(*output, *proto.add_output());
-  const int64_t opset = writeNodes(ir, proto);
-  writeWeights(graph, path, proto, files);
-
-  model.set_ir_version(irVersionFor(opset));
-  auto& standard = *model.add_opset_import();
-  standard.set_domain("");
-  standard.set_version(opset);
+  const Weights weights = writeStructure(ir.getMainGraph(), ir.exportOpset(), model);
+  writeWeights(weights, path, *model.mutable_graph(), files);
   model.set_producer_name("kiln");
   model.set_producer_version(version);
   model.set_model_version(ir.info().version);

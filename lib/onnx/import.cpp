@@ -4,6 +4,10 @@
 #include <filesystem>
 #include <set>
 
+#include <onnx/defs/schema.h>
+
+#include "kiln/ir/op_definition.h"
+#include "kiln/onnx/microsoft.h"
 #include "kiln/onnx/node_importer.h"
 #include "kiln/onnx/opsets.h"
 #include "kiln/ops/ops.h"
@@ -21,7 +25,7 @@ Extents declaredExtents(const onnx::ValueInfoProto& value) {
     // Converters write these placeholders for "unknown", without meaning that two such extents are equal.
     const bool named = !name.empty() && name != "?" && name != "None" && name != "-1" && name != "*";
     if (dimension.has_dim_value() && dimension.dim_value() >= 0) extent = dimension.dim_value();
-    if (named) extent = name;
+    if (named) extent = name.starts_with(lateMark) ? "size" + name : name;
   }
   return extents;
 }
@@ -71,7 +75,10 @@ class InputShapes {
       const auto* name = std::get_if<std::string>(&extent);
       if (fixed && *fixed > Expr::largestSize)
         throw InputError("its extent ", *fixed, " is over the limit of ", Expr::largestSize);
-      shape.push_back(fixed ? Expr(*fixed) : Expr::size(name ? *name : concat(input.name(), "_dim", axis)));
+      shape.push_back(fixed ? Expr(*fixed)
+                            : Expr::size(name ? *name
+                                              : concat(input.name().starts_with(lateMark) ? "size" : "",
+                                                       input.name(), "_dim", axis)));
     }
     return shape;
   }
@@ -104,19 +111,18 @@ class Importer {
         options_(options),
         ir_(ir),
         graph_(ir.getMainGraph()),
-        nodes_(graph_, model, folder) {}
+        nodes_(model, folder),
+        scope_{&graph_} {}
 
   void run() {
     readInfo();
-    for (const onnx::NodeProto& node : model_.graph().node()) {
-      for (const std::string& name : node.output()) ir_.reserveName(name);
-    }
+    reserveNames(model_.graph());
     readInitializers();
     readInputs();
     for (const auto& initializer : model_.graph().initializer()) {
       const std::string& name = initializer.name();
-      if (!scope_.tensors.contains(name))
-        scope_.tensors[name] = graph_.addWeight(initializers_.at(name), name);
+      if (!scope_.values.contains(name))
+        scope_.values[name] = {graph_.addWeight(initializers_.at(name), name)};
     }
     nodes_.importNodes(model_.graph().node(), scope_);
     nodes_.reportProblems();
@@ -124,15 +130,34 @@ class Importer {
   }
 
  private:
+  void reserveNames(const onnx::GraphProto& graph) {
+    for (const auto& weight : graph.initializer()) ir_.reserveName(weight.name());
+    for (const onnx::NodeProto& node : graph.node()) {
+      for (const std::string& name : node.output()) ir_.reserveName(name);
+      for (const auto& attribute : node.attribute()) {
+        if (attribute.has_g()) reserveNames(attribute.g());
+      }
+    }
+  }
+
   void readInfo() {
     // A model made of other domains' operators alone need not import the standard one.
     scope_.opset =
         standardOpset(model_.opset_import()).value_or(model_.opset_import_size() > 0 ? canonicalOpset : 1);
+    const auto isUnchanged = [&](const onnx::NodeProto& node) {
+      const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), oldestImportOpset, "");
+      return schema && schema->since_version() <= scope_.opset &&
+             std::ranges::none_of(node.attribute(), &onnx::AttributeProto::has_g);
+    };
+    if (scope_.opset < oldestImportOpset && std::ranges::all_of(model_.graph().node(), isUnchanged))
+      scope_.opset = oldestImportOpset;
     if (scope_.opset < oldestImportOpset || scope_.opset > canonicalOpset) {
       throw InputError("it uses opset ", scope_.opset, ", and kiln reads ", oldestImportOpset, " to ",
                        canonicalOpset, "; export it again with one of those");
     }
-    ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}};
+    ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}, {}};
+    for (const auto& initializer : model_.graph().initializer())
+      ir_.info().initializers.push_back(initializer.name());
     for (const auto& entry : model_.metadata_props())
       ir_.info().properties.emplace_back(entry.key(), entry.value());
   }
@@ -143,7 +168,7 @@ class Importer {
       read();
     } catch (const InputError& error) {
       nodes_.noteProblem(concat(kind, ' ', quote(name)), error.what());
-      scope_.tensors[name] = nullptr;
+      scope_.values[name] = {};
     }
   }
 
@@ -178,8 +203,8 @@ class Importer {
 
     const InputShapes shapes(model_.graph(), options_);
     for (const onnx::ValueInfoProto* input : inputs) {
-      if (scope_.tensors.contains(input->name()) && !scope_.tensors[input->name()]) continue;
-      attempt("input", input->name(), [&] { scope_.tensors[input->name()] = readInput(*input, shapes); });
+      if (scope_.values.contains(input->name()) && !scope_.values[input->name()].exists()) continue;
+      attempt("input", input->name(), [&] { scope_.values[input->name()] = {readInput(*input, shapes)}; });
     }
   }
 
@@ -209,15 +234,18 @@ class Importer {
   void readOutputs() {
     if (model_.graph().output_size() == 0) throw InputError("the model has no outputs");
     for (const onnx::ValueInfoProto& output : model_.graph().output()) {
-      const auto found = scope_.tensors.find(output.name());
-      if (found == scope_.tensors.end())
+      if (!scope_.values.contains(output.name()))
         throw InputError("nothing produces the output ", quote(output.name()));
+      Tensor* tensor = scope_.values[output.name()].tensor;
+      if (!tensor)
+        throw InputError("the output ", quote(output.name()),
+                         " is a sequence or an optional; export the model with tensors as outputs");
       const int32_t declared = output.type().tensor_type().elem_type();
-      if (declared != 0 && declared != static_cast<int32_t>(found->second->type())) {
+      if (declared != 0 && declared != static_cast<int32_t>(tensor->type())) {
         throw InputError("the output ", quote(output.name()), " is declared as ", elementTypeOfCode(declared),
-                         ", but is computed as ", found->second->type());
+                         ", but is computed as ", tensor->type());
       }
-      graph_.addOutput(found->second);
+      graph_.addOutput(tensor);
     }
   }
 
@@ -263,6 +291,23 @@ std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& op
     throw error.within(quote(path));
   }
   return ir;
+}
+
+Strings importableOperators() {
+  registerBuiltinOps();
+  std::set<std::string> types;
+  for (const Strings& list : {microsoftOperators(), sequenceOperators(), NodeImporter::controlOperators()})
+    types.insert(list.begin(), list.end());
+  for (const std::string& type : registeredOps()) {
+    if (isImportable(type)) types.insert(type);
+  }
+  for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas()) {
+    const bool expands = schema.HasFunction() || schema.HasContextDependentFunction();
+    if (isStandardDomain(schema.domain()) &&
+        (isImportable(schema.Name()) || (expands && schema.since_version() <= canonicalOpset)))
+      types.insert(schema.Name());
+  }
+  return {types.begin(), types.end()};
 }
 
 ModelOutline outlineModel(const std::string& path) {

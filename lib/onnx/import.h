@@ -21,6 +21,9 @@ struct ImportOptions {
 /// that is unsupported, or UsageError if the options do not fit the model.
 std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options = {});
 
+/// Sorted. Those of other domains are written "domain.Type".
+Strings importableOperators();
+
 /// A model as its file declares it, whether or not kiln can convert it.
 struct ModelOutline {
   struct Port {

@@ -5,14 +5,21 @@
 
 #include <onnx/defs/schema.h>
 
+#include "kiln/ir/op_definition.h"
+#include "kiln/onnx/microsoft.h"
 #include "kiln/onnx/opsets.h"
 
 namespace kiln {
 namespace {
 
+std::string qualifiedType(const onnx::NodeProto& node) {
+  return isStandardDomain(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
+}
+
+bool isAmong(const std::string& type, const Strings& types) { return std::ranges::count(types, type) > 0; }
+
 std::string describe(const onnx::NodeProto& node) {
-  const std::string type =
-      isStandardDomain(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
+  const std::string type = qualifiedType(node);
   return describeNode(type, node.name(), node.output_size() > 0 ? node.output(0) : "");
 }
 
@@ -33,7 +40,9 @@ std::vector<const onnx::NodeProto*> sortNodes(const Nodes& nodes) {
   std::vector<std::vector<int>> consumers(nodes.size());
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;
   for (int i = 0; i < nodes.size(); ++i) {
-    for (const std::string& input : nodes[i].input()) {
+    std::set<std::string> inputs = capturedNames(nodes[i]);
+    inputs.insert(nodes[i].input().begin(), nodes[i].input().end());
+    for (const std::string& input : inputs) {
       const auto producer = producers.find(input);
       if (producer == producers.end()) continue;
       consumers[producer->second].push_back(i);
@@ -127,6 +136,56 @@ std::optional<int64_t> standardOpset(const OpsetImports& imports) {
   return std::nullopt;
 }
 
+std::set<std::string> capturedNames(const onnx::NodeProto& node) {
+  std::set<std::string> captured;
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    if (!attribute.has_g()) continue;
+    const onnx::GraphProto& graph = attribute.g();
+    std::set<std::string> used;
+    for (const onnx::NodeProto& inner : graph.node()) {
+      used.merge(capturedNames(inner));
+      used.insert(inner.input().begin(), inner.input().end());
+    }
+    for (const auto& output : graph.output()) used.insert(output.name());
+    for (const auto& input : graph.input()) used.erase(input.name());
+    for (const auto& weight : graph.initializer()) used.erase(weight.name());
+    for (const onnx::NodeProto& inner : graph.node()) {
+      for (const std::string& output : inner.output()) used.erase(output);
+    }
+    captured.merge(used);
+  }
+  captured.erase("");
+  return captured;
+}
+
+Tensor* Imported::asTensor() const {
+  if (!tensor) throw InputError("it needs a tensor, but is given ", sequence ? "a sequence" : "nothing");
+  return tensor;
+}
+
+const Tensors& Imported::asSequence() const {
+  if (!sequence) throw InputError("it needs a sequence, but is given ", tensor ? "a tensor" : "nothing");
+  return *sequence;
+}
+
+ImportedList toImported(const Tensors& tensors) {
+  ImportedList values;
+  for (Tensor* tensor : tensors) values.push_back({tensor});
+  return values;
+}
+
+const Imported& NodeCall::input(size_t index) const {
+  static const Imported omitted;
+  return index < inputs.size() ? inputs[index] : omitted;
+}
+
+const onnx::GraphProto& NodeCall::body(const char* name) const {
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    if (attribute.name() == name) return attribute.g();
+  }
+  throw InputError("its attribute ", quote(name), " is missing");
+}
+
 const onnx::FunctionProto* NodeImporter::localFunction(const onnx::NodeProto& node) const {
   for (const onnx::FunctionProto& function : model_.functions()) {
     if (function.name() == node.op_type() && function.domain() == node.domain() &&
@@ -141,40 +200,48 @@ bool NodeImporter::checkSupported(const onnx::NodeProto& node, int64_t opset) {
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     for (const onnx::NodeProto& inner : attribute.g().node()) checkSupported(inner, opset);
   }
-  if (localFunction(node) || (isStandardDomain(node.domain()) && isImportable(node.op_type()))) return true;
+  const std::string type = qualifiedType(node);
+  if (localFunction(node) || isImportable(type) || isMicrosoftOperator(type) ||
+      isAmong(type, controlOperators()) || isAmong(type, sequenceOperators()))
+    return true;
   const onnx::OpSchema* schema = findSchema(node, opset);
   if (schema && (schema->HasFunction() || schema->HasContextDependentFunction())) return true;
   unsupported_[node.domain() + '.' + node.op_type()].push_back(describe(node));
   return false;
 }
 
-Tensors NodeImporter::expand(const onnx::FunctionProto& function, const onnx::NodeProto& call,
-                             const OpSpec& spec, const Scope& caller) {
+void NodeImporter::countExpansion(int nodeCount, const Scope& caller) {
   constexpr int deepest = 64;
   constexpr int64_t mostNodes = 2'000'000;
-  expandedNodes_ += function.node_size() + 1;
+  expandedNodes_ += nodeCount + 1;
   if (caller.depth == deepest) expandedNodes_ = mostNodes + 1;  // stops every other branch of a recursion too
   if (expandedNodes_ > mostNodes) {
-    throw InputError("functions call each other more than ", deepest, " deep, or expand to over ", mostNodes,
-                     " nodes");
+    throw InputError("functions and subgraphs nest more than ", deepest, " deep, or expand to over ",
+                     mostNodes, " nodes");
   }
-  if (std::ssize(spec.inputs) > function.input_size() ||
-      std::ssize(spec.outputNames) > function.output_size()) {
+}
+
+ImportedList NodeImporter::expand(const onnx::FunctionProto& function, const NodeCall& call) {
+  countExpansion(function.node_size(), call.scope);
+  if (std::ssize(call.inputs) > function.input_size() ||
+      std::ssize(call.outputNames) > function.output_size()) {
     throw InputError("it has more inputs or outputs than its function");
   }
-  Scope body{.opset = standardOpset(function.opset_import()).value_or(caller.opset),
-             .depth = caller.depth + 1,
-             .callName = call.name().empty() ? call.op_type() : call.name()};
+  Scope body{.graph = call.scope.graph,
+             .opset = standardOpset(function.opset_import()).value_or(call.scope.opset),
+             .keepsNames = false,
+             .depth = call.scope.depth + 1,
+             .callName = call.node.name().empty() ? call.node.op_type() : call.node.name()};
   for (const auto& attribute : function.attribute_proto()) body.arguments[attribute.name()] = &attribute;
-  for (const auto& attribute : call.attribute()) body.arguments[attribute.name()] = &attribute;
-  for (int i = 0; i < std::ssize(spec.outputNames); ++i)
-    body.outputNames[function.output(i)] = spec.outputNames[i];
+  for (const auto& attribute : call.node.attribute()) body.arguments[attribute.name()] = &attribute;
+  for (int i = 0; i < std::ssize(call.outputNames); ++i)
+    body.outputNames[function.output(i)] = call.outputNames[i];
 
   // An omitted input must look omitted to the nodes inside.
   Nodes nodes = function.node();
   for (int i = 0; i < function.input_size(); ++i) {
-    if (i < std::ssize(spec.inputs) && spec.inputs[i]) {
-      body.tensors[function.input(i)] = spec.inputs[i];
+    if (call.input(i).exists()) {
+      body.values[function.input(i)] = call.input(i);
       continue;
     }
     for (onnx::NodeProto& node : nodes)
@@ -182,65 +249,88 @@ Tensors NodeImporter::expand(const onnx::FunctionProto& function, const onnx::No
   }
   importNodes(nodes, body);
 
-  Tensors outputs;
-  for (int i = 0; i < std::ssize(spec.outputNames); ++i) {
-    const auto found = body.tensors.find(function.output(i));
-    const std::string& name = spec.outputNames[i];
-    if (found == body.tensors.end() && !call.output(i).empty())
+  ImportedList outputs;
+  for (int i = 0; i < std::ssize(call.outputNames); ++i) {
+    if (!body.values.contains(function.output(i)) && !call.node.output(i).empty())
       throw InputError("its function has no output ", i);
-    Tensor* output = found == body.tensors.end() ? nullptr : found->second;
-    if (output && !name.empty() && output->name() != name)
-      output = graph_.addOp({"Identity", {output}, {}, {name}})->output();
-    outputs.push_back(output);
+    outputs.push_back(body.values[function.output(i)]);
   }
   return outputs;
 }
 
-Tensors NodeImporter::importNode(const onnx::NodeProto& node, const Scope& scope) {
-  if (!checkSupported(node, scope.opset)) return {};
-  OpSpec spec{node.op_type(), {}, {}, {}, node.name()};
-  for (const std::string& name : node.input()) {
-    const auto found = scope.tensors.find(name);
-    if (!name.empty() && found == scope.tensors.end())
-      throw InputError("nothing produces its input ", quote(name));
-    if (!name.empty() && !found->second) return {};
-    spec.inputs.push_back(name.empty() ? nullptr : found->second);
+ImportedList NodeImporter::importCall(NodeCall& call) {
+  const onnx::NodeProto& node = call.node;
+  if (const onnx::FunctionProto* function = localFunction(node)) return expand(*function, call);
+  const std::string type = qualifiedType(node);
+  const bool isMicrosoft = isMicrosoftOperator(type) && !isRegisteredOp(type);
+  const onnx::OpSchema* schema = findSchema(node, call.scope.opset);
+  if (!schema && !isMicrosoft && isStandardDomain(node.domain()))
+    throw InputError("opset ", call.scope.opset, " has no such operator");
+  if (schema) verifyAgainstSchema(*schema, node);
+  for (const auto& attribute : node.attribute()) {
+    if (!attribute.has_g() && !attribute.has_tp())
+      call.attributes.emplace(attribute.name(), readAttribute(attribute, folder_));
   }
-  for (const std::string& name : node.output()) {
-    const auto outer = scope.outputNames.find(name);
-    spec.outputNames.push_back(scope.depth == 0                   ? name
-                               : outer == scope.outputNames.end() ? ""
-                                                                  : outer->second);
-  }
-  while (spec.outputNames.size() > 1 && node.output(static_cast<int>(spec.outputNames.size()) - 1).empty()) {
-    spec.outputNames.pop_back();
-  }
-  if (spec.outputNames.empty()) throw InputError("it has no outputs");
 
-  if (const onnx::FunctionProto* function = localFunction(node)) return expand(*function, node, spec, scope);
-  const onnx::OpSchema* schema = findSchema(node, scope.opset);
-  if (!schema) throw InputError("opset ", scope.opset, " has no such operator");
-  verifyAgainstSchema(*schema, node);
-  if (!isImportable(node.op_type()))
-    return expand(standardFunction(*schema, node, spec.inputs, scope.opset), node, spec, scope);
-  for (const auto& attribute : node.attribute())
-    spec.attributes.emplace(attribute.name(), readAttribute(attribute, folder_));
-  return addUpgraded(graph_, std::move(spec), scope.opset);
+  if (isAmong(type, controlOperators())) return importControl(call);
+  if (isAmong(type, sequenceOperators())) return importSequenceOperator(call);
+  if (type == "Identity" && !call.input(0).tensor) return call.inputs;
+  OpSpec spec{type, {}, call.attributes, call.outputNames, node.name()};
+  for (const Imported& input : call.inputs)
+    spec.inputs.push_back(input.exists() ? input.asTensor() : nullptr);
+  if (isMicrosoft) return toImported(addMicrosoftOperator(*call.scope.graph, spec));
+  if (schema && !isImportable(type))
+    return expand(standardFunction(*schema, node, spec.inputs, call.scope.opset), call);
+  return toImported(addUpgraded(*call.scope.graph, std::move(spec), call.scope.opset));
+}
+
+ImportedList NodeImporter::importNode(const onnx::NodeProto& node, const Scope& scope) {
+  if (!checkSupported(node, scope.opset)) return {};
+  std::set<std::string> used = capturedNames(node);
+  used.insert(node.input().begin(), node.input().end());
+  used.erase("");
+  for (const std::string& name : used) {
+    if (!scope.values.contains(name)) throw InputError("nothing produces its input ", quote(name));
+    if (!scope.values.at(name).exists()) return {};
+  }
+  NodeCall call{node, scope, {}, {}};
+  for (const std::string& name : node.input())
+    call.inputs.push_back(name.empty() ? Imported() : scope.values.at(name));
+  for (const std::string& name : node.output()) {
+    call.outputNames.push_back(scope.keepsNames                   ? name
+                               : scope.outputNames.contains(name) ? scope.outputNames.at(name)
+                                                                  : "");
+  }
+  while (call.outputNames.size() > 1 && node.output(static_cast<int>(call.outputNames.size()) - 1).empty())
+    call.outputNames.pop_back();
+  if (call.outputNames.empty()) throw InputError("it has no outputs");
+
+  ImportedList outputs = importCall(call);
+  if (!outputs.empty() && outputs.size() < call.outputNames.size())
+    throw InputError("its output ", outputs.size(), " is not supported");
+  for (size_t i = 0; i < std::min(outputs.size(), call.outputNames.size()); ++i) {
+    Tensor*& tensor = outputs[i].tensor;
+    const std::string& name = call.outputNames[i];
+    if (tensor && !name.empty() && tensor->name() != name)
+      tensor = scope.graph->addOp({"Identity", {tensor}, {}, {name}})->output();
+  }
+  return outputs;
 }
 
 void NodeImporter::importNodes(const Nodes& nodes, Scope& scope) {
   for (const onnx::NodeProto* node : sortNodes(nodes)) {
     onnx::NodeProto instance;
-    if (scope.depth > 0) node = &(instance = instantiate(*node, scope));
-    Tensors outputs;
+    if (!scope.callName.empty()) node = &(instance = instantiate(*node, scope));
+    ImportedList outputs;
     try {
       outputs = importNode(*node, scope);
-    } catch (const InputError& error) {
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Input) throw;
       noteProblem(describe(*node), error.what());
     }
     outputs.resize(node->output_size());
     for (int i = 0; i < node->output_size(); ++i) {
-      if (!node->output(i).empty()) scope.tensors[node->output(i)] = outputs[i];
+      if (!node->output(i).empty()) scope.values[node->output(i)] = outputs[i];
     }
   }
 }
@@ -262,7 +352,8 @@ void NodeImporter::reportProblems() const {
   if (lines.empty()) return;
   if (!unsupported_.empty())
     lines.emplace_back(
-        "Export the model without these operators; docs/operators.md lists those that kiln takes.");
+        "Export the model without these operators, or define them in a plugin; --list_operators shows those "
+        "that kiln takes.");
   throw InputError("it cannot be converted:\n  ", join(lines, "\n  "));
 }
 

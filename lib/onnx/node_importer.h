@@ -1,7 +1,9 @@
 // Turns lists of nodes into operators. Private to this folder.
 #pragma once
 
-#include "kiln/ir/graph.h"
+#include <set>
+
+#include "kiln/ir/builder.h"
 #include "kiln/onnx/protos.h"
 
 namespace kiln {
@@ -11,39 +13,91 @@ using OpsetImports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto
 
 /// The version of the standard domain, if it is imported.
 std::optional<int64_t> standardOpset(const OpsetImports& imports);
+/// The names that the graphs in a node's attributes take from outside.
+std::set<std::string> capturedNames(const onnx::NodeProto& node);
+
+/// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
+/// three was omitted, or could not be imported.
+struct Imported {
+  Tensor* tensor = nullptr;
+  std::optional<Tensors> sequence{};
+  bool isEmptyOptional = false;
+
+  bool exists() const { return tensor || sequence || isEmptyOptional; }
+  /// These throw InputError if it is something else.
+  Tensor* asTensor() const;
+  const Tensors& asSequence() const;
+};
+
+using ImportedList = std::vector<Imported>;
+
+ImportedList toImported(const Tensors& tensors);
 
 /// What the names in a list of nodes mean.
 struct Scope {
+  Graph* graph = nullptr;
   int64_t opset = 0;
-  /// A tensor that could not be imported is null here.
-  std::unordered_map<std::string, Tensor*> tensors{};
-  // Only in the body of a function:
+  std::unordered_map<std::string, Imported> values{};
+  /// False where nodes may be imported more than once.
+  bool keepsNames = true;
   int depth = 0;
+  // Only in the body of a function:
   std::string callName{};
   std::map<std::string, std::string> outputNames{};
   std::map<std::string, const onnx::AttributeProto*> arguments{};
 };
 
+/// A node, with its inputs looked up.
+struct NodeCall {
+  const onnx::NodeProto& node;
+  const Scope& scope;
+  ImportedList inputs;
+  Strings outputNames;
+  Attributes attributes{};  ///< but for graphs
+
+  const Imported& input(size_t index) const;
+  const onnx::GraphProto& body(const char* name) const;
+};
+
+/// The operators on sequences and optionals.
+const Strings& sequenceOperators();
+ImportedList importSequenceOperator(const NodeCall& call);
+
 /// Carries on past a node that fails, so that one error can list all that is wrong with a model.
 class NodeImporter {
  public:
-  NodeImporter(Graph& graph, const onnx::ModelProto& model, std::string folder)
-      : graph_(graph), model_(model), folder_(std::move(folder)) {}
+  NodeImporter(const onnx::ModelProto& model, std::string folder)
+      : model_(model), folder_(std::move(folder)) {}
 
   /// The nodes may be in any order.
   void importNodes(const Nodes& nodes, Scope& scope);
+
   void noteProblem(const std::string& subject, const std::string& problem);
   /// Throws InputError if anything failed.
   void reportProblems() const;
 
+  static const Strings& controlOperators();
+
  private:
   const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
   bool checkSupported(const onnx::NodeProto& node, int64_t opset);
-  Tensors importNode(const onnx::NodeProto& node, const Scope& scope);
-  Tensors expand(const onnx::FunctionProto& function, const onnx::NodeProto& call, const OpSpec& spec,
-                 const Scope& caller);
+  void countExpansion(int nodeCount, const Scope& caller);
+  ImportedList importNode(const onnx::NodeProto& node, const Scope& scope);
+  ImportedList importCall(NodeCall& call);
+  ImportedList expand(const onnx::FunctionProto& function, const NodeCall& call);
 
-  Graph& graph_;
+  // import_control_flow.cpp. An empty result means that a problem has been noted.
+  using Capture = std::function<Tensor*(Tensor*)>;
+  ImportedList importControl(const NodeCall& call);
+  ImportedList importBody(const NodeCall& call, const char* name, Graph& graph, const ImportedList& arguments,
+                          const Capture& capture = {});
+  ImportedList importIf(const NodeCall& call);
+  ImportedList importLoop(const NodeCall& call);
+  ImportedList unrollLoop(const NodeCall& call);
+  ImportedList importScan(const NodeCall& call, const Tensors& operands);
+  ImportedList importBatchedScan(const NodeCall& call);
+  ImportedList importSequenceMap(const NodeCall& call);
+
   const onnx::ModelProto& model_;
   std::string folder_;
   std::map<std::string, Strings> unsupported_;  ///< the nodes of each type

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/ir/builder.h"
 #include "kiln/ir/op_definition.h"
 
 namespace kiln {
@@ -41,6 +42,19 @@ class Upgrade {
       moveToInput("axes", 1);
     if (before(13, "Split")) moveToInput("split", 1);
     if (before(12, "Dropout")) spec_.attributes.erase("ratio");
+    if (spec_.type == "Scatter") spec_.type = "ScatterElements";
+    if (before(10, "TopK")) {
+      spec_.attributes["k"] = Integers{spec_.attributes.get<int64_t>("k")};
+      moveToInput("k", 1);
+    }
+    if (before(16, "RoiAlign")) spec_.attributes["coordinate_transformation_mode"] = "output_half_pixel";
+    if (before(20, "DFT")) {
+      spec_.attributes.emplace("axis", 1);
+      moveToInput("axis", 2);
+    }
+    if (const std::string mode = before(20, "GridSample") ? spec_.attributes.text("mode", "") : "";
+        mode.starts_with("bi"))
+      spec_.attributes["mode"] = mode.substr(2);
     if (before(10, "Slice")) {
       moveToInput("starts", 1);
       moveToInput("ends", 2);
@@ -140,11 +154,32 @@ class Upgrade {
 }  // namespace
 
 bool isImportable(const std::string& type) {
-  return type == "Constant" || type == "Upsample" || isRegisteredOp(type);
+  return type == "Constant" || type == "Scatter" || type == "Upsample" ||
+         (isRegisteredOp(type) && type != "Call" && type != "ReadSizes");
 }
 
 Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset) {
   return Upgrade(graph, std::move(spec), opset).add();
+}
+
+// Before opset 22, ONNX's shape inference counts a last window that starts in the padding, and runtimes do
+// not.
+bool isMisreadAt(const Op& op, int64_t opset) {
+  const Attributes& attributes = op.attributes();
+  if (opset >= 22 || !attributes.flag("ceil_mode")) return false;
+  const Integers kernel = attributes.integers("kernel_shape");
+  const auto entry = [&](const char* name, size_t index, int64_t fallback) {
+    const Integers values = attributes.integers(name);
+    return index < values.size() ? values[index] : fallback;
+  };
+  for (size_t axis = 0; axis < kernel.size(); ++axis) {
+    const Expr reach = (op.output()->shape()[2 + axis] - 1) * entry("strides", axis, 1) +
+                       (kernel[axis] - 1) * entry("dilations", axis, 1) + 1;
+    const Expr padded =
+        op.input(0)->shape()[2 + axis] + entry("pads", axis, 0) + entry("pads", kernel.size() + axis, 0);
+    if (padded.isConstant() && provablyLess(reach, padded)) return true;
+  }
+  return false;
 }
 
 void downgrade(OpSpec& spec, int64_t opset) {
@@ -155,6 +190,19 @@ void downgrade(OpSpec& spec, int64_t opset) {
       if (second->facts().value->size() > 0) spec.attributes["axes"] = second->facts().value->integers();
       spec.inputs.pop_back();
     }
+  }
+  if (spec.type == "RoiAlign" && opset < 16 &&
+      spec.attributes.text("coordinate_transformation_mode", "") == "output_half_pixel") {
+    spec.attributes.erase("coordinate_transformation_mode");
+  }
+  if (spec.type == "GridSample" && opset < 20 && spec.attributes.text("mode", "linear") != "nearest")
+    spec.attributes["mode"] = "bi" + spec.attributes.text("mode", "linear");
+  // ONNX's shape inference has another default than its schema.
+  if (spec.type == "STFT") spec.attributes.emplace("onesided", 1);
+  if (spec.type == "DFT" && opset < 20) {
+    spec.attributes["axis"] =
+        integerValues(spec.inputs.size() > 2 ? spec.inputs[2] : nullptr).value_or(Integers{-2})[0];
+    spec.inputs.resize(second ? 2 : 1);
   }
   if (spec.type == "Split" && !second && opset >= 18)
     spec.attributes["num_outputs"] = std::ssize(spec.outputNames);

@@ -7,14 +7,16 @@
 namespace kiln {
 
 inline constexpr int64_t oldestImportOpset = 7;
-inline constexpr int64_t oldestExportOpset = 13;
 
-/// Whether `addUpgraded` takes this type of the standard domain.
+/// Whether the type has a definition, perhaps under a later name.
 bool isImportable(const std::string& type);
 /// Adds the operators that mean, at the canonical opset, what `spec` means at `opset`. Returns the outputs.
 Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset);
 
 /// Respells `spec` for `opset` where that is needed and possible. The caller checks the result.
 void downgrade(OpSpec& spec, int64_t opset);
+
+/// Whether ONNX would infer another shape for the operator at this opset.
+bool isMisreadAt(const Op& op, int64_t opset);
 
 }  // namespace kiln

@@ -48,24 +48,53 @@ Buffer narrowField(const Field& field, size_t width) {
   return Buffer(std::move(bytes));
 }
 
+Buffer takeBytes(onnx::TensorProto& tensor, const std::string& folder, ElementType type, size_t size) {
+  const size_t width = byteSize(type);
+  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) return mapExternalData(tensor, folder, size);
+  if (tensor.has_raw_data()) return Buffer(std::move(*tensor.mutable_raw_data()));
+  switch (type) {
+    case ElementType::Float32: return narrowField(tensor.float_data(), width);
+    case ElementType::Float64: return narrowField(tensor.double_data(), width);
+    case ElementType::Int64: return narrowField(tensor.int64_data(), width);
+    case ElementType::Uint32:
+    case ElementType::Uint64: return narrowField(tensor.uint64_data(), width);
+    default: return narrowField(tensor.int32_data(), width);
+  }
+}
+
+size_t packedSize(ElementType type, int64_t count) {
+  return bitSize(type) < 8 ? (count * bitSize(type) + 7) / 8 : count * byteSize(type);
+}
+
 }  // namespace
 
 Array takeTensor(onnx::TensorProto& tensor, const std::string& folder) {
   const ElementType type = elementTypeOfCode(tensor.data_type());
-  const size_t width = byteSize(type);
   const Integers shape(tensor.dims().begin(), tensor.dims().end());
-  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-    return {type, shape, mapExternalData(tensor, folder, countElements(shape) * width)};
+  const int64_t count = countElements(shape);
+  const size_t size = packedSize(type, count);
+  const Buffer stored = takeBytes(tensor, folder, type, size);
+  const int bits = bitSize(type);
+  if (bits >= 8) return {type, shape, stored};
+  if (stored.size() != size)
+    throw InputError(type, shape, " takes ", size, " bytes, but the data has ", stored.size());
+  std::string bytes(count, '\0');
+  for (int64_t i = 0; i < count; ++i) {
+    const int code = static_cast<uint8_t>(stored.data()[i * bits / 8]) >> (i * bits % 8);
+    storeScalar(isReal(type) ? ElementType::Uint4 : type, bytes.data(), i, Scalar::ofInteger(code));
   }
-  if (tensor.has_raw_data()) return {type, shape, Buffer(std::move(*tensor.mutable_raw_data()))};
-  switch (type) {
-    case ElementType::Float32: return {type, shape, narrowField(tensor.float_data(), width)};
-    case ElementType::Float64: return {type, shape, narrowField(tensor.double_data(), width)};
-    case ElementType::Int64: return {type, shape, narrowField(tensor.int64_data(), width)};
-    case ElementType::Uint32:
-    case ElementType::Uint64: return {type, shape, narrowField(tensor.uint64_data(), width)};
-    default: return {type, shape, narrowField(tensor.int32_data(), width)};
+  return {type, shape, Buffer(std::move(bytes))};
+}
+
+Buffer packedBytes(const Array& array) {
+  const int bits = bitSize(array.type());
+  if (bits >= 8) return array.bytes();
+  std::string bytes(packedSize(array.type(), array.size()), '\0');
+  for (int64_t i = 0; i < array.size(); ++i) {
+    const int code = static_cast<uint8_t>(array.bytes().data()[i]) % (1 << bits);
+    bytes[i * bits / 8] = static_cast<char>(bytes[i * bits / 8] | code << (i * bits % 8));
   }
+  return Buffer(std::move(bytes));
 }
 
 void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor) {
@@ -76,7 +105,7 @@ void describeTensor(const Array& array, const std::string& name, onnx::TensorPro
 
 void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor) {
   describeTensor(array, name, tensor);
-  tensor.mutable_raw_data()->assign(array.bytes().view());
+  tensor.mutable_raw_data()->assign(packedBytes(array).view());
 }
 
 Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string& folder) {
@@ -118,6 +147,8 @@ void writeAttribute(const std::string& name, const Attribute& value, onnx::Attri
   } else if (const auto* texts = std::get_if<Strings>(&value)) {
     attribute.set_type(Kind::STRINGS);
     for (const std::string& item : *texts) attribute.add_strings(item);
+  } else if (std::holds_alternative<Graph*>(value)) {
+    attribute.set_type(Kind::GRAPH);
   } else {
     attribute.set_type(Kind::TENSOR);
     writeTensor(std::get<Array>(value), "", *attribute.mutable_t());

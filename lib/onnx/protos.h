@@ -11,9 +11,12 @@ namespace kiln {
 Array takeTensor(onnx::TensorProto& tensor, const std::string& folder);
 /// Everything but the data.
 void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
+/// As ONNX stores them, with several elements of under 8 bits in a byte.
+Buffer packedBytes(const Array& array);
 void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
 
 Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string& folder);
+/// Of a graph, only the name and the kind.
 void writeAttribute(const std::string& name, const Attribute& value, onnx::AttributeProto& attribute);
 
 /// Recognises files that are often mistaken for a model, and otherwise parses. Throws InputError.

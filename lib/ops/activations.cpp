@@ -6,7 +6,15 @@
 namespace kiln::ops {
 namespace {
 
-void registerActivation(const std::string& type, Value (*function)(const Value&, const Attributes&)) {
+using Activation = Value (*)(const Value&, const Attributes&);
+
+std::map<std::string, Activation>& activations() {
+  static std::map<std::string, Activation> table;
+  return table;
+}
+
+void registerActivation(const std::string& type, Activation function) {
+  activations()[type] = function;
   registerOp(type, [function](OpBuilder& op) {
     const Stage& x = op.input(0);
     op.output(x.type, x.shape, [&](const Indices& at) { return function(x(at), op.attributes()); });
@@ -47,7 +55,55 @@ void parametricRelu(OpBuilder& op) {
   });
 }
 
+Tensors decomposeGelu(GraphBuilder& b, const Op& op) {
+  using namespace std::numbers;
+  Tensor* x = op.input(0);
+  Tensor* curve = nullptr;
+  if (op.attributes().text("approximate", "none") == "none") {
+    curve = b.add("Erf", {b.add("Div", {x, sqrt2})});
+  } else {
+    Tensor* cubic = b.add("Add", {x, b.add("Mul", {b.add("Pow", {x, 3.0}), 0.044715})});
+    curve = b.add("Tanh", {b.add("Mul", {cubic, sqrt2 * inv_sqrtpi})});
+  }
+  return {b.add("Mul", {b.add("Mul", {x, b.add("Add", {curve, 1.0})}), 0.5})};
+}
+
+Tensors decomposeSwish(GraphBuilder& b, const Op& op) {
+  Tensor* x = op.input(0);
+  const double alpha = op.attributes().real("alpha", 1);
+  return {b.add("Mul", {x, b.add("Sigmoid", {alpha == 1 ? x : b.add("Mul", {x, alpha})})})};
+}
+
+Tensors decomposeHardSwish(GraphBuilder& b, const Op& op) {
+  return {b.add("Mul", {op.input(0), b.add("HardSigmoid", {op.input(0)}, {{"alpha", 1.0F / 6}})})};
+}
+
+Tensor* wherePositive(Backward& b, const Source& positive, const Source& otherwise) {
+  return b.add("Where", {b.add("Greater", {b.op.input(0), 0.0}), positive, otherwise});
+}
+
+void registerGradients() {
+  using B = Backward&;
+  const auto alpha = [](B b, float fallback) -> double { return b.op.attributes().real("alpha", fallback); };
+  registerGradient("Relu", [](B b) { return wherePositive(b, b.dy, 0.0); });
+  registerGradient("LeakyRelu",
+                   [=](B b) { return wherePositive(b, b.dy, b.add("Mul", {b.dy, alpha(b, 0.01F)})); });
+  registerSlope("Elu", [=](B b) { return wherePositive(b, 1.0, b.add("Add", {b.y, alpha(b, 1)})); });
+  registerSlope("PRelu",
+                [](B b) { return wherePositive(b, b.index == 0 ? 1.0 : 0.0, b.op.input(1 - b.index)); });
+  registerSlope("Sigmoid", [](B b) { return b.add("Mul", {b.y, b.add("Sub", {1.0, b.y})}); });
+  registerSlope("Softplus", [](B b) { return b.add("Sigmoid", {b.x}); });
+  registerSlope("HardSigmoid", [=](B b) {
+    Tensor* between = b.add("And", {b.add("Greater", {b.y, 0.0}), b.add("Less", {b.y, 1.0})});
+    return b.add("Where", {between, b.scalar(b.x, alpha(b, 0.2F)), 0.0});
+  });
+}
+
 }  // namespace
+
+std::optional<Value> activate(const std::string& type, const Value& x, const Attributes& attributes) {
+  return activations().contains(type) ? std::optional(activations().at(type)(x, attributes)) : std::nullopt;
+}
 
 void registerActivations() {
   using X = const Value&;
@@ -72,6 +128,11 @@ void registerActivations() {
   registerActivation("Swish", [](X x, With a) { return x * sigmoid(x * a.real("alpha", 1)); });
   registerActivation("ThresholdedRelu", [](X x, With a) { return where(less(a.real("alpha", 1), x), x, 0); });
   registerOp("PRelu", parametricRelu);
+
+  registerDecomposition("Gelu", {decomposeGelu, 20});
+  registerDecomposition("HardSwish", {decomposeHardSwish, 14});
+  registerDecomposition("Swish", {decomposeSwish, 24});
+  registerGradients();
 }
 
 }  // namespace kiln::ops

@@ -1,4 +1,4 @@
-// Attention. Its function body in libonnx is not used, because releases of ONNX differ in it.
+// Attention and rotary embedding.
 #include <cmath>
 #include <limits>
 
@@ -22,6 +22,14 @@ const Stage& byHead(OpBuilder& op, size_t index, const char* headsAttribute) {
   const Expr width = floorDiv(x.shape[2], heads);
   return op.compute(x.type, {x.shape[0], heads, x.shape[1], width},
                     [&](const Indices& at) { return x({at[0], at[2], at[1] * width + at[3]}); });
+}
+
+/// The reverse: [batch, length, heads * width].
+const Stage& headsJoined(OpBuilder& op, const Stage& x) {
+  const Expr& width = x.shape[3];
+  return op.compute(x.type, {x.shape[0], x.shape[2], x.shape[1] * width}, [&](const Indices& at) {
+    return x({at[0], floorDiv(at[2], width), at[1], mod(at[2], width)});
+  });
 }
 
 const Stage& withPast(OpBuilder& op, size_t index, size_t pastIndex) {
@@ -92,13 +100,7 @@ void attention(OpBuilder& op) {
                     cast(value({at[0], floorDiv(at[1], groupSize), inner, at[3]}), wide));
   });
 
-  const Expr& depth = mixed.shape[3];
-  op.setOutput(0,
-               op.input(Query).rank() == 4
-                   ? mixed
-                   : op.compute(query.type, {shape[0], shape[2], shape[1] * depth}, [&](const Indices& at) {
-                       return mixed({at[0], floorDiv(at[2], depth), at[1], mod(at[2], depth)});
-                     }));
+  op.setOutput(0, op.input(Query).rank() == 4 ? mixed : headsJoined(op, mixed));
   op.setOutput(1, key);
   op.setOutput(2, value);
   const int64_t shown = attributes.integer("qk_matmul_output_mode", 0);
@@ -108,8 +110,90 @@ void attention(OpBuilder& op) {
   }));
 }
 
+/// Only the plain form, which is the one that patterns raise.
+Tensors decomposeAttention(GraphBuilder& b, const Op& op) {
+  const Attributes& attributes = op.attributes();
+  const Shape& shape = op.input(Query)->shape();
+  if (op.inputs().size() > Mask + 1 || op.outputs().size() > 1 || shape.size() != 4 ||
+      shape[1] != op.input(Key)->shape()[1] || !shape[3].isConstant() || attributes.flag("is_causal") ||
+      attributes.real("softcap", 0) != 0) {
+    return {};
+  }
+  // Keys that were raised from a transposed form go back to it.
+  const Op* transpose = op.input(Key)->producer();
+  const bool composes = transpose && transpose->type() == "Transpose";
+  Integers order = composes ? permutationOf(*transpose) : allAxes(4);
+  std::swap(order[2], order[3]);
+  Tensor* keys = composes ? transpose->input(0) : op.input(Key);
+  if (order != allAxes(4)) keys = b.add("Transpose", {keys}, {{"perm", order}});
+  Tensor* scores = b.add("MatMul", {op.input(Query), keys});
+  const double scale = attributes.real("scale", static_cast<float>(1 / std::sqrt(shape[3].constant())));
+  if (scale != 1) scores = b.add("Mul", {scores, scale});
+  if (Tensor* mask = op.input(Mask)) {
+    scores = mask->type() == ElementType::Bool ? b.add("Where", {mask, scores, masked})
+                                               : b.add("Add", {scores, mask});
+  }
+  return {b.add("MatMul", {b.add("Softmax", {scores}), op.input(ValueInput)})};
+}
+
+void rotaryEmbedding(OpBuilder& op) {
+  const Stage& x = byHead(op, 0, "num_heads");
+  const int64_t stated = op.attributes().integer("rotary_embedding_dim", 0);
+  const Expr rotated = stated == 0 ? x.shape[3] : Expr(stated);
+  const Expr half = floorDiv(rotated, 2);
+  op.require(min(x.shape[3] - rotated, -mod(rotated, 2)),
+             concat("it must rotate an even part of the width ", x.shape[3]));
+  const bool interleaved = op.attributes().flag("interleaved");
+  const Shape tableShape{x.shape[0], x.shape[2], half};
+  const auto table = [&](size_t index, const Indices& at) {
+    const Stage& cache = op.input(index, op.hasInput(3) ? 2 : 3, op.hasInput(3) ? 2 : 3);
+    op.require(cache.shape.back() - half,
+               concat("its cache ", cache.shape, " must be at least ", half, " wide"));
+    const Stage& rows = op.hasInput(3) ? op.input(3, 2, 2) : cache;
+    requireBroadcastable(op, sublist(rows.shape, 0, 2), sublist(tableShape, 0, 2));
+    const Indices row =
+        broadcastPosition(sublist(rows.shape, 0, 2), sublist(at, 0, 2), sublist(tableShape, 0, 2));
+    if (!op.hasInput(3)) return cache(joined(row, {at[2]}));
+    return atDataIndex(op, rows(row), cache.shape[0],
+                       [&](const Expr& position) { return cache({position, at[2]}); });
+  };
+  const Stage& result = op.compute(x.type, x.shape, [&](const Indices& at) {
+    const Expr pair = interleaved ? floorDiv(at[3], 2) : mod(at[3], half);
+    const Expr isSecond = interleaved ? mod(at[3], 2) : floorDiv(at[3], half);
+    const Value partner = x(replaced(at, 3, at[3] + (1 - 2 * isSecond) * (interleaved ? 1 : half)));
+    const Indices entry{at[0], at[2], pair};
+    return guard({rotated - 1 - at[3]},
+                 x(at) * table(1, entry) + partner * table(2, entry) * countAs(x.type, 2 * isSecond - 1),
+                 x(at));
+  });
+  op.setOutput(0, op.input(0).rank() == 4 ? result : headsJoined(op, result));
+}
+
+/// Likewise. The tables are widened, and not the input narrowed, because every layer shares them.
+Tensors decomposeRotaryEmbedding(GraphBuilder& b, const Op& op) {
+  Tensor* x = op.input(0);
+  if (op.input(3) || x->rank() != 4 || op.attributes().flag("interleaved") ||
+      op.input(1)->shape().back() * 2 != x->shape()[3])
+    return {};
+  const auto side = [&](Tensor* first, Tensor* second) {
+    return b.add("Concat", {first, second}, {{"axis", -1}});
+  };
+  const auto forHeads = [&](Tensor* table) { return b.add("Unsqueeze", {table, Integers{1}}); };
+  const Op* halves = b.addOp("Split", {x}, {{"axis", -1}}, 2);
+  Tensor* direct = b.add("Mul", {x, forHeads(side(op.input(1), op.input(1)))});
+  Tensor* crossed = b.add("Mul", {side(halves->output(1), halves->output(0)),
+                                  forHeads(side(b.add("Neg", {op.input(2)}), op.input(2)))});
+  return {b.add("Add", {direct, crossed})};
+}
+
 }  // namespace
 
-void registerAttention() { registerOp("Attention", attention); }
+void registerAttention() {
+  registerOp("Attention", attention);
+
+  registerOp("RotaryEmbedding", rotaryEmbedding);
+  registerDecomposition("Attention", {decomposeAttention, 23});
+  registerDecomposition("RotaryEmbedding", {decomposeRotaryEmbedding, 23});
+}
 
 }  // namespace kiln::ops

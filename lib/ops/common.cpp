@@ -5,16 +5,6 @@
 namespace kiln::ops {
 namespace {
 
-/// Whether `cut` is min(`whole`, n) with n above 1, as a slice of a table of positions is. Such an extent is
-/// 1 only when `whole` is, so the two broadcast only if they are equal.
-bool isCutFrom(const Expr& cut, const Expr& whole) {
-  const Atom* atom = cut.asAtom();
-  if (!atom || atom->kind != Atom::Kind::Min) return false;
-  const auto& operands = atom->operands;
-  return (operands[0] == whole && provablyLess(1, operands[1])) ||
-         (operands[1] == whole && provablyLess(1, operands[0]));
-}
-
 Expr distance(const Expr& left, const Expr& right) { return max(left - right, right - left); }
 
 void requireStretchable(OpBuilder& op, const Expr& extent, const Expr& target, const std::string& message) {
@@ -60,6 +50,15 @@ std::vector<Expr> put(std::vector<Expr> list, const Axes& axes, const std::vecto
 
 void expectCount(size_t count, size_t expected, const std::string& what) {
   if (count != expected) throw InputError("it has ", count, ' ', what, ", but needs ", expected);
+}
+
+const Stage& requireShape(OpBuilder& op, size_t index, const Shape& shape) {
+  const Stage& stage = op.input(index, shape.size(), shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    op.requireEqual(stage.shape[axis], shape[axis],
+                    concat("extent ", axis, " of ", quote(op.op().input(index)->name()), " and of ", shape));
+  }
+  return stage;
 }
 
 Value scalarInput(OpBuilder& op, size_t index) {
@@ -130,7 +129,8 @@ Stage& mapElements(OpBuilder& op, ElementType type, const Stages& operands,
 }
 
 const Stage& reshaped(OpBuilder& op, const Stage& stage, const Shape& shape) {
-  if (shape == stage.shape) return stage;
+  if (shape == stage.shape)
+    return stage;  // NOLINT(bugprone-return-const-ref-from-parameter): the program owns it
   return op.compute(stage.type, shape,
                     [&](const Indices& at) { return stage(unflatten(flatten(at, shape), stage.shape)); });
 }
@@ -156,6 +156,27 @@ Value loadReduced(const Stage& reduced, const Indices& position) {
     if (reduced.shape[axis] == 1) source[axis] = 0;
   }
   return reduced(source);
+}
+
+Value atPosition(OpBuilder& op, const Value& position, const Expr& extent,
+                 const std::function<Value(const Expr&)>& body) {
+  const Expr variable = op.program().index(extent);
+  return lookup(position, variable, body(variable));
+}
+
+Value loadAtOffset(OpBuilder& op, const Stage& x, const Indices& leading, const Value& offset) {
+  const Shape rest = sublist(x.shape, leading.size());
+  return atPosition(op, offset, product(rest),
+                    [&](const Expr& place) { return x(joined(leading, unflatten(place, rest))); });
+}
+
+ElementType typeAttribute(const OpBuilder& op, const std::string& name, ElementType fallback) {
+  const int64_t code = op.attributes().integer(name, 0);
+  return code == 0 ? fallback : elementTypeOfCode(code);
+}
+
+void registerSlope(const std::string& type, const Gradient& slope) {
+  registerGradient(type, [slope](Backward& b) { return b.unbroadcast(b.add("Mul", {b.dy, slope(b)})); });
 }
 
 Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,

@@ -3,6 +3,8 @@
 
 #include <span>
 
+#include "kiln/ir/decomposition.h"
+#include "kiln/ir/gradient.h"
 #include "kiln/ir/op_definition.h"
 #include "kiln/ops/families.h"
 
@@ -23,6 +25,8 @@ std::vector<Expr> pick(const std::vector<Expr>& list, const Axes& axes);
 std::vector<Expr> put(std::vector<Expr> list, const Axes& axes, const std::vector<Expr>& values);
 
 void expectCount(size_t count, size_t expected, const std::string& what);
+/// Checks the shape of an input, and returns the input.
+const Stage& requireShape(OpBuilder& op, size_t index, const Shape& shape);
 /// The only element of an input.
 Value scalarInput(OpBuilder& op, size_t index);
 
@@ -59,6 +63,37 @@ const Stage& softmaxAlong(OpBuilder& op, const Stage& x, size_t axis, bool logar
 /// `body` at an index that comes from data. A negative one counts from the end, and the rest are clamped.
 Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,
                   const std::function<Value(const Expr&)>& body);
+
+/// `body` at an int32 position from data, which is clamped.
+Value atPosition(OpBuilder& op, const Value& position, const Expr& extent,
+                 const std::function<Value(const Expr&)>& body);
+/// The element of `x` at the row-major `offset` among the axes that follow `leading`. The offset is clamped.
+Value loadAtOffset(OpBuilder& op, const Stage& x, const Indices& leading, const Value& offset);
+/// An element type that an attribute gives by its code, where 0 is as good as absent.
+ElementType typeAttribute(const OpBuilder& op, const std::string& name, ElementType fallback);
+
+/// ONNX's Cast of one element, with the operator's `saturate` and `round_mode`.
+Value converted(const OpBuilder& op, const Value& value, ElementType type);
+/// ONNX's MatMul and Conv on stages. `bias` may be null.
+const Stage& multiplyMatrices(OpBuilder& op, const Stage& left, const Stage& right);
+const Stage& convolve(OpBuilder& op, const Stage& x, const Stage& weights, const Stage* bias);
+/// The activation of this name, or nothing.
+std::optional<Value> activate(const std::string& type, const Value& x, const Attributes& attributes);
+
+/// 0, 1, ... up to the tensor's extent along an axis, as int64.
+Tensor* positionsAlong(Backward& b, Tensor* tensor, int64_t axis);
+/// The reverse of gathering `indices` (rank 1, not negative) from `positions` along an axis. It is a product
+/// with a matrix of zeros and ones, so repeated indices add up.
+Tensor* addUpAt(Backward& b, Tensor* values, int64_t axis, Tensor* indices, Tensor* positions);
+
+/// Registers the gradient of an elementwise operator, given the derivative of its output by the input.
+void registerSlope(const std::string& type, const Gradient& slope);
+
+inline Value both(const Value& left, const Value& right) { return apply(Opcode::And, left, right); }
+inline Value either(const Value& left, const Value& right) { return apply(Opcode::Or, left, right); }
+inline Value negated(const Value& truth) { return apply(Opcode::Not, truth); }
+inline Value floor(const Value& operand) { return apply(Opcode::Floor, operand); }
+inline Value asInt32(const Expr& index) { return cast(indexValue(index), ElementType::Int32); }
 
 inline Value countAs(ElementType type, const Expr& count) {
   return cast(indexValue(count), arithmeticType(type));

@@ -1,57 +1,115 @@
 // Convolutions of any rank and grouping. Channels are the innermost reduction and the contiguous axis of the
 // result, so that one convolution reads another's output in order.
+#include "kiln/ops/interpolation.h"
 #include "kiln/ops/window.h"
 
 namespace kiln::ops {
 namespace {
 
-int64_t groupCount(OpBuilder& op) {
+int64_t groupCount(OpBuilder& op, const Stage& weights) {
   const int64_t groups = op.attributes().integer("group", 1);
   if (groups < 1) throw InputError("its group is ", groups);
-  op.require(-mod(op.input(1).shape[0], groups),
-             concat("the weights ", op.input(1).shape, " must divide into ", groups, " groups"));
+  op.require(-mod(weights.shape[0], groups),
+             concat("the weights ", weights.shape, " must divide into ", groups, " groups"));
   return groups;
 }
 
-Window windowOfWeights(OpBuilder& op) {
-  const Shape kernel = sublist(op.input(1).shape, 2);
+Window windowOfWeights(OpBuilder& op, const Stage& weights) {
+  const Shape kernel = sublist(weights.shape, 2);
   const Integers stated = op.attributes().integers("kernel_shape");
   if (!stated.empty() && isStatic(kernel) && toShape(stated) != kernel) {
     throw InputError("its kernel_shape is ", stated, ", but its weights have ", kernel);
   }
-  return {op, kernel};
+  return {op.attributes(), kernel};
 }
 
-Value addBias(OpBuilder& op, const Value& sum, const Expr& channel, const Expr& channels) {
-  if (!op.hasInput(2)) return sum;
-  op.requireEqual(op.input(2, 1, 1).shape[0], channels, "the length of the bias and the output channels");
-  return sum + op.input(2)({channel});
+const Stage* biasInput(const OpBuilder& op, size_t index) {
+  return op.hasInput(index) ? &op.input(index, 1, 1) : nullptr;
+}
+
+Value addBias(OpBuilder& op, const Value& sum, const Stage* bias, const Expr& channel, const Expr& channels) {
+  if (!bias) return sum;
+  op.requireEqual(bias->shape[0], channels, "the length of the bias and the output channels");
+  return sum + (*bias)({channel});
+}
+
+/// Gives the input that a tap meets, for a position of the output whose channel is that of the input.
+using Sampler = std::function<Value(const Indices& at, const Indices& tap)>;
+
+const Stage& sumOverTaps(OpBuilder& op, const Stage& x, const Stage& weights, const Stage* bias,
+                         const Shape& places, const Sampler& sample) {
+  const int64_t groups = groupCount(op, weights);
+  const Expr& features = weights.shape[0];
+  const Expr& depth = weights.shape[1];
+  op.requireEqual(x.shape[1], depth * groups, "the channels of the input and of the weights");
+  Stage& result = op.compute(x.type, joined({x.shape[0], features}, places), [&](const Indices& at) {
+    const Indices tap = op.program().indices(sublist(weights.shape, 2));
+    const Expr channel = op.program().index(depth);
+    const Expr group = floorDiv(at[1], floorDiv(features, groups));
+    const Value sum = contract(joined(tap, {channel}), sample(replaced(at, 1, group * depth + channel), tap),
+                               weights(joined({at[1], channel}, tap)));
+    return addBias(op, sum, bias, at[1], features);
+  });
+  result.minorAxis = 1;
+  return result;
 }
 
 Value loadPadded(const Stage& x, const Expr& batch, const Expr& channel, const Indices& spatial) {
   return guard(inside(spatial, sublist(x.shape, 2)), x(joined({batch, channel}, spatial)), number(x.type, 0));
 }
 
-void convolution(OpBuilder& op) {
+void deformableConvolution(OpBuilder& op) {
   const Stage& x = op.input(0, 3);
   const Stage& weights = op.input(1, x.rank(), x.rank());
-  const int64_t groups = groupCount(op);
-  const Expr& features = weights.shape[0];
-  const Expr& depth = weights.shape[1];
-  op.requireEqual(x.shape[1], depth * groups, "the channels of the input and of the weights");
-  Window window = windowOfWeights(op);
+  Window window = windowOfWeights(op, weights);
+  const Shape places = window.slide(op, sublist(x.shape, 2));
+  const int64_t groups = op.attributes().integer("offset_group", 1);
+  if (groups < 1) throw InputError("its offset_group is ", groups);
+  op.require(-mod(x.shape[1], groups), concat("its channels must divide into ", groups, " offset groups"));
+  const Expr taps = product(window.kernel);
+  const int64_t rank = std::ssize(places);
+  requireShape(op, 2, joined({x.shape[0], taps * groups * rank}, places));
+  if (op.hasInput(4)) requireShape(op, 4, joined({x.shape[0], taps * groups}, places));
 
-  const Shape shape = joined({x.shape[0], features}, window.slide(op, sublist(x.shape, 2)));
-  op.output(x.type, shape, [&](const Indices& at) {
-      const Indices tap = op.program().indices(window.kernel);
-      const Expr channel = op.program().index(depth);
-      const Expr group = floorDiv(at[1], floorDiv(features, groups));
-      const Value sum =
-          contract(joined(tap, {channel}),
-                   loadPadded(x, at[0], group * depth + channel, window.source(sublist(at, 2), tap)),
-                   weights(joined({at[1], channel}, tap)));
-      return addBias(op, sum, at[1], features);
-    }).minorAxis = 1;
+  const Stage& samples = op.compute(
+      arithmeticType(x.type), joined({x.shape[0], x.shape[1], taps}, places), [&](const Indices& at) {
+        const Indices place = sublist(at, 3);
+        const Indices regular = window.source(place, unflatten(at[2], window.kernel));
+        const Expr entry = floorDiv(at[1], floorDiv(x.shape[1], groups)) * taps + at[2];
+        std::vector<Taps> axes;
+        for (int64_t axis = 0; axis < rank; ++axis) {
+          axes.push_back(linearTaps(countAs(x.type, regular[axis]) +
+                                    op.input(2)(joined({at[0], entry * rank + axis}, place))));
+        }
+        const Value value = interpolate(op, x, {at[0], at[1]}, axes);
+        return op.hasInput(4) ? value * op.input(4)(joined({at[0], entry}, place)) : value;
+      });
+  op.setOutput(
+      0, sumOverTaps(op, x, weights, biasInput(op, 3), places, [&](const Indices& at, const Indices& tap) {
+        return samples(joined({at[0], at[1], flatten(tap, window.kernel)}, sublist(at, 2)));
+      }));
+}
+
+void columnsToImage(OpBuilder& op) {
+  const Stage& x = op.input(0, 3, 3);
+  const Shape image = op.sizes(1);
+  Window window(op.attributes(), toShape(op.constant(2).integers()));
+  const Shape places = window.slide(op, image);
+  const Expr taps = product(window.kernel);
+  const Expr channels = floorDiv(x.shape[1], taps);
+  requireShape(op, 0, {x.shape[0], channels * taps, product(places)});
+  op.output(x.type, joined({x.shape[0], channels}, image), [&](const Indices& at) {
+    const Indices tap = op.program().indices(window.kernel);
+    Indices place;
+    Indices isExact;
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      const Expr start = at[2 + axis] + window.padBefore[axis] - tap[axis] * window.dilations[axis];
+      place.push_back(floorDiv(start, window.strides[axis]));
+      isExact.push_back(-mod(start, window.strides[axis]));
+    }
+    const Value entry = x({at[0], at[1] * taps + flatten(tap, window.kernel), flatten(place, places)});
+    return reduce(Opcode::Add, tap, guard(joined(inside(place, places), isExact), entry, number(x.type, 0)));
+  });
 }
 
 /// Settles the padding, which crops the full result, and returns what is left.
@@ -79,11 +137,11 @@ Shape transposedExtents(OpBuilder& op, Window& window, const Shape& input) {
 void transposedConvolution(OpBuilder& op) {
   const Stage& x = op.input(0, 3);
   const Stage& weights = op.input(1, x.rank(), x.rank());
-  const int64_t groups = groupCount(op);
+  const int64_t groups = groupCount(op, weights);
   op.requireEqual(x.shape[1], weights.shape[0], "the channels of the input and of the weights");
   const Expr depth = floorDiv(weights.shape[0], groups);
   const Expr features = weights.shape[1] * groups;
-  Window window = windowOfWeights(op);
+  Window window = windowOfWeights(op, weights);
   const Shape extents = transposedExtents(op, window, sublist(x.shape, 2));
   const size_t rank = window.rank();
 
@@ -119,15 +177,64 @@ void transposedConvolution(OpBuilder& op) {
       source[2 + axis] = floorDiv(at[2 + axis] + window.padBefore[axis], window.strides[axis]);
       source[2 + rank + axis] = mod(at[2 + axis] + window.padBefore[axis], window.strides[axis]);
     }
-    return addBias(op, phased(source), at[1], features);
+    return addBias(op, phased(source), biasInput(op, 2), at[1], features);
   });
+}
+
+/// The weights' gradient is itself a convolution, of the input with the output's gradient, in which the batch
+/// and the channels change places, and so do the strides and the dilations.
+Tensor* convolutionGradient(Backward& b) {
+  Tensor* x = b.op.input(0);
+  const Axes axes = axisRange(0, x->rank());
+  Integers order(axes.begin(), axes.end());
+  if (b.index == 2) {
+    std::erase(order, 1);
+    return b.add("ReduceSum", {b.dy, order}, {{"keepdims", 0}});
+  }
+  const Window window = forwardWindow(b, sublist(b.op.input(1)->shape(), 2));
+  const int64_t groups = b.op.attributes().integer("group", 1);
+  if (b.index == 0) return b.reshapedLike(spreadBack(b, window, b.dy, b.op.input(1), groups), x);
+
+  std::swap(order[0], order[1]);
+  const auto swapped = [&](Tensor* tensor) { return b.add("Transpose", {tensor}, {{"perm", order}}); };
+  Tensor* signal = swapped(x);
+  if (groups > 1) {
+    // [groups * depth, batch, ...] becomes [depth, groups * batch, ...].
+    const int64_t depth = evaluate(b.x->shape())[1];
+    Tensor* spatial = b.add("Slice", {b.shapeOf(x), Integers{2}, Integers{INT64_MAX}});
+    const auto reshape = [&](Tensor* tensor, const Integers& leading) {
+      return b.add("Reshape", {tensor, b.add("Concat", {leading, spatial}, {{"axis", 0}})});
+    };
+    Tensor* byGroup = b.add("Reshape", {signal, Integers{groups, depth, -1}});
+    signal = reshape(b.add("Transpose", {byGroup}, {{"perm", Integers{1, 0, 2}}}), {depth, -1});
+  }
+  const Attributes attributes{{"strides", window.dilations},
+                              {"dilations", window.strides},
+                              {"pads", evaluate(joined(window.padBefore, window.padAfter))},
+                              {"group", groups}};
+  return b.reshapedLike(croppedLike(b, swapped(b.add("Conv", {signal, swapped(b.dy)}, attributes)), b.x),
+                        b.x);
 }
 
 }  // namespace
 
+const Stage& convolve(OpBuilder& op, const Stage& x, const Stage& weights, const Stage* bias) {
+  Window window = windowOfWeights(op, weights);
+  const Shape places = window.slide(op, sublist(x.shape, 2));
+  return sumOverTaps(op, x, weights, bias, places, [&](const Indices& at, const Indices& tap) {
+    return loadPadded(x, at[0], at[1], window.source(sublist(at, 2), tap));
+  });
+}
+
 void registerConvolutions() {
-  registerOp("Conv", convolution);
+  registerOp("Col2Im", columnsToImage);
+  registerOp("Conv", [](OpBuilder& op) {
+    op.setOutput(0, convolve(op, op.input(0, 3), op.input(1, 3), biasInput(op, 2)));
+  });
+  registerOp("DeformConv", deformableConvolution);
   registerOp("ConvTranspose", transposedConvolution);
+
+  registerGradient("Conv", convolutionGradient);
 }
 
 }  // namespace kiln::ops

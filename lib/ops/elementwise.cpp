@@ -1,5 +1,6 @@
-// Arithmetic, comparisons, logic and casts.
+// Arithmetic, comparisons and logic.
 #include <limits>
+#include <numbers>
 
 #include "kiln/ops/common.h"
 
@@ -94,20 +95,62 @@ void clipToBounds(OpBuilder& op) {
   });
 }
 
-void castTo(OpBuilder& op, ElementType type) {
-  const Stage& x = op.input(0);
-  op.setOutput(0, x.type == type ? x : op.compute(type, x.shape, [&](const Indices& at) {
-    return cast(x(at), type);
-  }));
+Tensor* extremeGradient(Backward& b) {
+  // Inputs that tie share the gradient.
+  const auto wins = [&](Tensor* input) {
+    return b.add("Cast", {b.add("Equal", {input, b.y})}, toType(b.y->type()));
+  };
+  std::vector<Source> winners;
+  for (Tensor* input : b.op.inputs()) winners.emplace_back(wins(input));
+  return b.unbroadcast(b.add("Div", {b.add("Mul", {b.dy, winners[b.index]}), b.add("Sum", winners)}));
 }
 
-void dropout(OpBuilder& op) {
-  const bool training = op.hasInput(2) && op.constant(2).integers() != Integers{0};
-  if (training && (!op.hasInput(1) || op.constant(1).reals() != std::vector{0.0})) {
-    throw InputError("training mode is not supported; export the model in evaluation mode");
-  }
-  op.setOutput(0, op.input(0));
-  op.setOutput(1, op.compute(truth, op.input(0).shape, [](const Indices&) { return number(truth, 1); }));
+Tensor* powerGradient(Backward& b) {
+  Tensor* base = b.op.input(0);
+  if (b.index == 1) return b.unbroadcast(b.add("Mul", {b.add("Mul", {b.dy, b.y}), b.add("Log", {base})}));
+  Tensor* exponent = b.add("Cast", {b.op.input(1)}, toType(base->type()));
+  return b.unbroadcast(
+      b.add("Mul", {b.add("Mul", {b.dy, exponent}), b.add("Pow", {base, b.add("Sub", {exponent, 1.0})})}));
+}
+
+void registerGradients() {
+  using B = Backward&;
+  for (const char* type : {"Add", "Sum", "Identity"})
+    registerGradient(type, [](B b) { return b.unbroadcast(b.dy); });
+  for (const char* type : {"Ceil", "Floor", "Round", "Sign"})
+    registerGradient(type, [](B b) { return b.filledLike(b.x, 0); });
+  registerSlope("Abs", [](B b) { return b.add("Sign", {b.x}); });
+  registerSlope("Cos", [](B b) { return b.add("Neg", {b.add("Sin", {b.x})}); });
+  registerSlope("Erf", [](B b) {
+    return b.add("Mul",
+                 {b.add("Exp", {b.add("Neg", {b.add("Mul", {b.x, b.x})})}), 2 * std::numbers::inv_sqrtpi});
+  });
+  registerSlope("Exp", [](B b) { return b.y; });
+  registerSlope("Log", [](B b) { return b.add("Reciprocal", {b.x}); });
+  registerSlope("Mul", [](B b) { return b.op.input(1 - b.index); });
+  registerSlope("Neg", [](B b) { return b.scalar(b.x, -1); });
+  registerSlope("Reciprocal", [](B b) { return b.add("Neg", {b.add("Mul", {b.y, b.y})}); });
+  registerSlope("Sin", [](B b) { return b.add("Cos", {b.x}); });
+  registerSlope("Sqrt", [](B b) { return b.add("Div", {0.5, b.y}); });
+  registerSlope("Sub", [](B b) { return b.scalar(b.x, b.index == 0 ? 1 : -1); });
+  registerSlope("Tanh", [](B b) { return b.add("Sub", {1.0, b.add("Mul", {b.y, b.y})}); });
+  registerGradient("Div", [](B b) {
+    Tensor* quotient = b.add("Div", {b.dy, b.op.input(1)});
+    return b.unbroadcast(b.index == 0 ? quotient : b.add("Neg", {b.add("Mul", {quotient, b.y})}));
+  });
+  registerGradient("Clip", [](B b) {
+    Tensor* chosen = b.add("Equal", {b.x, b.y});
+    if (b.index > 0) chosen = b.add("And", {chosen, b.add("Not", {b.add("Equal", {b.op.input(0), b.y})})});
+    return b.unbroadcast(b.add("Where", {chosen, b.dy, 0.0}));
+  });
+  registerGradient("Max", extremeGradient);
+  registerGradient("Min", extremeGradient);
+  registerGradient("Pow", powerGradient);
+  registerGradient("Where", [](B b) {
+    Tensor* condition = b.op.input(0);
+    return b.unbroadcast(b.index == 1 ? b.add("Where", {condition, b.dy, 0.0})
+                                      : b.add("Where", {condition, 0.0, b.dy}));
+  });
 }
 
 }  // namespace
@@ -149,11 +192,8 @@ void registerElementwise() {
   registerMap("Sign", 1, {},
               [](const Values& x) { return where(less(0, x[0]), 1, where(less(x[0], 0), -1, x[0])); });
   registerOp("BitShift", bitShift);
-  registerOp("Cast",
-             [](OpBuilder& op) { castTo(op, elementTypeOfCode(op.attributes().get<int64_t>("to"))); });
-  registerOp("CastLike", [](OpBuilder& op) { castTo(op, op.input(1).type); });
   registerOp("Clip", clipToBounds);
-  registerOp("Dropout", dropout);
+
   registerOp("Identity", [](OpBuilder& op) { op.setOutput(0, op.input(0)); });
   registerOp("IsInf", isInfinite);
   registerOp("Mean", mean);
@@ -162,6 +202,8 @@ void registerElementwise() {
     op.setOutput(0, mapElements(op, op.input(1).type, {&op.input(0), &op.input(1), &op.input(2)},
                                 [](const Values& x) { return select(x[0], x[1], x[2]); }));
   });
+
+  registerGradients();
 }
 
 }  // namespace kiln::ops

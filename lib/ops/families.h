@@ -5,16 +5,27 @@ namespace kiln::ops {
 
 void registerActivations();
 void registerAttention();
+void registerCasts();
+void registerControlFlow();
 void registerConvolutions();
+void registerDeterminant();
 void registerElementwise();
 void registerGathers();
 void registerGenerators();
+void registerInterpolation();
 void registerMatrixProducts();
+void registerNgrams();
 void registerNormalisations();
 void registerPooling();
+void registerQuantisation();
+void registerRandom();
+void registerRecurrent();
 void registerReductions();
 void registerReshapes();
 void registerResize();
+void registerScatters();
+void registerSelection();
+void registerSignals();
 void registerSlicing();
 
 }  // namespace kiln::ops

@@ -58,12 +58,77 @@ void gatherTuples(OpBuilder& op) {
             });
 }
 
+void reverseSequences(OpBuilder& op) {
+  const Stage& x = op.input(0, 2);
+  const Axes axes =
+      toAxes({op.attributes().integer("batch_axis", 1), op.attributes().integer("time_axis", 0)}, 2);
+  const Stage& lengths = requireShape(op, 1, {x.shape[axes[0]]});
+  op.output(x.type, x.shape, [&](const Indices& at) {
+    const Value length = cast(lengths({at[axes[0]]}), ElementType::Int32);
+    const Value time = asInt32(at[axes[1]]);
+    return atPosition(op, where(less(time, length), length - 1 - time, time), x.shape[axes[1]],
+                      [&](const Expr& source) { return x(replaced(at, axes[1], source)); });
+  });
+}
+
+Tensor* extentAlong(Backward& b, Tensor* tensor, int64_t axis) {
+  return b.add("Gather", {b.shapeOf(tensor), wholeNumber(axis)});
+}
+
+Tensor* wrappedIndices(Backward& b, int64_t axis) {
+  Tensor* indices = b.add("Cast", {b.op.input(1)}, toType(ElementType::Int64));
+  return b.add("Mod", {indices, extentAlong(b, b.x, axis)});
+}
+
+Tensor* gatherGradient(Backward& b) {
+  const int64_t axis = positiveAxis(b.op.attributes().integer("axis", 0), b.x->rank());
+  Tensor* shape = b.shapeOf(b.x);
+  Tensor* before = b.add("Slice", {shape, Integers{0}, Integers{axis}});
+  Tensor* after = b.add("Slice", {shape, Integers{axis + 1}, Integers{INT64_MAX}});
+  Tensor* flat = b.add("Reshape", {b.dy, b.add("Concat", {before, Integers{-1}, after}, {{"axis", 0}})});
+  return addUpAt(b, flat, axis, b.add("Reshape", {wrappedIndices(b, axis), Integers{-1}}),
+                 positionsAlong(b, b.x, axis));
+}
+
+Tensor* gatherElementsGradient(Backward& b) {
+  const int64_t rank = std::ssize(b.x->shape());
+  const int64_t axis = positiveAxis(b.op.attributes().integer("axis", 0), rank);
+  if (replaced(b.y->shape(), axis, 0) != replaced(b.x->shape(), axis, 0)) {
+    throw InputError("its indices must span the data along the other axes");
+  }
+  Integers alongAxis(rank - axis, 1);
+  alongAxis[0] = -1;
+  Tensor* positions = b.add("Reshape", {positionsAlong(b, b.x, axis), alongAxis});
+  Tensor* hits =
+      b.add("Equal", {b.add("Unsqueeze", {wrappedIndices(b, axis), Integers{axis + 1}}), positions});
+  Tensor* spread = b.add("Where", {hits, b.add("Unsqueeze", {b.dy, Integers{axis + 1}}), 0.0});
+  return b.add("ReduceSum", {spread, Integers{axis}}, {{"keepdims", 0}});
+}
+
 }  // namespace
+
+Tensor* positionsAlong(Backward& b, Tensor* tensor, int64_t axis) {
+  return b.add("Range", {wholeNumber(0), extentAlong(b, tensor, axis), wholeNumber(1)});
+}
+
+Tensor* addUpAt(Backward& b, Tensor* values, int64_t axis, Tensor* indices, Tensor* positions) {
+  Tensor* hits = b.add("Equal", {b.add("Unsqueeze", {indices, Integers{1}}), positions});
+  Tensor* matrix = b.add("Cast", {hits}, toType(values->type()));
+  const Axes axes = axisRange(0, values->rank());
+  Integers swapped(axes.begin(), axes.end());
+  std::swap(swapped[axis], swapped.back());
+  Tensor* sums = b.add("MatMul", {b.add("Transpose", {values}, {{"perm", swapped}}), matrix});
+  return b.add("Transpose", {sums}, {{"perm", swapped}});
+}
 
 void registerGathers() {
   registerOp("Gather", gather);
   registerOp("GatherElements", gatherElements);
   registerOp("GatherND", gatherTuples);
+  registerOp("ReverseSequence", reverseSequences);
+
+  registerGradient("Gather", gatherGradient);
+  registerGradient("GatherElements", gatherElementsGradient);
 }
 
 }  // namespace kiln::ops

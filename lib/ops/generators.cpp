@@ -14,12 +14,8 @@ void shapeOf(OpBuilder& op) {
     return std::clamp<int64_t>(value < 0 ? value + std::ssize(whole) : value, 0, std::ssize(whole));
   };
   const Shape extents = sublist(whole, bound("start", 0), bound("end", std::ssize(whole)));
-  op.output(ElementType::Int64, {std::ssize(extents)}, [&](const Indices& at) {
-    Value value = indexValue(0);
-    for (int64_t i = 0; i < std::ssize(extents); ++i)
-      value = guard({at[0] - i}, indexValue(extents[i]), value);
-    return value;
-  });
+  op.output(ElementType::Int64, {std::ssize(extents)},
+            [&](const Indices& at) { return elementOf(extents, at[0]); });
 }
 
 void sizeOf(OpBuilder& op) {
@@ -33,8 +29,24 @@ void constantOfShape(OpBuilder& op) {
   op.output(fill.type(), op.sizes(0), [&](const Indices&) { return literal(fill.type(), fill.at(0)); });
 }
 
+Expr rangeLengthFromData(OpBuilder& op) {
+  return op.readBack(op.compute(ElementType::Int32, {}, [&](const Indices&) {
+    const Value step = scalarInput(op, 2);
+    const Value span = scalarInput(op, 1) - scalarInput(op, 0);
+    const Value divisor = where(equal(step, 0), 1, step);
+    const Value count = isReal(step.type())
+                            ? apply(Opcode::Ceil, span / divisor)
+                            : (span + step - where(less(step, 0), -1, number(step.type(), 1))) / divisor;
+    const Value wide = isReal(step.type()) ? count : cast(count, ElementType::Int64);
+    return cast(where(apply(Opcode::And, less(0, wide), less(0, abs(step))), clip(wide, 0, 0x1p31 - 128), 0),
+                ElementType::Int32);
+  }))[0];
+}
+
 Expr rangeLength(OpBuilder& op) {
   const Value step = scalarInput(op, 2);
+  const auto isKnown = [&](size_t index) { return op.op().input(index)->facts().value.has_value(); };
+  if (!isKnown(2) || (isReal(step.type()) && !(isKnown(0) && isKnown(1)))) return rangeLengthFromData(op);
   const double delta = op.constant(2).realAt(0);
   if (delta == 0) throw InputError("its step is 0");
   if (isReal(step.type())) {

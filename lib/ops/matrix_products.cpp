@@ -6,30 +6,6 @@
 namespace kiln::ops {
 namespace {
 
-void matrixProduct(OpBuilder& op) {
-  const Stage& left = op.input(0, 1);
-  const Stage& right = op.input(1, 1);
-  // A vector has no row or column axis, and neither has the result.
-  const size_t leftBatchRank = std::max<size_t>(left.rank(), 2) - 2;
-  const size_t rightBatchRank = std::max<size_t>(right.rank(), 2) - 2;
-  const Shape leftBatch = sublist(left.shape, 0, leftBatchRank);
-  const Shape rightBatch = sublist(right.shape, 0, rightBatchRank);
-  const Shape batch = broadcastShapes(op, leftBatch, rightBatch);
-  const Shape rows = sublist(left.shape, leftBatchRank, left.rank() - 1);
-  const Shape columns = sublist(right.shape, rightBatchRank + 1);
-  const Expr depth = op.requireEqual(left.shape.back(), right.shape[rightBatchRank],
-                                     concat("the inner extents of ", left.shape, " and ", right.shape));
-
-  op.output(left.type, joined(joined(batch, rows), columns), [&](const Indices& at) {
-    const Indices item = sublist(at, 0, batch.size());
-    const Indices row = sublist(at, batch.size(), batch.size() + rows.size());
-    const Indices column = sublist(at, batch.size() + rows.size());
-    const Expr inner = op.program().index(depth);
-    return contract({inner}, left(joined(joined(broadcastPosition(leftBatch, item, batch), row), {inner})),
-                    right(joined(joined(broadcastPosition(rightBatch, item, batch), {inner}), column)));
-  });
-}
-
 Value scaled(const Value& value, float factor) {
   if (isReal(value.type()) || factor == 1) return value * factor;
   return cast(cast(value, ElementType::Float32) * factor, value.type());
@@ -168,12 +144,79 @@ void einsum(OpBuilder& op) {
   op.setOutput(0, *total.stage);
 }
 
+Tensor* swapLastAxes(Backward& b, Tensor* matrix) {
+  const Axes axes = axisRange(0, matrix->rank());
+  Integers order(axes.begin(), axes.end());
+  std::swap(order[order.size() - 2], order.back());
+  return b.add("Transpose", {matrix}, {{"perm", order}});
+}
+
+Tensor* matrixProductGradient(Backward& b) {
+  Tensor* left = b.op.input(0);
+  Tensor* right = b.op.input(1);
+  Tensor* dy = b.dy;
+  if (right->rank() == 1) {
+    right = b.add("Unsqueeze", {right, Integers{-1}});
+    dy = b.add("Unsqueeze", {dy, Integers{-1}});
+  }
+  if (left->rank() == 1) {
+    left = b.add("Unsqueeze", {left, Integers{0}});
+    dy = b.add("Unsqueeze", {dy, Integers{-2}});
+  }
+  if (b.index == 0)
+    return b.reshapedLike(b.sumTo(b.add("MatMul", {dy, swapLastAxes(b, right)}), left->shape()), b.x);
+  if (right->rank() == 2) {
+    // The batch joins the rows, so no product is stored for each of its items.
+    left = b.add("Flatten", {left}, {{"axis", -1}});
+    dy = b.add("Flatten", {dy}, {{"axis", -1}});
+  }
+  return b.reshapedLike(b.sumTo(b.add("MatMul", {swapLastAxes(b, left), dy}), right->shape()), b.x);
+}
+
+Tensors decomposeGeneralProduct(GraphBuilder& b, const Op& op) {
+  const Attributes& attributes = op.attributes();
+  const auto operand = [&](size_t index, const char* flag) {
+    return attributes.flag(flag) ? b.add("Transpose", {op.input(index)}) : op.input(index);
+  };
+  const auto times = [&](Tensor* value, const char* factor) {
+    return b.add("Mul", {value, double{attributes.real(factor, 1)}});
+  };
+  Tensor* result = times(b.add("MatMul", {operand(0, "transA"), operand(1, "transB")}), "alpha");
+  return {op.input(2) ? b.add("Add", {result, times(op.input(2), "beta")}) : result};
+}
+
 }  // namespace
+
+const Stage& multiplyMatrices(OpBuilder& op, const Stage& left, const Stage& right) {
+  // A vector has no row or column axis, and neither has the result.
+  const size_t leftBatchRank = std::max<size_t>(left.rank(), 2) - 2;
+  const size_t rightBatchRank = std::max<size_t>(right.rank(), 2) - 2;
+  const Shape leftBatch = sublist(left.shape, 0, leftBatchRank);
+  const Shape rightBatch = sublist(right.shape, 0, rightBatchRank);
+  const Shape batch = broadcastShapes(op, leftBatch, rightBatch);
+  const Shape rows = sublist(left.shape, leftBatchRank, left.rank() - 1);
+  const Shape columns = sublist(right.shape, rightBatchRank + 1);
+  const Expr depth = op.requireEqual(left.shape.back(), right.shape[rightBatchRank],
+                                     concat("the inner extents of ", left.shape, " and ", right.shape));
+
+  return op.compute(left.type, joined(joined(batch, rows), columns), [&](const Indices& at) {
+    const Indices item = sublist(at, 0, batch.size());
+    const Indices row = sublist(at, batch.size(), batch.size() + rows.size());
+    const Indices column = sublist(at, batch.size() + rows.size());
+    const Expr inner = op.program().index(depth);
+    return contract({inner}, left(joined(joined(broadcastPosition(leftBatch, item, batch), row), {inner})),
+                    right(joined(joined(broadcastPosition(rightBatch, item, batch), {inner}), column)));
+  });
+}
 
 void registerMatrixProducts() {
   registerOp("Einsum", einsum);
   registerOp("Gemm", generalMatrixProduct);
-  registerOp("MatMul", matrixProduct);
+  registerOp("MatMul",
+             [](OpBuilder& op) { op.setOutput(0, multiplyMatrices(op, op.input(0, 1), op.input(1, 1))); });
+
+  registerDecomposition("Gemm", {decomposeGeneralProduct});
+  registerGradient("MatMul", matrixProductGradient);
 }
 
 }  // namespace kiln::ops

@@ -89,9 +89,31 @@ void rootMeanSquareNormalisation(OpBuilder& op) {
   });
 }
 
+void normaliseByBatch(OpBuilder& op) {
+  const Stage& x = op.input(0, 2);
+  Axes axes = axisRange(0, x.rank());
+  std::erase(axes, 1);
+  const Standardised standard = standardise(op, x, axes);
+  outputScaledByChannel(op, standard.values);
+  const Stage& variance = meanOverAxes(op, arithmeticType(x.type), x.shape, axes, [&](const Indices& at) {
+    return apply(Pow, x(at) - loadReduced(standard.mean, at), number(x.type, 2));
+  });
+  const double momentum = op.attributes().real("momentum", 0.9F);
+  for (const size_t index : {3, 4}) {
+    const ElementType type = op.input(index).type;
+    op.setOutput(index - 2, op.compute(type, {x.shape[1]}, [&](const Indices& channel) {
+      const Indices at = replaced(Indices(x.rank()), 1, channel[0]);
+      return cast(channelParameter(op, index, at) * momentum +
+                      (index == 3 ? standard.mean : variance)(at) * (1 - momentum),
+                  type);
+    }));
+  }
+}
+
 void batchNormalisation(OpBuilder& op) {
   if (op.attributes().flag("training_mode")) {
-    throw InputError("training mode is not supported; export the model in evaluation mode");
+    normaliseByBatch(op);
+    return;
   }
   const Stage& x = op.input(0, 1);
   outputScaledByChannel(op, op.compute(arithmeticType(x.type), x.shape, [&](const Indices& at) {
@@ -146,6 +168,72 @@ void localResponseNormalisation(OpBuilder& op) {
   });
 }
 
+Integers axesFrom(int64_t first, const Tensor* x) {
+  const Axes axes = axisRange(positiveAxis(first, x->rank()), x->rank());
+  return {axes.begin(), axes.end()};
+}
+
+Tensor* dividedByRootMeanSquare(GraphBuilder& b, const Op& op, Tensor* x, const Integers& axes) {
+  const double epsilon = op.attributes().real("epsilon", 1e-5F);
+  return b.add(
+      "Div",
+      {x, b.add("Sqrt", {b.add("Add", {b.add("ReduceMean", {b.add("Mul", {x, x}), axes}), epsilon})})});
+}
+
+Tensor* standardised(GraphBuilder& b, const Op& op, const Integers& axes) {
+  return dividedByRootMeanSquare(b, op, b.add("Sub", {op.input(0), b.add("ReduceMean", {op.input(0), axes})}),
+                                 axes);
+}
+
+Tensor* alongChannels(GraphBuilder& b, const Op& op, size_t index) {
+  Integers shape(std::max<size_t>(op.input(0)->rank(), 2) - 1, 1);
+  shape[0] = -1;
+  return b.add("Reshape", {op.input(index), shape});
+}
+
+Tensors scaledByChannel(GraphBuilder& b, const Op& op, Tensor* values) {
+  return {b.add("Add", {b.add("Mul", {values, alongChannels(b, op, 1)}), alongChannels(b, op, 2)})};
+}
+
+Tensor* scaledUnlessByOnes(GraphBuilder& b, Tensor* values, Tensor* scale) {
+  return isFilledWith(scale, 1) ? values : b.add("Mul", {values, scale});
+}
+
+Tensors decomposeLayerNorm(GraphBuilder& b, const Op& op) {
+  if (op.outputs().size() > 1) return {};
+  // onnxruntime takes the variance as E[x^2] - E[x]^2, which cancels away where the mean is large. What the
+  // model spelled out must not lose its accuracy there, so its data is centred first.
+  if (Attributes attributes = op.attributes();
+      attributes.erase(raisedMark) > 0 && op.graph().getIr().exportOpset() >= 17) {
+    Tensor* mean = b.add("ReduceMean", {op.input(0), axesFrom(attributes.integer("axis", -1), op.input(0))});
+    return {b.add(op.type(), {b.add("Sub", {op.input(0), mean}), op.input(1), op.input(2)}, attributes)};
+  }
+  Tensor* scaled = scaledUnlessByOnes(
+      b, standardised(b, op, axesFrom(op.attributes().integer("axis", -1), op.input(0))), op.input(1));
+  return {op.input(2) ? b.add("Add", {scaled, op.input(2)}) : scaled};
+}
+
+Tensors decomposeRootMeanSquareNorm(GraphBuilder& b, const Op& op) {
+  const Integers axes = axesFrom(op.attributes().integer("axis", -1), op.input(0));
+  return {scaledUnlessByOnes(b, dividedByRootMeanSquare(b, op, op.input(0), axes), op.input(1))};
+}
+
+Tensors decomposeBatchNorm(GraphBuilder& b, const Op& op) {
+  if (op.attributes().flag("training_mode")) return {};
+  const double epsilon = op.attributes().real("epsilon", 1e-5F);
+  Tensor* deviation = b.add("Sqrt", {b.add("Add", {alongChannels(b, op, 4), epsilon})});
+  return scaledByChannel(b, op,
+                         b.add("Div", {b.add("Sub", {op.input(0), alongChannels(b, op, 3)}), deviation}));
+}
+
+Tensors decomposeInstanceNorm(GraphBuilder& b, const Op& op) {
+  return scaledByChannel(b, op, standardised(b, op, axesFrom(2, op.input(0))));
+}
+
+Tensor* sumAlongAxis(Backward& b, Tensor* values) {
+  return b.add("ReduceSum", {values, Integers{b.op.attributes().integer("axis", -1)}});
+}
+
 }  // namespace
 
 const Stage& softmaxAlong(OpBuilder& op, const Stage& x, size_t axis, bool logarithmic) {
@@ -171,6 +259,17 @@ void registerNormalisations() {
   registerOp("LRN", localResponseNormalisation);
   registerOp("RMSNormalization", rootMeanSquareNormalisation);
   registerOp("Softmax", [](OpBuilder& op) { softmax(op, false); });
+
+  registerDecomposition("BatchNormalization", {decomposeBatchNorm});
+  registerDecomposition("InstanceNormalization", {decomposeInstanceNorm});
+  registerDecomposition("LayerNormalization", {decomposeLayerNorm, 17});
+  registerDecomposition("RMSNormalization", {decomposeRootMeanSquareNorm, 23});
+  registerGradient("LogSoftmax", [](Backward& b) {
+    return b.add("Sub", {b.dy, b.add("Mul", {b.add("Exp", {b.y}), sumAlongAxis(b, b.dy)})});
+  });
+  registerGradient("Softmax", [](Backward& b) {
+    return b.add("Mul", {b.y, b.add("Sub", {b.dy, sumAlongAxis(b, b.add("Mul", {b.dy, b.y}))})});
+  });
 }
 
 }  // namespace kiln::ops

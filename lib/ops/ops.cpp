@@ -11,16 +11,27 @@ void registerBuiltinOps() {
   std::call_once(once, [] {
     ops::registerActivations();
     ops::registerAttention();
+    ops::registerCasts();
+    ops::registerControlFlow();
     ops::registerConvolutions();
+    ops::registerDeterminant();
     ops::registerElementwise();
     ops::registerGathers();
     ops::registerGenerators();
+    ops::registerInterpolation();
     ops::registerMatrixProducts();
+    ops::registerNgrams();
     ops::registerNormalisations();
     ops::registerPooling();
+    ops::registerQuantisation();
+    ops::registerRandom();
+    ops::registerRecurrent();
     ops::registerReductions();
     ops::registerReshapes();
     ops::registerResize();
+    ops::registerScatters();
+    ops::registerSelection();
+    ops::registerSignals();
     ops::registerSlicing();
   });
 }

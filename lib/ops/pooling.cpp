@@ -13,7 +13,7 @@ class Pool {
   explicit Pool(OpBuilder& op)
       : op_(op),
         x_(op.input(0, 3)),
-        window_(op, toShape(op.attributes().get<Integers>("kernel_shape"))),
+        window_(op.attributes(), toShape(op.attributes().get<Integers>("kernel_shape"))),
         shape_(joined(sublist(x_.shape, 0, 2), window_.slide(op, sublist(x_.shape, 2)))) {}
 
   const Shape& shape() const { return shape_; }
@@ -95,6 +95,61 @@ void lpPool(OpBuilder& op) {
   });
 }
 
+/// For each tap and each place of the window, the offset that it reads in one channel, or -1 in the padding.
+Array tapOffsets(const Backward& b, const Window& window) {
+  if (!isStatic(sublist(b.x->shape(), 2)))
+    throw InputError("its spatial extents are dynamic; pin them with --input_shape");
+  const Shape input = sublist(b.x->shape(), 2);
+  const Shape places = sublist(b.y->shape(), 2);
+  Integers offsets;
+  for (int64_t tap = 0; tap < product(window.kernel).constant(); ++tap) {
+    for (int64_t place = 0; place < product(places).constant(); ++place) {
+      const Indices source = window.source(unflatten(place, places), unflatten(tap, window.kernel));
+      offsets.push_back(std::ranges::all_of(inside(source, input), provablyNonNegative)
+                            ? flatten(source, input).constant()
+                            : -1);
+    }
+  }
+  return Array::ofIntegers(ElementType::Int64, evaluate(joined({product(window.kernel)}, places)), offsets);
+}
+
+/// Each channel becomes an item of the batch, and each tap a channel that is spread back to its own position.
+Tensor* poolGradient(Backward& b) {
+  const Attributes& attributes = b.op.attributes();
+  const Window window = forwardWindow(b, toShape(attributes.get<Integers>("kernel_shape")));
+  const Array offsets = tapOffsets(b, window);
+  const int64_t taps = offsets.shape()[0];
+  const Integers byChannel = evaluate(joined({-1, 1}, sublist(b.y->shape(), 2)));
+  Tensor* dy = b.add("Reshape", {b.dy, byChannel});
+  Tensor* shares = nullptr;
+  if (b.op.type() == "MaxPool") {
+    Attributes rowMajor = attributes;
+    rowMajor.erase("storage_order");
+    Tensor* winner = b.addOp("MaxPool", {b.x}, rowMajor, 2)->output(1);
+    winner = b.add("Mod", {b.add("Reshape", {winner, byChannel}),
+                           Integers{product(sublist(b.x->shape(), 2)).constant()}});
+    shares = b.add("Where", {b.add("Equal", {winner, offsets}), dy, 0.0});
+  } else {
+    // Pooling ones gives the number of taps inside over the divisor, whatever the operator takes that to be.
+    Tensor* isInside = b.add("Cast", {b.add("Greater", {offsets, Integers{-1}})}, toType(b.x->type()));
+    Tensor* ones = b.add("Expand", {b.scalar(b.x, 1), evaluate(joined({1, 1}, sublist(b.x->shape(), 2)))});
+    Tensor* weight =
+        b.add("Div", {b.add("AveragePool", {ones}, attributes), b.add("ReduceSum", {isInside, Integers{0}})});
+    shares = b.add("Mul", {dy, b.add("Mul", {isInside, weight})});
+  }
+  std::vector<double> identity(taps * taps);
+  for (int64_t tap = 0; tap < taps; ++tap) identity[tap * taps + tap] = 1;
+  const Array routes = Array::ofReals(b.x->type(), evaluate(joined({taps, 1}, window.kernel)), identity);
+  return b.reshapedLike(spreadBack(b, window, shares, routes, 1), b.x);
+}
+
+Decomposition asReduction(const std::string& type) {
+  return {[type](GraphBuilder& b, const Op& op) -> Tensors {
+    const Axes axes = axisRange(2, op.input(0)->rank());
+    return {b.add(type, {op.input(0), Integers(axes.begin(), axes.end())})};
+  }};
+}
+
 }  // namespace
 
 void registerPooling() {
@@ -116,6 +171,11 @@ void registerPooling() {
                         [&](const Indices& at) { return raised(x(at), normOrder(op)); },
                         [&](const Value& sum) { return raised(sum, 1 / normOrder(op)); }));
   });
+
+  registerDecomposition("GlobalAveragePool", asReduction("ReduceMean"));
+  registerDecomposition("GlobalMaxPool", asReduction("ReduceMax"));
+  registerGradient("AveragePool", poolGradient);
+  registerGradient("MaxPool", poolGradient);
 }
 
 }  // namespace kiln::ops

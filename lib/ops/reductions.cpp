@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kiln/ops/common.h"
+#include "kiln/ops/passes.h"
 
 namespace kiln::ops {
 namespace {
@@ -88,19 +89,41 @@ void hardmax(OpBuilder& op) {
   });
 }
 
-/// Each element folds its own prefix, so the work is quadratic in the extent.
 void cumulative(OpBuilder& op, Opcode combiner) {
   const Stage& x = op.input(0);
   expectCount(op.constant(1).size(), 1, "axes");
   const size_t axis = toAxis(op.constant(1).integers()[0], x.rank());
-  const int64_t direction = op.attributes().flag("reverse") ? -1 : 1;
+  const auto mirrored = [&](const Expr& index) {
+    return op.attributes().flag("reverse") ? x.shape[axis] - 1 - index : index;
+  };
   const int64_t gap = op.attributes().flag("exclusive") ? 1 : 0;
-  op.output(x.type, x.shape, [&](const Indices& at) {
-    const Expr other = op.program().index(x.shape[axis]);
-    return reduce(combiner, {other},
-                  guard({(at[axis] - other) * direction - gap}, x(replaced(at, axis, other)),
-                        literal(x.type, identityOf(combiner, x.type))));
+  const Stage& terms = op.compute(x.type, x.shape, [&](const Indices& at) {
+    return guard({at[axis] - gap}, x(replaced(at, axis, mirrored(at[axis] - gap))),
+                 literal(x.type, identityOf(combiner, x.type)));
   });
+  const Stage& folded = foldPrefixes(op, terms, axis, combiner);
+  op.output(x.type, x.shape,
+            [&](const Indices& at) { return folded(replaced(at, axis, mirrored(at[axis]))); });
+}
+
+/// Puts back the axes that the reduction dropped.
+Tensor* withAxes(Backward& b, Tensor* reduced) {
+  return reduced->rank() == b.x->rank() ? reduced : b.add("Unsqueeze", {reduced, reducedAxesOf(b.op)});
+}
+
+Tensor* sumGradient(Backward& b) { return b.add("Expand", {withAxes(b, b.dy), b.shapeOf(b.x)}); }
+
+Tensor* meanGradient(Backward& b) {
+  Tensor* count =
+      b.add("ReduceProd", {b.add("Gather", {b.shapeOf(b.x), reducedAxesOf(b.op)})}, {{"keepdims", 0}});
+  return b.add("Div", {sumGradient(b), b.add("Cast", {count}, toType(b.x->type()))});
+}
+
+Tensor* extremeGradient(Backward& b) {
+  Tensor* wins = b.add("Cast", {b.add("Equal", {b.x, withAxes(b, b.y)})}, toType(b.x->type()));
+  if (reducedAxesOf(b.op).empty()) return b.dy;
+  return b.add("Mul",
+               {wins, b.add("Div", {withAxes(b, b.dy), b.add("ReduceSum", {wins, reducedAxesOf(b.op)})})});
 }
 
 }  // namespace
@@ -124,6 +147,18 @@ void registerReductions() {
   registerOp("CumProd", [](OpBuilder& op) { cumulative(op, Mul); });
   registerOp("CumSum", [](OpBuilder& op) { cumulative(op, Add); });
   registerOp("Hardmax", hardmax);
+
+  registerGradient("ReduceL2",
+                   [](Backward& b) { return b.add("Mul", {b.x, withAxes(b, b.add("Div", {b.dy, b.y}))}); });
+  registerGradient("ReduceLogSumExp", [](Backward& b) {
+    return b.add("Mul", {withAxes(b, b.dy), b.add("Exp", {b.add("Sub", {b.x, withAxes(b, b.y)})})});
+  });
+  registerGradient("ReduceMax", extremeGradient);
+  registerGradient("ReduceMean", meanGradient);
+  registerGradient("ReduceMin", extremeGradient);
+  registerGradient("ReduceSum", sumGradient);
+  registerGradient("ReduceSumSquare",
+                   [](Backward& b) { return b.add("Mul", {b.x, withAxes(b, b.add("Mul", {b.dy, 2.0}))}); });
 }
 
 }  // namespace kiln::ops

@@ -6,14 +6,40 @@
 namespace kiln::ops {
 namespace {
 
+/// For a shape that comes from data, where any entry may turn out to be 0 or -1.
+Shape resolveWhileRunning(OpBuilder& op, const Shape& input, const Shape& wanted, bool zeroCopies,
+                          const std::string& message) {
+  Shape stated;
+  Expr inferredCount;
+  for (size_t axis = 0; axis < wanted.size(); ++axis) {
+    const Expr& entry = wanted[axis];
+    op.require(entry + 1, message);
+    const Expr isInferred = clamp(-entry, 0, 1);
+    const Expr copied =
+        zeroCopies && axis < input.size() ? input[axis] * (1 - clamp(max(entry, -entry), 0, 1)) : 0;
+    stated.push_back(provablyNonNegative(entry) ? entry == 0 ? copied : entry
+                                                : op.abbreviate(max(entry, 0) + copied + isInferred));
+    inferredCount = inferredCount + isInferred;
+  }
+  op.require(1 - inferredCount, message);
+  const Expr rest = floorDiv(product(input), max(product(stated), 1));
+  for (size_t axis = 0; axis < wanted.size(); ++axis) {
+    if (!provablyNonNegative(wanted[axis]))
+      stated[axis] = op.abbreviate(stated[axis] + clamp(-wanted[axis], 0, 1) * (rest - 1));
+  }
+  return stated;
+}
+
 void reshape(OpBuilder& op) {
   const Stage& x = op.input(0);
   const Shape wanted = op.sizes(1);
   const std::string message = concat("the shape ", x.shape, " must reshape to ", wanted);
   const bool zeroCopies = !op.attributes().flag("allowzero");
-  Shape shape = wanted;
+  const bool fromData = std::ranges::any_of(
+      wanted, [](const Expr& entry) { return mentionsLateSize(entry) && entry.range().low < 0; });
+  Shape shape = fromData ? resolveWhileRunning(op, x.shape, wanted, zeroCopies, message) : wanted;
   std::optional<size_t> inferred;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
+  for (size_t axis = 0; !fromData && axis < shape.size(); ++axis) {
     if (shape[axis] == -1) {
       if (inferred) throw InputError(message, ", which has more than one -1");
       inferred = axis;
@@ -76,7 +102,8 @@ void unsqueeze(OpBuilder& op) {
 }
 
 const Stage& transposed(OpBuilder& op, const Stage& x, const Axes& order) {
-  if (std::ranges::is_sorted(order)) return x;
+  if (std::ranges::is_sorted(order))
+    return x;  // NOLINT(bugprone-return-const-ref-from-parameter): the program owns it
   return op.compute(x.type, pick(x.shape, order), [&](const Indices& at) { return x(put(at, order, at)); });
 }
 
@@ -124,6 +151,13 @@ void spaceToDepth(OpBuilder& op) {
   op.setOutput(0, reshaped(op, moved, {s[0], s[1] * block * block, rows, columns}));
 }
 
+Tensor* transposeGradient(Backward& b) {
+  const Integers order = permutationOf(b.op);
+  Integers inverse(order.size());
+  for (int64_t axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
+  return b.add("Transpose", {b.dy}, {{"perm", inverse}});
+}
+
 }  // namespace
 
 void registerReshapes() {
@@ -134,6 +168,11 @@ void registerReshapes() {
   registerOp("Squeeze", squeeze);
   registerOp("Transpose", transpose);
   registerOp("Unsqueeze", unsqueeze);
+
+  registerGradient("Transpose", transposeGradient);
+  for (const char* type : {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}) {
+    registerGradient(type, [](Backward& b) { return b.reshapedLike(b.dy, b.x); });
+  }
 }
 
 }  // namespace kiln::ops

@@ -57,6 +57,10 @@ std::vector<AxisResize> readResizes(OpBuilder& op, bool crops) {
   const Integers named = op.attributes().integers("axes");
   const Axes axes = named.empty() ? axisRange(0, x.rank()) : toAxes(named, x.rank());
   const bool bySizes = hasSizes(op);
+  // These two work out a scale from the sizes, so the sizes cannot come from data.
+  const bool needsScale = op.attributes().flag("antialias") ||
+                          op.attributes().text("keep_aspect_ratio_policy", "stretch") != "stretch";
+  if (bySizes && needsScale && !op.op().input(3)->facts().elements) op.constant(3);
   const Shape sizes = bySizes ? op.sizes(3) : Shape();
   expectCount(bySizes ? sizes.size() : op.constant(2).size(), axes.size(), bySizes ? "sizes" : "scales");
   if (crops) expectCount(op.constant(1).size(), 2 * axes.size(), "bounds in roi");

@@ -146,6 +146,48 @@ void triangle(OpBuilder& op) {
   });
 }
 
+Tensor* extentOf(Backward& b, Tensor* tensor, int64_t axis) {
+  return b.add("Gather", {b.shapeOf(tensor), Integers{axis}});
+}
+
+Tensor* concatenationGradient(Backward& b) {
+  const int64_t axis = b.op.attributes().get<int64_t>("axis");
+  Source start = Integers{0};
+  for (size_t i = 0; i < b.index; ++i) start = b.add("Add", {start, extentOf(b, b.op.input(i), axis)});
+  return b.add("Slice", {b.dy, start, b.add("Add", {start, extentOf(b, b.x, axis)}), Integers{axis}});
+}
+
+Tensor* splitGradient(Backward& b) {
+  std::vector<Source> parts;
+  for (size_t i = 0; i < b.gradients.size(); ++i)
+    parts.emplace_back(b.gradients[i] ? b.gradients[i] : b.filledLike(b.op.output(i), 0));
+  return b.add("Concat", parts, {{"axis", b.op.attributes().integer("axis", 0)}});
+}
+
+/// Along each axis, slices the positions themselves to learn where every element came from.
+Tensor* sliceGradient(Backward& b) {
+  const Op& op = b.op;
+  const int64_t count = product(op.input(1)->shape()).constant();
+  Tensor* gradient = b.dy;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t axis = positiveAxis(op.input(3) ? integerValues(op.input(3))->at(i) : i, b.x->rank());
+    const auto operand = [&](size_t index) { return b.add("Gather", {op.input(index), Integers{i}}); };
+    Tensor* positions = positionsAlong(b, b.x, axis);
+    std::vector<Source> inputs{positions, operand(1), operand(2)};
+    if (op.input(4))
+      inputs.insert(inputs.end(), {Array::ofIntegers(op.input(1)->type(), {1}, {0}), operand(4)});
+    gradient = addUpAt(b, gradient, axis, b.add("Slice", inputs), positions);
+  }
+  return gradient;
+}
+
+Tensor* padGradient(Backward& b) {
+  if (b.index != 0 || b.op.attributes().text("mode", "constant") != "constant") {
+    throw InputError("only the data of a constant Pad has a gradient");
+  }
+  return b.add("Pad", {b.dy, b.add("Neg", {b.op.input(1)}), nullptr, b.op.input(3)});
+}
+
 }  // namespace
 
 // A balanced tree of stages, so that a lookup is short and fusion can cut it anywhere.
@@ -173,6 +215,14 @@ void registerSlicing() {
   registerOp("Split", splitAlongAxis);
   registerOp("Tile", tile);
   registerOp("Trilu", triangle);
+
+  registerGradient("Concat", concatenationGradient);
+  registerGradient("Expand", [](Backward& b) { return b.unbroadcast(b.dy); });
+  registerGradient("Pad", padGradient);
+  registerGradient("Slice", sliceGradient);
+  registerGradient("Split", splitGradient);
+  registerGradient("Trilu",
+                   [](Backward& b) { return b.add("Trilu", {b.dy, b.op.input(1)}, b.op.attributes()); });
 }
 
 }  // namespace kiln::ops

@@ -5,8 +5,8 @@
 namespace kiln::ops {
 namespace {
 
-Integers listAttribute(const OpBuilder& op, const std::string& name, size_t count, int64_t least) {
-  Integers values = op.attributes().integers(name);
+Integers listAttribute(const Attributes& attributes, const std::string& name, size_t count, int64_t least) {
+  Integers values = attributes.integers(name);
   if (values.empty()) values.assign(count, least);
   expectCount(values.size(), count, name);
   if (std::ranges::any_of(values,
@@ -18,13 +18,13 @@ Integers listAttribute(const OpBuilder& op, const std::string& name, size_t coun
 
 }  // namespace
 
-Window::Window(const OpBuilder& op, Shape kernelShape)
+Window::Window(const Attributes& attributes, Shape kernelShape)
     : kernel(std::move(kernelShape)),
-      strides(listAttribute(op, "strides", rank(), 1)),
-      dilations(listAttribute(op, "dilations", rank(), 1)),
-      autoPad(op.attributes().choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""})) {
+      strides(listAttribute(attributes, "strides", rank(), 1)),
+      dilations(listAttribute(attributes, "dilations", rank(), 1)),
+      autoPad(attributes.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""})) {
   const Shape pads =
-      autoPad == "VALID" ? Shape(2 * rank()) : toShape(listAttribute(op, "pads", 2 * rank(), 0));
+      autoPad == "VALID" ? Shape(2 * rank()) : toShape(listAttribute(attributes, "pads", 2 * rank(), 0));
   padBefore = sublist(pads, 0, rank());
   padAfter = sublist(pads, rank());
   if (std::ranges::any_of(kernel, [](const Expr& extent) { return provablyLess(extent, 1); })) {
@@ -66,6 +66,36 @@ Indices Window::source(const Indices& place, const Indices& tap) const {
     position.push_back(place[axis] * strides[axis] + tap[axis] * dilations[axis] - padBefore[axis]);
   }
   return position;
+}
+
+Window forwardWindow(const Backward& b, Shape kernel) {
+  Window window(b.op.attributes(), std::move(kernel));
+  for (size_t axis = 0; window.autoPad.starts_with("SAME") && axis < window.rank(); ++axis) {
+    const Expr reach = (b.y->shape()[2 + axis] - 1) * window.strides[axis] + window.span(axis);
+    window.splitPadding(axis, max(reach - b.op.input(0)->shape()[2 + axis], 0));
+  }
+  if (!isStatic(joined(window.kernel, window.padBefore)))
+    throw InputError("its padding is dynamic; pin the input with --input_shape");
+  return window;
+}
+
+Tensor* croppedLike(Backward& b, Tensor* tensor, Tensor* like) {
+  const Axes spatial = axisRange(2, like->rank());
+  const Integers axes(spatial.begin(), spatial.end());
+  return b.add("Slice", {tensor, Integers(axes.size()), b.add("Gather", {b.shapeOf(like), axes}), axes});
+}
+
+Tensor* spreadBack(Backward& b, const Window& window, Tensor* gradient, const Source& weights,
+                   int64_t groups) {
+  // Inputs past the last window get zeros. There are fewer of them than a stride.
+  Integers beyond = window.strides;
+  for (int64_t& count : beyond) --count;
+  const Attributes attributes{{"strides", window.strides},
+                              {"dilations", window.dilations},
+                              {"pads", evaluate(joined(window.padBefore, Shape(window.rank())))},
+                              {"output_padding", beyond},
+                              {"group", groups}};
+  return croppedLike(b, b.add("ConvTranspose", {gradient, weights}, attributes), b.op.input(0));
 }
 
 }  // namespace kiln::ops

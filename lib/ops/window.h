@@ -15,7 +15,7 @@ struct Window {
   std::string autoPad;
 
   /// Reads strides, dilations, pads and auto_pad.
-  Window(const OpBuilder& op, Shape kernelShape);
+  Window(const Attributes& attributes, Shape kernelShape);
 
   size_t rank() const { return kernel.size(); }
   /// The distance from the first tap to just past the last.
@@ -27,5 +27,14 @@ struct Window {
   /// The input position under a tap, which may be in the padding.
   Indices source(const Indices& place, const Indices& tap) const;
 };
+
+/// The window of an operator that is being differentiated, with its automatic padding settled.
+Window forwardWindow(const Backward& b, Shape kernel);
+/// Sends each place's gradient back through `weights` to the inputs under its window, which has `groups`
+/// groups. The result has the spatial extents of the operator's first input.
+Tensor* spreadBack(Backward& b, const Window& window, Tensor* gradient, const Source& weights,
+                   int64_t groups);
+/// The start of `tensor`, cut to the spatial extents of `like`.
+Tensor* croppedLike(Backward& b, Tensor* tensor, Tensor* like);
 
 }  // namespace kiln::ops

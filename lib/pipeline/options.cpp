@@ -29,6 +29,16 @@ Checkpoint checkpointNamed(const std::string& name) {
                    suggestName(name, {checkpointNames.begin(), checkpointNames.end()}));
 }
 
+Arguments parseArguments(const std::string& name, const Setting& setting) {
+  const auto isWord = [](const Setting& item) { return item.kind == Setting::Kind::Word; };
+  if (setting.kind != Setting::Kind::Map || !std::ranges::all_of(setting.items, isWord)) {
+    throw UsageError("expected arguments like {'", name, "': {'key': 1}}, each a word or a number");
+  }
+  std::map<std::string, std::string> values;
+  for (size_t i = 0; i < setting.keys.size(); ++i) values[setting.keys[i]] = setting.items[i].word;
+  return Arguments(std::move(values));
+}
+
 void parseTransforms(const std::string& text, CompilerOptions& options) {
   const Setting setting = parseSetting(text);
   const auto misshapen = [&] {
@@ -36,13 +46,34 @@ void parseTransforms(const std::string& text, CompilerOptions& options) {
   };
   if (setting.kind != Setting::Kind::Map) throw misshapen();
   for (size_t i = 0; i < setting.keys.size(); ++i) {
-    Strings& names = options.transforms[checkpointNamed(setting.keys[i])];
+    std::vector<TransformCall>& calls = options.transforms[checkpointNamed(setting.keys[i])];
     const Setting& list = setting.items[i];
     for (const Setting& item : list.kind == Setting::Kind::List ? list.items : std::vector{list}) {
-      if (item.kind != Setting::Kind::Word) throw misshapen();
-      names.push_back(item.word);
+      if (item.kind == Setting::Kind::List) throw misshapen();
+      if (item.kind == Setting::Kind::Word) calls.push_back({item.word, Arguments()});
+      for (size_t k = 0; k < item.keys.size(); ++k)
+        calls.push_back({item.keys[k], parseArguments(item.keys[k], item.items[k])});
     }
   }
+}
+
+void parsePatterns(const std::string& text, CompilerOptions& options) {
+  if (trim(text).empty()) return;
+  const Setting setting = parseSetting(text);
+  for (size_t i = 0; i < setting.keys.size(); ++i)
+    options.passes[setting.keys[i]] = parseFlag(setting.items[i].word);
+  if (setting.kind == Setting::Kind::Map) return;
+  for (const Setting& item : setting.kind == Setting::Kind::List ? setting.items : std::vector{setting}) {
+    for (const std::string& word : split(item.word, ',')) {
+      const size_t colon = word.rfind(':');
+      options.passes[std::string(trim(word.substr(0, colon)))] =
+          colon == std::string::npos || parseFlag(word.substr(colon + 1));
+    }
+  }
+}
+
+double parseNumber(const std::string& text) {
+  return Arguments(std::map<std::string, std::string>{{"it", parseSetting(text).word}}).number("it", 0);
 }
 
 using OptionParser = void (*)(const std::string&, CompilerOptions&);
@@ -50,7 +81,13 @@ using OptionParser = void (*)(const std::string&, CompilerOptions&);
 const std::map<std::string, OptionParser>& optionParsers() {
   using Text = const std::string&;
   static const std::map<std::string, OptionParser> parsers{
+      {"batches_per_step",
+       [](Text text, CompilerOptions& options) { options.batchesPerStep = parseBatchesPerStep(text); }},
+      {"custom_patterns", parsePatterns},
       {"custom_transform_applier_settings", parseTransforms},
+      {"enable_outlining", [](Text text, CompilerOptions& options) { options.outlines = parseFlag(text); }},
+      {"outline_threshold",
+       [](Text text, CompilerOptions& options) { options.outlineThreshold = parseNumber(text); }},
       {"keep_glsl", [](Text text, CompilerOptions& options) { options.keepGlsl = parseFlag(text); }},
       {"serialize_ir", [](Text text, CompilerOptions& options) { options.serialiseIr = parseFlag(text); }},
       {"serialized_ir_dest",
@@ -95,6 +132,16 @@ std::pair<std::string, std::string> parseAssignment(const std::string& word, con
   if (sign == std::string::npos || sign == 0)
     throw UsageError(flag, ": expected NAME=VALUE, not ", quote(word));
   return {word.substr(0, sign), word.substr(sign + 1)};
+}
+
+int64_t parseBatchesPerStep(const std::string& text) {
+  const std::string_view digits = trim(text);
+  int64_t steps = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), steps);
+  if (error != std::errc() || end != digits.end() || steps < 1 || steps >= Expr::largestSize) {
+    throw UsageError("--batches_per_step must be a whole number from 1 up, not ", quote(text));
+  }
+  return steps;
 }
 
 CompilerOptions parseCompilerOptions(const Strings& words) {

@@ -3,16 +3,30 @@
 
 #include <array>
 
+#include "kiln/ir/transform.h"
+#include "kiln/lower/lower.h"
 #include "kiln/onnx/import.h"
+#include "kiln/transforms/passes.h"
 
 namespace kiln {
 
 enum class Checkpoint : uint8_t { Fwd0, Fwd1, Bwd0, Prealias, MainLoops, Final };
 inline constexpr std::array checkpointNames{"Fwd0", "Fwd1", "Bwd0", "Prealias", "MainLoops", "Final"};
 
+struct TransformCall {
+  std::string name;
+  Arguments arguments;
+};
+
 struct CompilerOptions {
   /// The transforms to run at each checkpoint, in order.
-  std::map<Checkpoint, Strings> transforms;
+  std::map<Checkpoint, std::vector<TransformCall>> transforms;
+  PassSwitches passes;
+  std::string loss;
+  Strings variables;  ///< what the loss is differentiated by
+  int64_t batchesPerStep = 1;
+  bool outlines = false;
+  double outlineThreshold = 1;
   bool keepGlsl = false;
   bool serialiseIr = false;
   std::string serialisedIrPath;
@@ -26,12 +40,16 @@ struct ConvertOptions {
   bool exportPopef = false;
   std::string target = "desktop";
   Strings plugins;
+  std::string dumpDirectory;
+  std::vector<StatePair> states;
   ImportOptions import;
   CompilerOptions compiler;
 };
 
 /// `key=value` words. A value that the shell has split at spaces inside brackets is put together again.
 CompilerOptions parseCompilerOptions(const Strings& words);
+int64_t parseBatchesPerStep(const std::string& text);
+
 /// `name=1,3,224,224` words. An extent may also be -1 or ?, to leave it as it is, or a name.
 std::map<std::string, std::vector<ExtentChoice>> parseInputShapes(const Strings& words);
 /// Splits `NAME=FILE` at the first `=`, for the message of `flag`.

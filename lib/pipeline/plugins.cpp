@@ -27,8 +27,9 @@ void loadPlugin(const std::string& path) {
     throw InternalError("the plugin ", quote(path), " is refused: ", join(problems, "; "));
   }
   if (countRegistrations() == before) {
-    throw InternalError("the plugin ", quote(path),
-                        " registers nothing; call Transform::registerTransform from a static initialiser");
+    throw InternalError(
+        "the plugin ", quote(path),
+        " registers nothing; register a transform, a pattern or an operator from a static initialiser");
   }
 }
 

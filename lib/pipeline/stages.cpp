@@ -1,6 +1,7 @@
 #include "kiln/pipeline/stages.h"
 
-#include "kiln/ir/transform.h"
+#include "kiln/ir/decomposition.h"
+#include "kiln/transforms/backward.h"
 #include "kiln/transforms/transforms.h"
 
 namespace kiln {
@@ -14,16 +15,30 @@ const Transform& transformNamed(const std::string& name) {
                    " A plugin's transforms need --custom_library_so_paths.");
 }
 
+/// Null if the call has no arguments.
+std::unique_ptr<Transform> configured(const TransformCall& call) {
+  const Transform& transform = transformNamed(call.name);
+  if (call.arguments.empty()) return nullptr;
+  try {
+    std::unique_ptr<Transform> copy = transform.withArguments(call.arguments);
+    if (!copy) throw UsageError("it takes no arguments");
+    call.arguments.refuseUnread();
+    return copy;
+  } catch (const std::exception& error) {
+    throw UsageError("the transform ", quote(call.name), ": ", error.what());
+  }
+}
+
 /// A transform that the user asked for is verified whatever it returned.
-void applyCustom(Graph& graph, const std::string& name, Checkpoint checkpoint) {
-  const Transform& transform = transformNamed(name);
+void applyCustom(Ir& ir, const TransformCall& call, Checkpoint checkpoint) {
+  const std::unique_ptr<Transform> copy = configured(call);
   const std::string culprit =
-      concat("the transform ", quote(name), " at the checkpoint ", nameOf(checkpoint));
+      concat("the transform ", quote(call.name), " at the checkpoint ", nameOf(checkpoint));
   const char* fault = " failed: ";
   try {
-    transform.apply(graph);
+    (copy ? *copy : transformNamed(call.name)).apply(ir.getMainGraph());
     fault = " left the graph invalid: ";
-    graph.verify();
+    ir.verify();
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
@@ -33,56 +48,58 @@ void applyCustom(Graph& graph, const std::string& name, Checkpoint checkpoint) {
   }
 }
 
-/// Folding can make a value known and so reveal a fault of the model's, which stays an InputError.
-bool applyBuiltin(Graph& graph, const std::string& name) {
-  try {
-    if (!transformNamed(name).apply(graph)) return false;
-    graph.verify();
-    return true;
-  } catch (const Error& error) {
-    throw error.within("in the transform " + name);
-  }
-}
-
-void simplify(Graph& graph) {
-  constexpr int mostRounds = 100;
-  for (int round = 0; round < mostRounds; ++round) {
-    bool changed = false;
-    for (const char* name :
-         {"FoldShapes", "FoldConstants", "RemoveIdentities", "Prune", "FoldBatchNormIntoConv"}) {
-      changed = applyBuiltin(graph, name) || changed;
-    }
-    if (!changed) return;
-  }
-  throw InternalError("the graph still changes after ", mostRounds, " rounds of simplification");
-}
-
 }  // namespace
 
-void checkTransformNames(const CompilerOptions& options) {
+void checkNames(const CompilerOptions& options) {
   registerBuiltinTransforms();
-  for (const auto& [checkpoint, names] : options.transforms) {
-    for (const std::string& name : names) transformNamed(name);
+  checkSwitches(options.passes);
+  for (const auto& [checkpoint, calls] : options.transforms) {
+    for (const TransformCall& call : calls) configured(call);
   }
+  if (options.loss.empty() && !options.variables.empty()) throw UsageError("--wrt needs --loss");
 }
 
-void runStages(Ir& ir, const CompilerOptions& options) {
-  checkTransformNames(options);
-  Graph& graph = ir.getMainGraph();
-  const auto reach = [&](Checkpoint checkpoint) {
-    if (!options.transforms.contains(checkpoint)) return;
-    for (const std::string& name : options.transforms.at(checkpoint)) applyCustom(graph, name, checkpoint);
+void runStages(Ir& ir, const CompilerOptions& options, const std::function<void(Checkpoint)>& observe) {
+  checkNames(options);
+  const auto reach = [&](Checkpoint checkpoint, const std::function<void()>& stage) {
+    try {
+      stage();
+    } catch (const Error& error) {
+      throw error.kind() == ErrorKind::Usage
+          ? error
+          : error.within(concat("before the checkpoint ", nameOf(checkpoint)));
+    }
+    if (options.transforms.contains(checkpoint)) {
+      for (const TransformCall& call : options.transforms.at(checkpoint)) applyCustom(ir, call, checkpoint);
+    }
+    observe(checkpoint);
   };
 
-  reach(Checkpoint::Fwd0);
-  simplify(graph);
-  reach(Checkpoint::Fwd1);
-  reach(Checkpoint::Bwd0);
-  simplify(graph);
-  reach(Checkpoint::Prealias);
-  reach(Checkpoint::MainLoops);
-  applyBuiltin(graph, "Prune");
-  reach(Checkpoint::Final);
+  std::optional<BackwardPass> backward;
+  reach(Checkpoint::Fwd0, [] {});
+  reach(Checkpoint::Fwd1, [&] {
+    if (!options.loss.empty()) backward.emplace(ir, options.loss, options.variables);
+    simplify(ir, options.passes);
+  });
+  reach(Checkpoint::Bwd0, [&] {
+    if (backward) backward->appendGradients();
+  });
+  reach(Checkpoint::Prealias, [&] { simplify(ir, options.passes); });
+  reach(Checkpoint::MainLoops, [&] { addMainLoop(ir, options.batchesPerStep); });
+  reach(Checkpoint::Final, [&] {
+    if (options.outlines && outlineSubgraphs(ir.getMainGraph(), options.outlineThreshold)) ir.verify();
+    const auto pruning = options.passes.find("eliminate_deadend");
+    if (pruning == options.passes.end() || pruning->second) transformNamed("Prune").apply(ir.getMainGraph());
+  });
+}
+
+std::unique_ptr<Ir> exportable(const Ir& ir, const PassSwitches& passes) {
+  std::unique_ptr<Ir> copy = ir.clone();
+  const auto isTooNew = [&](const Op& op, const Decomposition& decomposition) {
+    return decomposition.wholeFromOpset > ir.exportOpset() || op.attributes().contains(raisedMark);
+  };
+  if (decompose(*copy, isTooNew)) tidy(*copy, passes);
+  return copy;
 }
 
 }  // namespace kiln

@@ -15,8 +15,9 @@ class Adapter : public kiln::Transform {
   explicit Adapter(popart::Transform* transform) : transform_(transform) {}
 
   bool apply(kiln::Graph& graph) const override {
-    detail::HandleTable handles(graph);
-    return transform_->apply(handles.graph());
+    detail::Workspace workspace(graph.getIr());
+    transform_->apply(workspace.tableOf(graph).graph());
+    return workspace.commit();
   }
   std::size_t getId() const override { return transform_->getId(); }
   std::string getName() const override { return transform_->getName(); }

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -38,14 +39,21 @@ Buffer Buffer::ofFile(const std::string& path) {
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
   if (address == MAP_FAILED) throw ResourceError("cannot map ", quote(path), ": ", std::strerror(errno));
   return {std::shared_ptr<void>(address, [size](void* start) { munmap(start, size); }),
-          {static_cast<const char*>(address), size}};
+          {static_cast<const char*>(address), size},
+          true};
 }
 
 Buffer Buffer::slice(size_t offset, size_t length) const {
   if (offset > size() || length > size() - offset) {
     throw InputError(length, " bytes are needed at offset ", offset, ", but there are only ", size());
   }
-  return {owner_, bytes_.substr(offset, length)};
+  return {owner_, bytes_.substr(offset, length), isMapped_};
+}
+
+void Buffer::evict() const {
+  if (!isMapped_) return;
+  const size_t intoPage = reinterpret_cast<uintptr_t>(data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<char*>(data() - intoPage), size() + intoPage, MADV_DONTNEED);
 }
 
 }  // namespace kiln

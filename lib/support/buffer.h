@@ -26,12 +26,16 @@ class Buffer {
   /// Throws InputError if the range is not inside.
   Buffer slice(size_t offset, size_t length) const;
 
+  /// Gives the pages of a mapped file back to the system, which reads them again if they are needed.
+  void evict() const;
+
  private:
-  Buffer(std::shared_ptr<const void> owner, std::string_view bytes)
-      : owner_(std::move(owner)), bytes_(bytes) {}
+  Buffer(std::shared_ptr<const void> owner, std::string_view bytes, bool isMapped = false)
+      : owner_(std::move(owner)), bytes_(bytes), isMapped_(isMapped) {}
 
   std::shared_ptr<const void> owner_;
   std::string_view bytes_ = "";  // NOLINT(readability-redundant-string-init): memcpy must never get null
+  bool isMapped_ = false;
 };
 
 }  // namespace kiln

@@ -21,6 +21,16 @@ enum class ElementType : uint8_t {
   Uint32 = 12,
   Uint64 = 13,
   Bfloat16 = 16,
+  Float8e4m3fn = 17,
+  Float8e4m3fnuz = 18,
+  Float8e5m2 = 19,
+  Float8e5m2fnuz = 20,
+  Uint4 = 21,
+  Int4 = 22,
+  Float4e2m1 = 23,
+  Float8e8m0 = 24,
+  Uint2 = 25,
+  Int2 = 26,
 };
 
 /// NumPy's spelling, such as "float32".
@@ -31,12 +41,14 @@ std::optional<ElementType> elementTypeNamed(std::string_view name);
 /// Throws InputError, naming the type, if kiln has no such element type.
 ElementType elementTypeOfCode(int64_t code);
 
+/// An element of under 8 bits has a byte to itself everywhere but in ONNX files. A signed one fills it.
 int byteSize(ElementType type);
+int bitSize(ElementType type);
 bool isReal(ElementType type);
 bool isSignedInteger(ElementType type);
 bool isUnsignedInteger(ElementType type);
 
-/// 16-bit reals are storage types: arithmetic on them is done in float32.
+/// Reals of under 32 bits are storage types: arithmetic on them is done in float32.
 ElementType arithmeticType(ElementType type);
 
 }  // namespace kiln

@@ -84,8 +84,8 @@ Array decodeNpy(const Buffer& file) {
 }
 
 std::string encodeNpy(const Array& array) {
-  if (array.type() == ElementType::Bfloat16) {
-    throw UsageError("NumPy has no bfloat16; give the inputs as .pb files to get .pb outputs");
+  if (array.type() >= ElementType::Bfloat16) {
+    throw UsageError("NumPy has no ", array.type(), "; give the inputs as .pb files to get .pb outputs");
   }
   std::string header = concat("{'descr': '", byteSize(array.type()) == 1 ? '|' : '<', typeCode(array.type()),
                               "', 'fortran_order': False, 'shape': (", join(array.shape()),

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <limits>
 
+#include "kiln/support/short_real.h"
+
 namespace kiln {
 namespace {
 
@@ -24,35 +26,20 @@ void write(char* data, int64_t index, From value) {
   std::memcpy(data + index * sizeof(T), &narrow, sizeof(T));
 }
 
-/// A 16-bit IEEE-style format with `FractionBits` bits after the point.
-template <int FractionBits>
-struct ShortReal {
-  static constexpr int one = 1 << FractionBits;
-  static constexpr int topExponent = (1 << (15 - FractionBits)) - 1;
-  static constexpr int bias = topExponent / 2;
+/// float8e8m0 has float32's exponent and nothing else, so this rounds towards zero.
+int encodeExponent(double value) {
+  if (!std::isfinite(value)) return 0xff;
+  return value == 0 ? 0 : std::clamp(std::ilogb(value) + 127, 0, 0xff);
+}
 
-  static double decode(uint16_t bits) {
-    const int exponent = (bits & 0x7fff) / one;
-    const int fraction = bits % one;
-    double magnitude =
-        std::ldexp(exponent == 0 ? fraction : one + fraction, std::max(exponent, 1) - bias - FractionBits);
-    if (exponent == topExponent) magnitude = fraction == 0 ? infinity : std::nan("");
-    return bits >= 0x8000 ? -magnitude : magnitude;
-  }
+double decodeExponent(int code) { return code == 0xff ? std::nan("") : std::ldexp(1, code - 127); }
 
-  static int encode(double value) {
-    const int sign = std::signbit(value) ? 0x8000 : 0;
-    if (std::isnan(value)) return sign + topExponent * one + one / 2;
-    if (std::isinf(value)) return sign + topExponent * one;
-    const int exponent = std::max(value == 0 ? -bias : std::ilogb(value), 1 - bias);
-    // A fraction that rounds up carries into the exponent, and from the largest finite value into infinity.
-    const auto steps = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), FractionBits - exponent)));
-    return sign + std::min((exponent + bias - 1) * one + steps, topExponent * one);
-  }
-};
-
-using Half = ShortReal<10>;
-using Brain = ShortReal<7>;
+/// Keeps the low bits, and fills the rest of a signed integer with its sign.
+int64_t wrapInteger(ElementType type, int64_t value) {
+  const int spare = 64 - bitSize(type);
+  const uint64_t top = static_cast<uint64_t>(value) << spare;
+  return isSignedInteger(type) ? static_cast<int64_t>(top) >> spare : static_cast<int64_t>(top >> spare);
+}
 
 int64_t truncateReal(double value, ElementType to) {
   constexpr double limit = 0x1p63;
@@ -70,16 +57,22 @@ Scalar loadScalar(ElementType type, const char* data, int64_t index) {
   switch (type) {
     case Float32: return Scalar::ofReal(read<float>(data, index));
     case Float64: return Scalar::ofReal(read<double>(data, index));
-    case Float16: return Scalar::ofReal(Half::decode(read<uint16_t>(data, index)));
-    case Bfloat16: return Scalar::ofReal(Brain::decode(read<uint16_t>(data, index)));
+    case Float16:
+    case Bfloat16: return Scalar::ofReal(ShortReal::of(type).decode(read<uint16_t>(data, index)));
+    case Float8e8m0: return Scalar::ofReal(decodeExponent(read<uint8_t>(data, index)));
     case Bool: return Scalar::ofInteger(read<uint8_t>(data, index) != 0 ? 1 : 0);
-    case Uint8: return Scalar::ofInteger(read<uint8_t>(data, index));
-    case Int8: return Scalar::ofInteger(read<int8_t>(data, index));
+
     case Uint16: return Scalar::ofInteger(read<uint16_t>(data, index));
     case Int16: return Scalar::ofInteger(read<int16_t>(data, index));
     case Uint32: return Scalar::ofInteger(read<uint32_t>(data, index));
     case Int32: return Scalar::ofInteger(read<int32_t>(data, index));
-    default: return Scalar::ofInteger(read<int64_t>(data, index));
+    case Uint64:
+    case Int64: return Scalar::ofInteger(read<int64_t>(data, index));
+    default: {
+      const int byte = read<uint8_t>(data, index);
+      return isReal(type) ? Scalar::ofReal(ShortReal::of(type).decode(byte))
+                          : Scalar::ofInteger(wrapInteger(type, byte));
+    }
   }
 }
 
@@ -87,16 +80,22 @@ void storeScalar(ElementType type, char* data, int64_t index, Scalar value) {
   using enum ElementType;
   switch (type) {
     case Float32: write<float>(data, index, value.real()); break;
-    case Float16: write<uint16_t>(data, index, Half::encode(value.real())); break;
-    case Bfloat16: write<uint16_t>(data, index, Brain::encode(value.real())); break;
+    case Float16:
+    case Bfloat16: write<uint16_t>(data, index, ShortReal::of(type).encode(value.real())); break;
+    case Float8e8m0: write<uint8_t>(data, index, encodeExponent(value.real())); break;
     case Bool: write<uint8_t>(data, index, value.integer() != 0); break;
-    case Uint8:
-    case Int8: write<uint8_t>(data, index, value.integer()); break;
+
     case Uint16:
     case Int16: write<uint16_t>(data, index, value.integer()); break;
     case Uint32:
     case Int32: write<uint32_t>(data, index, value.integer()); break;
-    default: write<int64_t>(data, index, value.integer());
+    case Float64:
+    case Uint64:
+    case Int64: write<int64_t>(data, index, value.integer()); break;
+    default:
+      write<uint8_t>(
+          data, index,
+          isReal(type) ? ShortReal::of(type).encode(value.real()) : wrapInteger(type, value.integer()));
   }
 }
 
@@ -126,7 +125,7 @@ Scalar lowestScalar(ElementType type) {
 Scalar highestScalar(ElementType type) {
   if (isReal(type)) return Scalar::ofReal(infinity);
   if (!isSignedInteger(type)) return narrowScalar(type, Scalar::ofInteger(-1));
-  return Scalar::ofInteger(std::numeric_limits<int64_t>::max() >> (64 - 8 * byteSize(type)));
+  return Scalar::ofInteger(std::numeric_limits<int64_t>::max() >> (64 - bitSize(type)));
 }
 
 }  // namespace kiln

@@ -1,7 +1,8 @@
-// Transforms that report where they run, and transforms with each kind of fault.
+// Transforms that report where they run, and transforms and patterns with each kind of fault.
 #include <functional>
 #include <iostream>
 
+#include <kiln/ir/pattern.h>
 #include <kiln/ir/transform.h>
 
 namespace {
@@ -38,6 +39,20 @@ bool registerAll() {
   add("Dangles", [](Graph& graph) { graph.eraseOp(graph.ops().front()); });
   add("Misshapes",
       [](Graph& graph) { graph.setInput(graph.ops().front(), 1, graph.addWeight(Array::ofList({1}))); });
+  registerPattern({"Endless",
+                   {"Relu"},
+                   [](Match& match) { return match.replace(match.add("Relu", {match.input(0)})); },
+                   false});
+  registerPattern(
+      {"Objects", {"Relu"}, [](Match&) -> bool { throw std::runtime_error("on purpose"); }, false});
+  registerPattern({"Knots",
+                   {"Relu"},
+                   [](Match& match) {
+                     const bool isTied = match.input(0) == match.root().output();
+                     match.graph().setInput(&match.root(), 0, match.root().output());
+                     return !isTied;
+                   },
+                   false});
   return add("Negates", [](Graph& graph) {
     Tensor* output = graph.outputs().front();
     graph.replaceUses(output, graph.add("Neg", {output}));

@@ -66,7 +66,7 @@ void addRandomInputs(const Plan& plan, const BenchArguments& arguments, NamedArr
 
 /// The least time of each step over several runs.
 Json profileSteps(const Runner& runner, const Bundle& bundle, int iterations) {
-  const std::vector<Dispatch>& steps = bundle.plans[0].steps;
+  const std::vector<Step>& steps = bundle.plans[0].steps;
   std::vector<double> least(steps.size(), HUGE_VAL);
   std::vector<double> times(steps.size());
   for (int i = 0; i < iterations; ++i) {
@@ -75,9 +75,11 @@ Json profileSteps(const Runner& runner, const Bundle& bundle, int iterations) {
   }
   Json rows = Json::array();
   for (size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].writes.empty()) continue;
+    const bool isCopy = steps[i].kind == Step::Kind::Copy;
     rows.push_back({{"label", steps[i].label},
-                    {"kernel", steps[i].kernel},
-                    {"schedule", bundle.kernels[steps[i].kernel].schedule},
+                    {"kernel", isCopy ? Json() : Json(steps[i].kernel)},
+                    {"schedule", isCopy ? "copy" : bundle.kernels[steps[i].kernel].schedule},
                     {"ms", least[i]}});
   }
   return rows;

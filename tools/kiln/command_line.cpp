@@ -32,7 +32,24 @@ void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
       ->type_name("NAME");
   app.add_option("--input_shape", arguments.inputShapes, "Pin dynamic dimensions")->type_name("NAME=1,128");
   app.add_option("--bind", arguments.bindings, "Make an input a constant")->type_name("NAME=FILE");
-  app.add_option("--passes", arguments.passes, "Extra passes")->delimiter(',')->type_name("A,B");
+  app.add_option("--state", arguments.states, "Keep an output on the device as an input of the next run")
+      ->type_name("IN=OUT");
+  app.add_option("--passes", arguments.passes, "Passes to turn on")->delimiter(',')->type_name("A,B");
+  app.add_option("--skip_passes", arguments.skippedPasses, "Passes to turn off")
+      ->delimiter(',')
+      ->type_name("A,B");
+  app.add_option("--loss", arguments.loss, "Also output the gradients of this tensor")->type_name("NAME");
+  app.add_option("--wrt", arguments.variables, "What to differentiate by (default: every real weight)")
+      ->delimiter(',')
+      ->type_name("A,B");
+  app.add_option("--batches_per_step", arguments.batchesPerStep,
+                 "Loop over a new leading axis of this extent")
+      ->type_name("N");
+  app.add_option("--dump_ir", arguments.dumpDirectory, "Write JSON and ONNX at each checkpoint")
+      ->type_name("DIR");
+  app.add_flag("--list_all_passes", arguments.listPasses, "List the passes and patterns");
+  app.add_flag("--list_transforms", arguments.listTransforms, "List the transforms");
+  app.add_flag("--list_operators", arguments.listOperators, "List the operators");
   app.add_option("--custom_library_so_paths", arguments.plugins, "Plugins to load")->type_name("FILE");
   app.add_option("--compiler_options", arguments.compilerOptions,
                  "Such as custom_transform_applier_settings=\"{'Fwd0': ['Name']}\"")
@@ -52,6 +69,10 @@ void addExecutionOptions(CLI::App& command, ExecutionArguments& arguments) {
 
 void addRunOptions(CLI::App& command, RunArguments& arguments) {
   addExecutionOptions(command, arguments);
+  command
+      .add_option("--after", arguments.earlierDirectories,
+                  "Folders of inputs to run first, for a bundle with state")
+      ->type_name("DIR");
   command
       .add_option("--output_dir", arguments.outputDirectory, "Where to write output_N, in the inputs' format")
       ->type_name("DIR");

@@ -19,6 +19,15 @@ struct ConvertArguments {
   Words inputShapes;
   Words bindings;
   Words passes;
+  Words skippedPasses;
+  Words states;
+  std::string loss;
+  Words variables;
+  std::string batchesPerStep;
+  std::string dumpDirectory;
+  bool listPasses = false;
+  bool listTransforms = false;
+  bool listOperators = false;
   Words plugins;
   Words compilerOptions;
 };
@@ -32,6 +41,7 @@ struct ExecutionArguments {
 };
 
 struct RunArguments : ExecutionArguments {
+  Words earlierDirectories;
   std::string outputDirectory;
   std::string expectDirectory;
   double relativeTolerance = 1e-3;

@@ -56,11 +56,14 @@ Json describeBundle(const Bundle& bundle) {
   Json kernels = Json::array();
   for (const KernelCode& kernel : bundle.kernels)
     kernels.push_back({{"schedule", kernel.schedule}, {"dispatches", 0}, {"first_use", ""}});
-  for (const Dispatch& step : plan.steps) {
+  for (const Step& step : plan.steps) {
+    if (step.kind != Step::Kind::Dispatch) continue;
     Json& kernel = kernels[step.kernel];
     if (kernel["dispatches"] == 0) kernel["first_use"] = step.label;
     kernel["dispatches"] = kernel["dispatches"].get<int64_t>() + 1;
   }
+  Strings states;
+  for (const State& state : plan.states) states.push_back(state.name);
   return {{"kind", "bundle"},
           {"producer", bundle.producer},
           {"target", bundle.target},
@@ -72,6 +75,8 @@ Json describeBundle(const Bundle& bundle) {
            isStatic(plan.tensorBytes) ? Json(planMemory(plan, {}).arenaBytes) : Json("dynamic")},
           {"inputs", describePorts(plan.inputs)},
           {"outputs", describePorts(plan.outputs)},
+          {"states", states},
+          {"waits", std::ranges::count(plan.steps, Step::Kind::Read, &Step::kind)},
           {"kernels", kernels}};
 }
 

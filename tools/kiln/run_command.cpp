@@ -71,6 +71,8 @@ int runCommand(const RunArguments& arguments) {
       throw InputError(quote(arguments.expectDirectory),
                        " holds no output_N.pb or output_N.npy to compare with");
   }
+  for (const std::string& folder : arguments.earlierDirectories)
+    runner.run(readTensorFolder(folder, "input", runner.inputNames()).arrays);
   runner.run(inputs.arrays);
 
   OutputFiles files;

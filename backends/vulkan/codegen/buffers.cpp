@@ -8,7 +8,8 @@
 namespace kiln::vulkan {
 namespace {
 
-std::string fromStorage(ElementType type, const std::string& element) {
+std::string fromStorage(Shader& shader, ElementType type, const std::string& element) {
+  if (isByteReal(type)) return decodeText(shader, concat("uint(", element, ')'), type);
   if (type == ElementType::Bool) return concat("uint(", element, ") != 0u");
   if (type == ElementType::Bfloat16) return concat("uintBitsToFloat(uint(", element, ") << 16)");
   return byteSize(type) < 4 ? concat(glslType(type), '(', element, ')') : element;
@@ -84,9 +85,9 @@ std::string Buffers::loadLanes(const Stage& stage, const Expr& offset, const Cod
   return value;
 }
 
-std::vector<std::pair<std::string, std::string>> Buffers::elements(const Stage& stage, const Expr& offset) {
+std::vector<std::pair<std::string, std::string>> Buffers::elements(const Stage& stage,
+                                                                   const std::string& index) {
   const std::vector<Binding> pieces = piecesOf(stage);
-  const std::string index = shader_.index(offset).text;
   std::vector<std::pair<std::string, std::string>> result;
   for (const Binding& piece : pieces) {
     const int64_t first = piece.offset.constant() / byteSize(stage.type);
@@ -96,6 +97,20 @@ std::vector<std::pair<std::string, std::string>> Buffers::elements(const Stage& 
         &piece == &pieces.back() ? "" : concat(index, " < ", end));
   }
   return result;
+}
+
+std::string Buffers::loadText(const Stage& stage, const std::string& offset) {
+  if (shader_.target().usesAddresses()) {
+    const std::string place =
+        concat("arguments.", nameOf(stage), " + int64_t(", offset, ") * ", byteSize(stage.type));
+    return fromStorage(shader_, stage.type, pointer(storageType(stage.type), byteSize(stage.type), place));
+  }
+  std::string text;
+  for (const auto& [element, isHere] : elements(stage, offset)) {
+    text += isHere.empty() ? fromStorage(shader_, stage.type, element)
+                           : concat(isHere, " ? ", fromStorage(shader_, stage.type, element), " : ");
+  }
+  return text;
 }
 
 Code Buffers::load(const Stage& stage, const Indices& position, const Activity& activity) {
@@ -111,14 +126,10 @@ Code Buffers::load(const Stage& stage, const Indices& position, const Activity& 
     }
     const std::string element =
         pointer(storageType(stage.type), byteSize(stage.type), address(stage, offset, guard));
-    return {shader_.bind(type, fromStorage(stage.type, element)), varies};
+    return {shader_.bind(type, fromStorage(shader_, stage.type, element)), varies};
   }
 
-  std::string text;
-  for (const auto& [element, isHere] : elements(stage, offset)) {
-    text += isHere.empty() ? fromStorage(stage.type, element)
-                           : concat(isHere, " ? ", fromStorage(stage.type, element), " : ");
-  }
+  std::string text = loadText(stage, shader_.index(offset).text);
   if (!guard.text.empty())
     text = concat(guard.text, " ? (", text, ") : ", literalText(arithmeticType(stage.type), {}));
   return {shader_.bind(type, text), varies};
@@ -127,8 +138,9 @@ Code Buffers::load(const Stage& stage, const Indices& position, const Activity& 
 void Buffers::store(const Indices& position, const std::string& value, const Code& condition) {
   const ElementType type = output_.type;
   const Expr offset = storageOffset(output_, position);
-  std::string stored =
-      type == arithmeticType(type) ? value : castText(shader_, value, ElementType::Float32, type);
+  std::string stored = type == arithmeticType(type) ? value
+                       : isByteReal(type)           ? encodeText(shader_, value, type)
+                                                    : castText(shader_, value, ElementType::Float32, type);
   if (type == ElementType::Bfloat16) stored = concat("floatBitsToUint(", stored, ") >> 16");
   if (type == ElementType::Bool) stored = concat("uint(", stored, ')');
   if (byteSize(type) < 4) stored = concat(storageType(type), '(', stored, ')');
@@ -138,7 +150,7 @@ void Buffers::store(const Indices& position, const std::string& value, const Cod
     statement =
         concat(pointer(storageType(type), byteSize(type), address(output_, offset, {})), " = ", stored, ';');
   } else {
-    for (const auto& [element, isHere] : elements(output_, offset)) {
+    for (const auto& [element, isHere] : elements(output_, shader_.index(offset).text)) {
       statement += concat(isHere.empty() ? "" : concat("if (", isHere, ") "), element, " = ", stored,
                           isHere.empty() ? ";" : "; else ");
     }
@@ -150,6 +162,7 @@ std::string Buffers::finish() {
   std::vector<const Stage*> stages = sources_;
   stages.push_back(&output_);
   std::string addresses;
+  std::string blocks;
   int binding = 0;
   for (const Stage* stage : stages) {
     if (shader_.target().usesAddresses()) {
@@ -157,12 +170,15 @@ std::string Buffers::finish() {
       continue;
     }
     for (size_t piece = 0; piece < piecesOf(*stage).size(); ++piece, ++binding) {
-      shader_.global(concat("layout(binding = ", binding, ", std430) restrict ",
-                            stage == &output_ ? "writeonly" : "readonly", " buffer Block", binding, " { ",
-                            storageType(stage->type), ' ', nameOf(*stage), '_', piece, "[]; };"));
+      blocks += concat("layout(binding = ", binding, ", std430) restrict ",
+                       stage != &output_                         ? "readonly"
+                       : output_.body->opcode == Opcode::Scatter ? ""
+                                                                 : "writeonly",
+                       " buffer Block", binding, " { ", storageType(stage->type), ' ', nameOf(*stage), '_',
+                       piece, "[]; };\n");
     }
   }
-  return shader_.text(addresses);
+  return shader_.text(addresses, blocks);
 }
 
 }  // namespace kiln::vulkan

@@ -32,6 +32,9 @@ class Buffers {
   Code load(const Stage& stage, const Indices& position, const Activity& activity);
   void store(const Indices& position, const std::string& value, const Code& condition);
 
+  /// The text of a load at an offset that is itself text, for kernels that plugins write.
+  std::string loadText(const Stage& stage, const std::string& offset);
+
   /// Declares the bindings, reads first, and returns the whole shader.
   std::string finish();
   std::vector<Binding> reads() const;
@@ -45,7 +48,7 @@ class Buffers {
   std::string address(const Stage& stage, const Expr& offset, const Code& guard);
   std::string loadLanes(const Stage& stage, const Expr& offset, const Code& guard);
   /// Each piece's element, and for all but the last the condition that the offset is in it.
-  std::vector<std::pair<std::string, std::string>> elements(const Stage& stage, const Expr& offset);
+  std::vector<std::pair<std::string, std::string>> elements(const Stage& stage, const std::string& index);
 
   Shader& shader_;
   const Stage& output_;

@@ -4,6 +4,7 @@
 
 #include "kiln/codegen/schedules.h"
 #include "kiln/codegen/spirv.h"
+#include "kiln/ir/decomposition.h"
 #include "kiln/lower/analysis.h"
 #include "kiln/support/version.h"
 
@@ -11,8 +12,17 @@ namespace kiln::vulkan {
 namespace {
 
 /// Returns the name of the schedule.
-const char* emitKernel(Emitter& emitter, Stage& kernel, Program& program) {
-  const Target& target = emitter.shader().target();
+const char* emitKernel(Shader& shader, Buffers& buffers, Stage& kernel, Program& program) {
+  if (kernel.body->opcode == Opcode::Glsl) {
+    emitCustomKernel(shader, buffers, kernel);
+    return "custom";
+  }
+  const Target& target = shader.target();
+  Emitter emitter(shader, buffers);
+  if (kernel.body->opcode == Opcode::Scatter) {
+    emitScatter(emitter, buffers, kernel);
+    return "scatter";
+  }
   if (suitsSharedTiles(kernel, target)) {
     emitSharedTiles(emitter, kernel, program);
     return "shared_tiles";
@@ -28,9 +38,9 @@ const char* emitKernel(Emitter& emitter, Stage& kernel, Program& program) {
 
 class BundleBuilder {
  public:
-  BundleBuilder(const Ir& ir, const Target& target)
+  BundleBuilder(const Ir& ir, const Target& target, const std::vector<StatePair>& states)
       : target_(target),
-        model_(lower(ir, target.bindings)),
+        model_(lower(ir, target.bindings, states)),
         zeros_(model_.program.constant({ElementType::Uint8,
                                         {Buffers::zeroPageBytes},
                                         Buffer(std::string(Buffers::zeroPageBytes, '\0'))})) {
@@ -38,30 +48,26 @@ class BundleBuilder {
     bundle_.target = target.name;
     bundle_.needs = baseNeeds(target);
     plan_.name = ir.getMainGraph().name();
-    plan_.requirements = model_.requirements;
   }
 
   Bundle build() {
     for (const LoweredPort& input : model_.inputs) {
+      requireIndexable(*input.stage);
       Port& port = plan_.inputs.emplace_back(makePort(input));
       if (const auto& fallback = input.tensor->defaultValue()) {
         port.defaultWeight = weightIndex(fallback->bytes());
         port.defaultShape = fallback->shape();
       }
     }
-    for (Stage* kernel : model_.kernels) {
-      try {
-        if (product(kernel->shape) != 0) addStep(*kernel);
-      } catch (const Error& error) {
-        throw error.within(quote(kernel->label));
-      }
-    }
+    for (const auto& [name, stage, nextShape] : model_.states)
+      plan_.states.push_back({name, stage->type, stage->shape, nextShape, tensorIndex(*stage)});
+    addSteps();
     for (const LoweredPort& output : model_.outputs) plan_.outputs.push_back(makePort(output));
 
     const std::vector<Buffer> modules = compileShaders(sources_);
     for (size_t i = 0; i < modules.size(); ++i) {
       bundle_.kernels[i].spirv = modules[i];
-      bundle_.kernels[i].source = std::move(sources_[i]);
+      bundle_.kernels[i].source = std::move(sources_[i].text);
       bundle_.needs.features.merge(featuresNeeded(modules[i]));
     }
     bundle_.plans.push_back(std::move(plan_));
@@ -82,16 +88,23 @@ class BundleBuilder {
     const std::string message = concat(quote(stage.label), " has the shape ", stage.shape,
                                        ", but a tensor must have under 2^31 elements");
     if (provablyLess(margin, 0)) throw InputError(message);
-    if (!margin.isConstant() && checkedCounts_.insert(margin).second)
-      plan_.requirements.push_back({margin, message});
+    if (!margin.isConstant() && checkedCounts_.insert(margin).second) require({margin, message});
+  }
+
+  /// What the first segment needs is checked before any memory is set aside.
+  void require(const Requirement& requirement) {
+    if (segment_ == 0) {
+      plan_.requirements.push_back(requirement);
+    } else {
+      plan_.steps.push_back(
+          {.kind = Step::Kind::Check, .label = requirement.message, .sizes = {requirement.nonNegative}});
+    }
   }
 
   int64_t tensorIndex(const Stage& stage) {
+    if (stage.storage) return tensorIndex(*stage.storage);
     const auto [place, isNew] = tensors_.emplace(&stage, plan_.tensorBytes.size());
-    if (isNew) {
-      requireIndexable(stage);
-      plan_.tensorBytes.push_back(storageBytes(stage));
-    }
+    if (isNew) plan_.tensorBytes.push_back(storageBytes(stage));
     return place->second;
   }
 
@@ -102,7 +115,7 @@ class BundleBuilder {
   std::vector<BufferRange> makeRanges(const std::vector<Binding>& bindings) {
     std::vector<BufferRange> ranges;
     for (const auto& [stage, offset, bytes] : bindings) {
-      if (stage->data) requireIndexable(*stage);
+      if (!stage->body) requireIndexable(*stage);
       ranges.push_back({stage->data.has_value(),
                         stage->data ? weightIndex(stage->data->bytes()) : tensorIndex(*stage), offset,
                         bytes});
@@ -132,19 +145,78 @@ class BundleBuilder {
     if (!addresses) needAtLeast("maxPerStageDescriptorStorageBuffers", code.bufferCount);
   }
 
-  void addStep(Stage& kernel) {
-    tensorIndex(kernel);
+  void addCopy(const Stage& source, const Stage& destination, const Expr& offset) {
+    const Expr bytes = storageBytes(source);
+    if (bytes == 0) return;
+    plan_.steps.push_back({Step::Kind::Copy,
+                           destination.label,
+                           {{false, tensorIndex(source), 0, bytes}},
+                           {{false, tensorIndex(destination), offset * byteSize(source.type), bytes}}});
+  }
+
+  void addControl(const Control& control) {
+    Strings names;
+    for (const Expr& size : control.sizes) names.push_back(size.asAtom()->name);
+    if (control.kind == Control::Kind::Copy) {
+      addCopy(*control.source, *control.destination, control.values[0]);
+    } else if (control.kind == Control::Kind::Jump) {
+      plan_.steps.push_back({.kind = Step::Kind::Jump,
+                             .sizes = control.values,
+                             .target = static_cast<int64_t>(control.target)});
+    } else if (control.kind == Control::Kind::Read) {
+      const BufferRange range{false, tensorIndex(*control.source), 0, storageBytes(*control.source)};
+      plan_.steps.push_back(
+          {.kind = Step::Kind::Read, .label = control.source->label, .reads = {range}, .names = names});
+    } else if (!names.empty()) {
+      plan_.steps.push_back({.kind = Step::Kind::Set, .sizes = control.values, .names = names});
+    }
+  }
+
+  void addSteps() {
+    const auto& controls = model_.program.controls();
+    Integers firstSteps;
+    auto kernel = model_.kernels.begin();
+    for (segment_ = 0; segment_ <= controls.size(); ++segment_) {
+      firstSteps.push_back(std::ssize(plan_.steps));
+      const auto [first, last] = model_.requirements.equal_range(segment_);
+      for (auto entry = first; entry != last; ++entry) require(entry->second);
+      for (; kernel != model_.kernels.end() && (*kernel)->segment == segment_; ++kernel) {
+        try {
+          if (product((*kernel)->shape) != 0) addDispatch(**kernel);
+        } catch (const Error& error) {
+          throw error.within(quote((*kernel)->label));
+        }
+      }
+      if (segment_ == controls.size()) break;
+      addControl(controls[segment_]);
+      if (controls[segment_].kind == Control::Kind::Jump) checkedCounts_.clear();  // a jump may skip a check
+    }
+    for (Step& step : plan_.steps) {
+      if (step.kind == Step::Kind::Jump) step.target = firstSteps[step.target];
+    }
+  }
+
+  void addDispatch(Stage& kernel) {
+    requireIndexable(kernel);
+    if (kernel.body->opcode == Opcode::Scatter) {
+      addCopy(*kernel.body->operands[0]->stage, kernel, 0);
+      if (product(extentsOf(kernel.body->indices)) == 0) return;
+    }
     Shader shader(target_);
     Buffers buffers(shader, kernel, zeros_);
-    Emitter emitter(shader, buffers);
-    const char* schedule = emitKernel(emitter, kernel, model_.program);
+    const char* schedule = emitKernel(shader, buffers, kernel, model_.program);
 
     const auto [place, isNew] = kernels_.emplace(buffers.finish(), sources_.size());
-    const Dispatch& step =
-        plan_.steps.emplace_back(kernel.label, place->second, makeRanges(buffers.reads()),
-                                 makeRanges(buffers.writes()), shader.sizes(), shader.grid());
+    const Step step{Step::Kind::Dispatch,
+                    kernel.label,
+                    makeRanges(buffers.reads()),
+                    makeRanges(buffers.writes()),
+                    shader.sizes(),
+                    place->second,
+                    shader.grid()};
+    plan_.steps.push_back(step);
     if (!isNew) return;
-    sources_.push_back(place->first);
+    sources_.push_back({kernel.label, place->first});
     bundle_.kernels.push_back({schedule,
                                target_.usesAddresses() ? BufferAccess::Addresses : BufferAccess::Descriptors,
                                std::ssize(step.reads) + std::ssize(step.writes), std::ssize(step.sizes)});
@@ -156,15 +228,21 @@ class BundleBuilder {
   const Stage& zeros_;
   Bundle bundle_;
   Plan plan_;
-  Strings sources_;
+  std::vector<ShaderSource> sources_;
   std::unordered_map<std::string, int64_t> kernels_;
   std::unordered_map<std::string_view, int64_t> weights_;
   std::unordered_map<const Stage*, int64_t> tensors_;
   std::set<Expr> checkedCounts_;
+  size_t segment_ = 0;
 };
 
 }  // namespace
 
-Bundle compileBundle(const Ir& ir, const Target& target) { return BundleBuilder(ir, target).build(); }
+Bundle compileBundle(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
+  const std::unique_ptr<Ir> runnable = ir.clone();
+  decompose(*runnable,
+            [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
+  return BundleBuilder(*runnable, target, states).build();
+}
 
 }  // namespace kiln::vulkan

@@ -69,6 +69,20 @@ Code Emitter::emitLookup(const Value& value, Point& point) {
   return emit(value->operands[1], inner);
 }
 
+Code Emitter::emitSearch(const Value& value, const Point& point) {
+  const Expr extent = extentsOf(value->indices)[0];
+  const std::string low = shader_.declare("int", "0");
+  const std::string high = shader_.declare("int", shader_.index(extent).text);
+  shader_.open(concat("while (", low, " < ", high, ')'));
+  const Expr middle = shader_.variable({concat(low, " + (", high, " - ", low, ") / 2"), true}, extent);
+  const std::string holds = emitAt(value->operands[0], point.with(value->indices, {middle})).text;
+  const std::string name = shader_.index(middle).text;
+  shader_.line(high, " = ", selectText(holds, name, high), "; ", low, " = ",
+               selectText(holds, low, name + " + 1"), ';');
+  shader_.close();
+  return {low, true};
+}
+
 Code Emitter::compute(const Value& value, Point& point) {
   switch (value->opcode) {
     case Opcode::Constant: return {literalText(value.type(), value->literal)};
@@ -77,6 +91,7 @@ Code Emitter::compute(const Value& value, Point& point) {
       return buffers_.load(*value->stage, substitute(value->indices, point.bindings), point.activity);
     case Opcode::Guard: return emitGuard(value, point);
     case Opcode::Lookup: return emitLookup(value, point);
+    case Opcode::Search: return emitSearch(value, point);
     case Opcode::Reduce: {
       std::vector<Point> alone{point};
       emitReduction(value, alone);
@@ -104,9 +119,10 @@ Code Emitter::compute(const Value& value, Point& point) {
     varies = varies || code.varies;
   }
   const std::string text =
-      value->opcode == Opcode::Cast     ? castText(shader_, operands[0], first.type(), value.type())
-      : value->opcode == Opcode::Select ? selectText(operands[0], operands[1], operands[2])
-                                        : operationText(shader_, value->opcode, first.type(), operands);
+      value->opcode == Opcode::Cast      ? castText(shader_, operands[0], first.type(), value.type())
+      : value->opcode == Opcode::Bitcast ? bitcastText(operands[0], value.type())
+      : value->opcode == Opcode::Select  ? selectText(operands[0], operands[1], operands[2])
+                                         : operationText(shader_, value->opcode, first.type(), operands);
   return {shader_.bind(glslType(value.type()), text), varies};
 }
 
@@ -127,7 +143,13 @@ void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points) 
 
   // The budget is in multiply-adds, so a costlier term is unrolled less.
   const int64_t cost = reduction->isContraction ? 1 : 2 * std::ssize(nodesOf(term));
-  const int64_t mostSteps = shader_.target().unrollBudget / (cost * std::max<int64_t>(std::ssize(points), 4));
+  int64_t mostSteps = shader_.target().unrollBudget / (cost * std::max<int64_t>(std::ssize(points), 4));
+  // With no loop left around a long product, LLVM can take a minute over the one basic block.
+  constexpr int64_t longestWithoutLoop = 32;
+  if (const Expr steps = product(extentsOf(reduction->indices));
+      steps.isConstant() && steps.constant() > longestWithoutLoop) {
+    mostSteps = std::min(mostSteps, steps.constant() / 2);
+  }
   emitLoops(shader_, extentsOf(reduction->indices), mostSteps, [&](const Indices& step) {
     for (size_t i = 0; i < points.size(); ++i) {
       Point point = points[i].with(reduction->indices, step);

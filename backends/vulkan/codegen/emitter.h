@@ -35,6 +35,7 @@ class Emitter {
  private:
   Code emitGuard(const Value& value, Point& point);
   Code emitLookup(const Value& value, Point& point);
+  Code emitSearch(const Value& value, const Point& point);
   Code compute(const Value& value, Point& point);
 
   Shader& shader_;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kiln/support/short_real.h"
+
 namespace kiln::vulkan {
 namespace {
 
@@ -9,7 +11,7 @@ using enum Opcode;
 
 std::string wrapped(const std::string& text, ElementType type) {
   if (isReal(type) || type == ElementType::Bool || byteSize(type) >= 4) return text;
-  return concat("bitfieldExtract(", text, ", 0, ", 8 * byteSize(type), ')');
+  return concat("bitfieldExtract(", text, ", 0, ", bitSize(type), ')');
 }
 
 std::string realText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
@@ -27,11 +29,19 @@ std::string realText(Shader& shader, Opcode opcode, ElementType type, const Stri
   if (opcode == Min || opcode == Max)
     return callFunction(shader, opcode == Min ? "least" : "most", x, glslType(type));
   if (type == ElementType::Float64) {
-    throw InputError(
-        "Vulkan has no exponential or trigonometric functions of float64; cast the data to float32");
+    static const std::map<Opcode, const char*> wide{{Exp, "wideExp"},   {Log, "wideLog"},
+                                                    {Pow, "widePower"}, {Tanh, "wideTanh"},
+                                                    {Sin, "wideSine"},  {Cos, "wideCosine"}};
+    if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x);
+    throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
   }
   if (builtIn.contains(opcode)) return concat(builtIn.at(opcode), '(', x[0], ')');
   return callFunction(shader, own.at(opcode), x);
+}
+
+Strings withFormat(const std::string& argument, ElementType type) {
+  const auto [sign, fractionBits, bias, largest, overflow, nan] = ShortReal::of(type);
+  return {argument, join(Integers{sign, fractionBits, bias, largest, overflow, nan})};
 }
 
 std::string truthText(Opcode opcode, const Strings& x) {
@@ -88,6 +98,16 @@ std::string literalText(ElementType type, Scalar value) {
   return std::signbit(real) ? '(' + text + ')' : text;
 }
 
+std::string encodeText(Shader& shader, const std::string& value, ElementType type) {
+  if (type == ElementType::Float8e8m0) return concat("(floatBitsToUint(", value, ") >> 23 & 0xffu)");
+  return callFunction(shader, "encodeByteReal", withFormat(value, type));
+}
+
+std::string decodeText(Shader& shader, const std::string& code, ElementType type) {
+  if (type == ElementType::Float8e8m0) return callFunction(shader, "decodeExponent", {code});
+  return callFunction(shader, "decodeByteReal", withFormat(code, type));
+}
+
 std::string castText(Shader& shader, const std::string& value, ElementType from, ElementType to) {
   if (to == ElementType::Bool) return concat(value, " != ", literalText(from, {}));
   // A negative real is undefined as a uint, but wraps properly by way of int.
@@ -95,7 +115,14 @@ std::string castText(Shader& shader, const std::string& value, ElementType from,
   const std::string converted = concat(glslType(to), viaInt ? "(int(" : "(", value, viaInt ? "))" : ")");
   if (to == ElementType::Float16) return callFunction(shader, "roundToFloat16", {converted});
   if (to == ElementType::Bfloat16) return callFunction(shader, "roundToBfloat16", {converted});
+  if (isByteReal(to)) return decodeText(shader, encodeText(shader, converted, to), to);
   return wrapped(converted, to);
+}
+
+std::string bitcastText(const std::string& value, ElementType to) {
+  const bool wide = byteSize(to) == 8;
+  if (isReal(to)) return concat(wide ? "uint64BitsToDouble(" : "uintBitsToFloat(", value, ')');
+  return concat(wide ? "doubleBitsToUint64(" : "floatBitsToUint(", value, ')');
 }
 
 std::string operationText(Shader& shader, Opcode opcode, ElementType type, const Strings& operands) {

@@ -10,6 +10,11 @@ namespace kiln::vulkan {
 std::string glslType(ElementType type);
 std::string literalText(ElementType type, Scalar value);
 std::string castText(Shader& shader, const std::string& value, ElementType from, ElementType to);
+inline bool isByteReal(ElementType type) { return isReal(type) && byteSize(type) == 1; }
+/// Between a float and the uint code of a real that is stored in a byte.
+std::string encodeText(Shader& shader, const std::string& value, ElementType type);
+std::string decodeText(Shader& shader, const std::string& code, ElementType type);
+std::string bitcastText(const std::string& value, ElementType to);
 /// `type` is that of the operands. Throws InputError for what Vulkan lacks in that type.
 std::string operationText(Shader& shader, Opcode opcode, ElementType type, const Strings& operands);
 /// Chooses without branching.

@@ -78,6 +78,14 @@ void emitLoops(Shader& shader, const Shape& extents, int64_t mostSteps,
   emitFrom(shader, extents, factors, {}, step);
 }
 
+Expr invocationIndex(Shader& shader, const Expr& count) {
+  const int64_t size = shader.target().workgroupSize;
+  const Expr local = shader.localIndex(size);
+  const Code index = shader.index(shader.groupIndex(ceilDiv(count, size)) * size + local);
+  if (mod(count, size) != 0) shader.line("if (", index.text, " >= ", shader.index(count).text, ") return;");
+  return shader.variable(index, count);
+}
+
 Expr tileElement(Shader& shader, const Expr& tile, int64_t size, const Expr& offset, const Expr& extent) {
   Expr element = tile * size + offset;
   if (mod(extent, size) == 0 || provablyLess(element, extent)) return element;

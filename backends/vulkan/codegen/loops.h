@@ -13,6 +13,9 @@ void emitLoop(Shader& shader, const Expr& count, const std::function<void(const 
 void emitLoops(Shader& shader, const Shape& extents, int64_t mostSteps,
                const std::function<void(const Indices&)>& step);
 
+/// Gives each of `count` invocations its number, and ends any others.
+Expr invocationIndex(Shader& shader, const Expr& count);
+
 /// Element `offset` of tile `tile`, where tiles of `size` cover `extent`. In a tile that overhangs, the last
 /// valid element is repeated, so that what follows is in bounds by construction.
 Expr tileElement(Shader& shader, const Expr& tile, int64_t size, const Expr& offset, const Expr& extent);

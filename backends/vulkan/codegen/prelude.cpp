@@ -104,6 +104,65 @@ constexpr auto prelude = std::to_array<Function>({
   uint bits = floatBitsToUint(x);
   return uintBitsToFloat(mix((bits + 0x7fffu + ((bits >> 16) & 1u)) & 0xffff0000u, 0x7fc00000u, isnan(x)));
 })"},
+    // These two follow ShortReal, whose members are their last arguments.
+    {"encodeByteReal",
+     R"(uint encodeByteReal(float x, int top, int fractionBits, int bias, int largest, int overflow, int nan) {
+  int bits = floatBitsToInt(x), magnitude = min(bits & 0x7fffffff, 0x4f000000);
+  int exponent = max((magnitude >> 23) - 127, 1 - bias);
+  float steps = roundEven(intBitsToFloat(magnitude) * intBitsToFloat((127 + fractionBits - exponent) << 23));
+  int code = ((exponent + bias - 1) << fractionBits) + int(steps);
+  code = mix(mix(code, overflow, code > largest), nan, isnan(x));
+  return uint(mix(code, code | top, bits < 0 && (code != 0 || overflow != top)));
+})"},
+    {"decodeByteReal",
+     R"(float decodeByteReal(uint code, int top, int fractionBits, int bias, int largest, int overflow, int nan) {
+  int one = 1 << fractionBits, rest = int(code) & (top - 1);
+  float scale = intBitsToFloat((127 + max(rest >> fractionBits, 1) - bias - fractionBits) << 23);
+  int bits = floatBitsToInt(float(mix(one + (rest & (one - 1)), rest, rest < one)) * scale);
+  int special = mix(0x7fc00000, 0x7f800000, rest == overflow && overflow != nan);
+  bits = mix(bits, special, rest > largest || (int(code) == top && overflow == top));
+  return intBitsToFloat(bits | int((int(code) & top) != 0) << 31);
+})"},
+    {"decodeExponent", R"(float decodeExponent(uint code) {
+  return uintBitsToFloat(code << 23 | mix(0u, 0x400000u, code == 0u || code == 0xffu));
+})"},
+    // Vulkan has only arithmetic in float64. Each of these reduces its argument and sums a series.
+    {"wideExp", R"(double wideExp(double x) {
+  double bounded = clamp(x, -746.0lf, 710.0lf), k = roundEven(bounded * 1.4426950408889634lf), sum = 1.0lf;
+  precise double r = bounded - k * 0.6931471803691238lf - k * 1.9082149292705877e-10lf;
+  for (int i = 13; i > 0; --i) sum = 1.0lf + sum * r / double(i);
+  int first = int(k) / 2;
+  precise double y = sum * packDouble2x32(uvec2(0, (1023 + first) << 20)) * packDouble2x32(uvec2(0, (1023 + int(k) - first) << 20));
+  return mix(y, x, isnan(x));
+})"},
+    {"wideLog", R"(double wideLog(double x) {
+  uvec2 words = unpackDouble2x32(mix(x, x * 18014398509481984.0lf, x < 1e-300lf));
+  int k = int(words.y - 0x3fe6a09eu) >> 20;
+  double m = packDouble2x32(uvec2(words.x, words.y - uint(k << 20))), s = (m - 1.0lf) / (m + 1.0lf), sum = 0.0lf;
+  for (int i = 21; i > 0; i -= 2) sum = 1.0lf / double(i) + sum * s * s;
+  double y = 2.0lf * s * sum + double(k - 54 * int(x < 1e-300lf)) * 0.6931471805599453lf;
+  y = mix(mix(y, x, isinf(x) || isnan(x)), double(uintBitsToFloat(0xff800000u)), x == 0.0lf);
+  return mix(y, double(uintBitsToFloat(0x7fc00000u)), x < 0.0lf);
+})"},
+    {"widePower", R"(double widePower(double x, double y) {
+  double result = wideExp(y * wideLog(mix(x, abs(x), y == floor(y) || isinf(x))));
+  result = mix(result, -result, x < 0.0lf && y == floor(y) && 0.5lf * y != floor(0.5lf * y));
+  return mix(result, 1.0lf, y == 0.0lf || x == 1.0lf || (x == -1.0lf && isinf(y)));
+})"},
+    {"wideTanh", R"(double wideTanh(double x) {
+  double e = wideExp(-2.0lf * abs(x)), s = x * x, y = (1.0lf - e) / (1.0lf + e);
+  return mix(mix(y, -y, x < 0.0lf), x * (1.0lf + s * (-1.0lf / 3 + s * (2.0lf / 15 - s * 17.0lf / 315))), s < 1e-4lf);
+})"},
+    {"wideWave", R"(double wideWave(double x, int quarters) {
+  double k = roundEven(x * 0.6366197723675814lf), sum = 1.0lf;
+  precise double r = x - k * 1.5707963267341256lf - k * 6.077100506506192e-11lf;
+  int quadrant = int(k - 4.0lf * floor(k / 4.0lf)) + quarters;
+  for (int i = 17 - (quadrant & 1); i > 1; i -= 2) sum = 1.0lf - sum * r * r / double(i * (i - 1));
+  sum = mix(sum * r, sum, (quadrant & 1) != 0);
+  return mix(sum, -sum, (quadrant & 2) != 0);
+})"},
+    {"wideSine", "double wideSine(double x) { return wideWave(x, 0); }"},
+    {"wideCosine", "double wideCosine(double x) { return wideWave(x, 1); }"},
 });
 
 void define(Shader& shader, const Function& function, const std::string& type) {

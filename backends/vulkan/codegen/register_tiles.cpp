@@ -121,13 +121,9 @@ Tiling tileMap(const Stage& kernel, const Target& target) {
 
 /// Which tile this invocation works on.
 Expr tileIndex(Shader& shader, const Expr& tileCount) {
-  const int64_t size = shader.target().workgroupSize;
-  const Expr local = shader.localIndex(size);
-  if (shader.target().usesAddresses()) return shader.groupIndex(tileCount);
-  const Code index = shader.index(shader.groupIndex(ceilDiv(tileCount, size)) * size + local);
-  if (mod(tileCount, size) != 0)
-    shader.line("if (", index.text, " >= ", shader.index(tileCount).text, ") return;");
-  return shader.variable(index, tileCount);
+  if (!shader.target().usesAddresses()) return invocationIndex(shader, tileCount);
+  shader.localIndex(shader.target().workgroupSize);
+  return shader.groupIndex(tileCount);
 }
 
 }  // namespace

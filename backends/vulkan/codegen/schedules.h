@@ -18,4 +18,10 @@ void emitRowReduction(Emitter& emitter, const Stage& kernel);
 bool suitsSharedTiles(const Stage& kernel, const Target& target);
 void emitSharedTiles(Emitter& emitter, Stage& kernel, Program& program);
 
+/// Updates the kernel's result in place. Its base must have been copied there.
+void emitScatter(Emitter& emitter, Buffers& buffers, const Stage& kernel);
+
+/// An invocation for each element, running a plugin's GLSL.
+void emitCustomKernel(Shader& shader, Buffers& buffers, const Stage& kernel);
+
 }  // namespace kiln::vulkan

@@ -45,8 +45,12 @@ Expr Shader::variable(const Code& value, const Expr& extent) {
 std::string Shader::atom(const AtomPointer& atom) {
   using Kind = Atom::Kind;
   if (atom->kind == Kind::Index) return atom->name;
-  if (!atom->hasIndex) {
-    const auto place = std::ranges::find(sizes_, Expr(atom)) - sizes_.begin();
+  // The host works out what depends on sizes alone, until an unrolled loop threatens to use up the push
+  // constants.
+  constexpr int64_t mostDerivedSizes = 12;
+  const auto place = std::ranges::find(sizes_, Expr(atom)) - sizes_.begin();
+  if (!atom->hasIndex && (place < std::max(mostDerivedSizes, std::ssize(sizes_)) ||
+                          atom->kind == Kind::Size || atom->kind == Kind::Broadcast)) {
     if (place == std::ssize(sizes_)) sizes_.emplace_back(atom);
     return concat("arguments.size", place);
   }
@@ -137,7 +141,7 @@ void Shader::global(const std::string& text) {
   if (std::ranges::find(globals_, text) == globals_.end()) globals_.push_back(text);
 }
 
-std::string Shader::text(const std::string& addressMembers) const {
+std::string Shader::text(const std::string& addressMembers, const std::string& blocks) const {
   std::string text = "#version 460\n#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
   for (const std::string& name : extensions_) text += concat("#extension ", name, " : require\n");
   text += concat("layout(local_size_x = ", workgroupSize_, ") in;\n");
@@ -145,7 +149,7 @@ std::string Shader::text(const std::string& addressMembers) const {
   for (size_t i = 0; i < sizes_.size(); ++i) members += concat(" int size", i, ';');
   if (!members.empty())
     text += concat("layout(push_constant) uniform Arguments {", members, " } arguments;\n");
-  return concat(text, join(globals_, "\n"), "\nvoid main() {\n", body_, "}\n");
+  return concat(text, blocks, join(globals_, "\n"), "\nvoid main() {\n", body_, "}\n");
 }
 
 }  // namespace kiln::vulkan

@@ -58,8 +58,8 @@ class Shader {
   void global(const std::string& text);
   void extension(const std::string& name) { extensions_.insert(name); }
 
-  /// `addressMembers` go first in the push constants.
-  std::string text(const std::string& addressMembers) const;
+  /// `addressMembers` go first in the push constants, and `blocks` before the other declarations.
+  std::string text(const std::string& addressMembers, const std::string& blocks) const;
   const std::vector<Expr>& sizes() const { return sizes_; }
   const std::array<Expr, 3>& grid() const { return grid_; }
   int64_t workgroupSize() const { return workgroupSize_; }

@@ -14,12 +14,13 @@ namespace kiln::vulkan {
 namespace {
 
 // Not optimised: drivers do that again anyway, and it would take five times as long.
-Buffer compileShader(const shaderc::Compiler& compiler, const std::string& source) {
+Buffer compileShader(const shaderc::Compiler& compiler, const ShaderSource& source) {
   shaderc::CompileOptions options;
   options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_1);
-  const auto result = compiler.CompileGlslToSpv(source, shaderc_compute_shader, "kernel", options);
+  const auto result = compiler.CompileGlslToSpv(source.text, shaderc_compute_shader, "kernel", options);
   if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
-    throw InternalError("a generated shader does not compile: ", split(result.GetErrorMessage(), '\n')[0]);
+    throw InternalError("the shader for ", quote(source.label),
+                        " does not compile: ", split(result.GetErrorMessage(), '\n')[0]);
   }
   return Buffer(std::string(reinterpret_cast<const char*>(result.cbegin()),
                             reinterpret_cast<const char*>(result.cend())));
@@ -27,7 +28,7 @@ Buffer compileShader(const shaderc::Compiler& compiler, const std::string& sourc
 
 }  // namespace
 
-std::vector<Buffer> compileShaders(const std::vector<std::string>& sources) {
+std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources) {
   // One for the process: glslang rebuilds its tables of built-ins whenever the last compiler goes.
   static const shaderc::Compiler compiler;
   std::vector<Buffer> modules(sources.size());

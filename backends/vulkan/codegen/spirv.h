@@ -5,8 +5,13 @@
 
 namespace kiln::vulkan {
 
+struct ShaderSource {
+  std::string label;
+  std::string text;
+};
+
 /// Compiles on every core. The results are in the order of the sources. Throws InternalError.
-std::vector<Buffer> compileShaders(const std::vector<std::string>& sources);
+std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources);
 
 /// The device features that a module's capabilities call for.
 std::set<std::string> featuresNeeded(const Buffer& spirv);

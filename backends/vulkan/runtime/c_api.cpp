@@ -149,6 +149,10 @@ kiln_status kiln_context_run(kiln_context* context, const kiln_tensor* inputs, s
   });
 }
 
+kiln_status kiln_context_reset_state(kiln_context* context) {
+  return guarded({context}, [&] { context->context.resetState(); });
+}
+
 kiln_status kiln_context_profile(kiln_context* context, double* milliseconds, size_t count) {
   return guarded({context}, [&] {
     const size_t steps = kiln_context_step_count(context);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kiln/runtime/inputs.h"
+#include "kiln/support/array.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {
@@ -31,10 +32,17 @@ kiln_tensor describe(const std::vector<Port>& ports, const std::vector<std::vect
           0};
 }
 
-template <typename Number>
-void appendBytes(std::string& bytes, Number value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+/// Places of these sizes, one after another, in a buffer that is made large enough.
+std::vector<Place> layOut(const std::vector<int64_t>& sizes, const Device& device, DeviceBuffer& staging) {
+  std::vector<Place> places;
+  int64_t end = 0;
+  for (const int64_t bytes : sizes)
+    places.push_back({&staging, std::exchange(end, end + paddedSize(bytes)), bytes});
+  grow(staging, device, end, DeviceBuffer::Use::Staging);
+  return places;
 }
+
+bool isLasting(const std::string& size) { return size.starts_with(std::string(2, lateMark)); }
 
 }  // namespace
 
@@ -44,8 +52,17 @@ Context::Context(std::shared_ptr<const Module> module, const Plan& plan)
       device_(module_->device()),
       inputShapes_(declaredShapes(plan.inputs)),
       outputShapes_(declaredShapes(plan.outputs)),
-      commands_(device_) {
-  allocateDescriptorSets();
+      memory_(device_, plan),
+      recorder_(device_) {
+  for (const Step& step : plan.steps) {
+    for (const std::string& name : step.names) {
+      if (isLasting(name)) lastingSizes_[name] = 0;
+    }
+  }
+}
+
+int64_t Context::deviceBytes() const {
+  return module_->weightBytes() + memory_.deviceBytes() + inputStaging_.bytes + outputStaging_.bytes;
 }
 
 kiln_tensor Context::describeInput(size_t index) const {
@@ -60,187 +77,173 @@ kiln_tensor Context::describeInput(size_t index) const {
 kiln_tensor Context::output(size_t index) const {
   kiln_tensor tensor = describe(plan_.outputs, outputShapes_, index);
   if (hasResults_) {
-    tensor.data = staging_.mapped + stagingOffsets_[plan_.inputs.size() + index];
-    tensor.bytes = memory_.bytes[plan_.outputs[index].tensor];
+    tensor.data = outputStaging_.mapped + outputPlaces_[index].offset;
+    tensor.bytes = outputPlaces_[index].bytes;
   }
   return tensor;
 }
 
-void Context::allocateDescriptorSets() {
-  const VulkanApi& api = device_.api();
-  std::vector<VkDescriptorSetLayout> layouts;
-  VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 0};
-  for (const Dispatch& step : plan_.steps) {
-    const Pipeline& pipeline = module_->pipeline(step.kernel);
-    layouts.push_back(pipeline.setLayout.get());
-    if (pipeline.access == BufferAccess::Descriptors)
-      size.descriptorCount += step.reads.size() + step.writes.size();
-  }
-  if (size.descriptorCount == 0) return;
-  const auto count = static_cast<uint32_t>(layouts.size());
-  const VkDescriptorPoolCreateInfo pool{
-      VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, nullptr, 0, count, 1, &size};
-  descriptorPool_ = {device_, api.vkCreateDescriptorPool, api.vkDestroyDescriptorPool, pool,
-                     "create a descriptor pool"};
-  const VkDescriptorSetAllocateInfo info{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
-                                         descriptorPool_.get(), count, layouts.data()};
-  descriptorSets_.resize(count);
-  check(api.vkAllocateDescriptorSets(device_.handle(), &info, descriptorSets_.data()),
-        "allocate descriptors");
-}
-
-std::vector<Place> Context::placesOf(const Dispatch& step) const {
+std::vector<Place> Context::placesOf(const Step& step) {
   std::vector<Place> places;
   for (const auto* ranges : {&step.reads, &step.writes}) {
     for (const BufferRange& range : *ranges) {
-      const Place whole = range.isWeight
-                              ? module_->weight(range.index)
-                              : Place{&arena_, memory_.offsets[range.index], memory_.bytes[range.index]};
       const int64_t offset = evaluate(range.offset, sizes_);
       const int64_t bytes = evaluate(range.bytes, sizes_);
-      if (offset < 0 || bytes < 0 || bytes > whole.bytes - offset)
-        throw InputError("the step ", quote(step.label), " reaches outside a tensor");
-      places.push_back({whole.buffer, whole.offset + offset, bytes});
+      if (range.isWeight) {
+        const Place& whole = module_->weight(range.index);
+        if (offset < 0 || bytes < 0 || bytes > whole.bytes - offset)
+          throw InputError("it reaches outside a weight");
+        places.push_back({whole.buffer, whole.offset + offset, bytes});
+      } else {
+        places.push_back(ranges == &step.reads ? memory_.toRead(range.index, offset, bytes)
+                                               : memory_.toWrite(range.index, offset, bytes, recorder_));
+      }
     }
   }
   return places;
 }
 
-void Context::prepare(const SizeValues& sizes) {
-  prepared_ = false;
-  checkRequirements(plan_, sizes);
-  sizes_ = sizes;
-  memory_ = planMemory(plan_, sizes);
-  stagingOffsets_.clear();
-  int64_t stagingBytes = 0;
-  for (const auto* ports : {&plan_.inputs, &plan_.outputs}) {
-    for (const Port& port : *ports) {
-      const int64_t bytes = memory_.bytes[port.tensor];
-      if (bytes != evaluate(product(port.shape) * byteSize(port.type), sizes))
-        throw InputError(quote(port.name), " does not fit its tensor");
-      stagingOffsets_.push_back(std::exchange(stagingBytes, stagingBytes + paddedSize(bytes)));
-    }
-  }
-  const auto grow = [&](DeviceBuffer& buffer, int64_t bytes, DeviceBuffer::Use use) {
-    if (buffer.bytes >= bytes) return;
-    buffer = {};  // first, so that the old and the new need not fit together
-    buffer = {device_, bytes, use};
-  };
-  grow(arena_, memory_.arenaBytes, DeviceBuffer::Use::Kernels);
-  grow(staging_, stagingBytes, DeviceBuffer::Use::Staging);
+void Context::flush() {
+  canReplay_ = false;
+  recorder_.submit();
+  recorder_.begin();
+}
 
-  for (size_t index = 0; index < plan_.steps.size(); ++index) {
-    const Dispatch& step = plan_.steps[index];
-    if (module_->pipeline(step.kernel).access != BufferAccess::Descriptors) continue;
-    uint32_t binding = 0;
-    for (const Place& place : placesOf(step)) {
-      const uint32_t most = device_.adapter().properties.limits.maxStorageBufferRange;
-      if (std::cmp_greater(place.bytes, most)) {
-        throw ResourceError(
-            quote(step.label), " needs a tensor of ", place.bytes, " bytes, and the device binds at most ",
-            most, "; use smaller inputs, or pin their shapes with --input_shape so that it is split");
+// The outputs' staging buffer is free until the last step is done.
+void Context::readSizesBack(const Step& step, const Place& place) {
+  recorder_.copy(place, layOut({place.bytes}, device_, outputStaging_)[0]);
+  flush();
+  for (size_t i = 0; i < step.names.size(); ++i) {
+    sizes_[step.names[i]] =
+        std::max<int64_t>(loadScalar(ElementType::Int32, outputStaging_.mapped, i).integer(), 0);
+  }
+}
+
+void Context::runStep(const Step& step) {
+  if (step.kind == Step::Kind::Jump) return;
+  if (step.kind == Step::Kind::Check) return checkRequirement(plan_, step.sizes[0], step.label, sizes_);
+  const std::vector<int64_t> values = evaluate(step.sizes, sizes_);
+  if (step.kind == Step::Kind::Set) {
+    for (size_t i = 0; i < values.size(); ++i) sizes_[step.names[i]] = values[i];
+    return;
+  }
+  try {
+    const std::vector<Place> places = placesOf(step);
+    if (step.kind == Step::Kind::Copy) {
+      recorder_.copy(places[0], places[1]);
+    } else if (step.kind == Step::Kind::Read) {
+      readSizesBack(step, places[0]);
+    } else {
+      recorder_.dispatch(module_->pipeline(step.kernel), places, step.reads.size(), values,
+                         evaluate({step.grid.begin(), step.grid.end()}, sizes_));
+    }
+  } catch (const Error& error) {
+    throw error.within(quote(step.label));
+  }
+}
+
+void Context::fetchOutputs() {
+  std::vector<int64_t> byteCounts;
+  for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+    outputShapes_[i] = evaluate(plan_.outputs[i].shape, sizes_);
+    byteCounts.push_back(countElements(outputShapes_[i]) * byteSize(plan_.outputs[i].type));
+  }
+  outputPlaces_ = layOut(byteCounts, device_, outputStaging_);
+  for (size_t i = 0; i < byteCounts.size(); ++i)
+    recorder_.copy(memory_.toRead(plan_.outputs[i].tensor, 0, byteCounts[i]), outputPlaces_[i]);
+}
+
+void Context::execute(const std::function<void(int64_t)>& runStep) {
+  constexpr size_t mostCommands = 1 << 18;  // bounds the host memory that a long loop takes
+  canReplay_ = false;
+  checkRequirements(plan_, inputSizes_);
+  memory_.plan(inputSizes_);
+  sizes_ = inputSizes_;
+  sizes_.insert(lastingSizes_.begin(), lastingSizes_.end());
+  recorder_.begin();
+  // Commands that start or extend a state must not run twice.
+  const auto grows = [](const State& state) { return state.shape != state.nextShape; };
+  bool repeatable = lastingSizes_.empty() && std::ranges::none_of(plan_.states, grows);
+  for (size_t i = 0; !stateSizes_ && i < plan_.states.size(); ++i) {
+    const State& state = plan_.states[i];
+    recorder_.zero(memory_.toWrite(
+        state.tensor, 0, countElements(evaluate(state.shape, sizes_)) * byteSize(state.type), recorder_));
+    repeatable = false;
+  }
+  for (size_t i = 0; i < inputPlaces_.size(); ++i)
+    recorder_.copy(inputPlaces_[i],
+                   memory_.toWrite(plan_.inputs[i].tensor, 0, inputPlaces_[i].bytes, recorder_));
+
+  canReplay_ = repeatable;
+  try {
+    for (int64_t index = 0; index < std::ssize(plan_.steps);) {
+      const Step& step = plan_.steps[index];
+      runStep(index);
+      memory_.finishStep(index);
+      index = step.kind == Step::Kind::Jump && evaluate(step.sizes[0], sizes_) != 0 ? step.target : index + 1;
+      if (recorder_.size() > mostCommands) flush();
+    }
+    fetchOutputs();
+    recorder_.submit();
+  } catch (...) {
+    // A state may be half written, or half moved to a larger block.
+    canReplay_ = false;
+    resetState();
+    throw;
+  }
+}
+
+void Context::addStateSizes(SizeValues& sizes) const {
+  for (const State& state : plan_.states) {
+    for (size_t axis = 0; axis < state.shape.size(); ++axis) {
+      const Atom* size = state.shape[axis].asAtom();
+      if (!size) continue;
+      const bool grows = state.shape[axis] != state.nextShape[axis];
+      if (!stateSizes_ && !grows) {
+        if (sizes.contains(size->name)) continue;
+        throw InputError("no input gives the state ", quote(state.name), " its size ", size->name,
+                         "; pin it with --input_shape");
       }
-      // A range may not be empty, and is whole words so that a driver that counts in words sees all of it.
-      const VkDescriptorBufferInfo range{
-          place.buffer->buffer.get(), static_cast<VkDeviceSize>(place.offset),
-          static_cast<VkDeviceSize>(std::max<int64_t>((place.bytes + 3) / 4 * 4, 8))};
-      const VkWriteDescriptorSet write{VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                       nullptr,
-                                       descriptorSets_[index],
-                                       binding++,
-                                       0,
-                                       1,
-                                       VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                                       nullptr,
-                                       &range,
-                                       nullptr};
-      device_.api().vkUpdateDescriptorSets(device_.handle(), 1, &write, 0, nullptr);
+      const int64_t held = stateSizes_ ? stateSizes_->at(size->name) : 0;
+      if (sizes.emplace(size->name, held).first->second == held) continue;
+      throw InputError("the inputs make ", size->name, ' ', sizes[size->name], ", but it is ", held,
+                       " in the state ", quote(state.name), "; reset the state first");
     }
   }
-  record(commands_, VK_NULL_HANDLE);
-  for (size_t i = 0; i < plan_.outputs.size(); ++i)
-    outputShapes_[i] = evaluate(plan_.outputs[i].shape, sizes);
-  prepared_ = true;
 }
 
-void Context::recordStep(const Commands& commands, size_t index) const {
-  const VulkanApi& api = device_.api();
-  const Dispatch& step = plan_.steps[index];
-  const Pipeline& pipeline = module_->pipeline(step.kernel);
-  const std::vector<int64_t> grid = evaluate({step.grid.begin(), step.grid.end()}, sizes_);
-  if (std::ranges::min(grid) <= 0) return;
-  for (size_t axis = 0; axis < grid.size(); ++axis) {
-    if (std::cmp_greater(grid[axis], device_.adapter().properties.limits.maxComputeWorkGroupCount[axis])) {
-      throw ResourceError(quote(step.label), " needs the grid ", grid, ", which is too large for the device");
-    }
+// An input may be an output of the last run, so the two have a staging buffer each.
+void Context::stageInputs(const std::vector<kiln_tensor>& inputs) {
+  std::vector<int64_t> byteCounts;
+  for (const kiln_tensor& input : inputs) byteCounts.push_back(static_cast<int64_t>(input.bytes));
+  inputPlaces_ = layOut(byteCounts, device_, inputStaging_);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].bytes > 0)
+      std::memcpy(inputStaging_.mapped + inputPlaces_[i].offset, inputs[i].data, inputs[i].bytes);
   }
-
-  std::string constants;
-  api.vkCmdBindPipeline(commands.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.pipeline.get());
-  if (pipeline.access == BufferAccess::Addresses) {
-    for (const Place& place : placesOf(step)) appendBytes(constants, place.buffer->address + place.offset);
-  } else {
-    api.vkCmdBindDescriptorSets(commands.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout.get(), 0,
-                                1, &descriptorSets_[index], 0, nullptr);
-  }
-  for (const int64_t size : evaluate(step.sizes, sizes_)) {
-    if (!std::in_range<int32_t>(size))
-      throw InputError(quote(step.label), " has the size ", size, ", which is over 32 bits");
-    appendBytes(constants, static_cast<int32_t>(size));
-  }
-  if (!constants.empty()) {
-    api.vkCmdPushConstants(commands.handle(), pipeline.layout.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                           constants.size(), constants.data());
-  }
-  api.vkCmdDispatch(commands.handle(), grid[0], grid[1], grid[2]);
-}
-
-void Context::record(Commands& commands, VkQueryPool timestamps) const {
-  const VulkanApi& api = device_.api();
-  const auto mark = [&](size_t index) {
-    if (timestamps == VK_NULL_HANDLE) return;
-    api.vkCmdWriteTimestamp(commands.handle(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps, index);
-    commands.barrier();
-  };
-  commands.begin();
-  if (timestamps != VK_NULL_HANDLE)
-    api.vkCmdResetQueryPool(commands.handle(), timestamps, 0, plan_.steps.size() + 1);
-  auto staged = stagingOffsets_.begin();
-  for (const Port& input : plan_.inputs)
-    commands.copy(staging_, *staged++, arena_, memory_.offsets[input.tensor], memory_.bytes[input.tensor]);
-  commands.barrier();
-  mark(0);
-  for (size_t index = 0; index < plan_.steps.size(); ++index) {
-    if (memory_.barrierBefore[index]) commands.barrier();
-    recordStep(commands, index);
-    mark(index + 1);
-  }
-  commands.barrier();
-  for (const Port& output : plan_.outputs)
-    commands.copy(arena_, memory_.offsets[output.tensor], staging_, *staged++, memory_.bytes[output.tensor]);
-  commands.end();
 }
 
 void Context::run(std::span<const kiln_tensor> given) {
   hasResults_ = false;
-  std::vector<kiln_tensor> inputs = arrangeInputs(*module_, plan_, given);
-  const SizeValues sizes = readSizes(plan_, inputs);
-  std::vector<std::string> saved(inputs.size());
-  if (!prepared_ || sizes != sizes_) {
-    // An input may be an output of the last run, whose memory is about to move.
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto* data = static_cast<const char*>(inputs[i].data);
-      if (!data || std::less()(data, staging_.mapped) || !std::less()(data, staging_.mapped + staging_.bytes))
-        continue;
-      inputs[i].data = saved[i].assign(data, inputs[i].bytes).data();
+  const std::vector<kiln_tensor> inputs = arrangeInputs(*module_, plan_, given);
+  SizeValues sizes = readSizes(plan_, inputs);
+  addStateSizes(sizes);
+  canReplay_ = canReplay_ && sizes == inputSizes_ && (stateSizes_ || plan_.states.empty());
+  inputSizes_ = std::move(sizes);
+  stageInputs(inputs);
+  if (canReplay_) {
+    recorder_.replay();
+  } else {
+    execute([this](int64_t index) { runStep(plan_.steps[index]); });
+  }
+  for (auto& [name, value] : lastingSizes_) value = sizes_.at(name);
+  stateSizes_.emplace();
+  for (const State& state : plan_.states) {
+    for (size_t axis = 0; axis < state.shape.size(); ++axis) {
+      if (const Atom* size = state.shape[axis].asAtom())
+        (*stateSizes_)[size->name] = evaluate(state.nextShape[axis], sizes_);
     }
-    prepare(sizes);
   }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].bytes > 0)
-      std::memcpy(staging_.mapped + stagingOffsets_[i], inputs[i].data, inputs[i].bytes);
-  }
-  commands_.runAndWait();
   hasResults_ = true;
 }
 
@@ -248,23 +251,27 @@ std::vector<double> Context::profile() {
   if (!hasResults_) throw UsageError("run the model before profiling it");
   if (!device_.adapter().hasTimestamps) throw ResourceError("the device has no timestamps");
   const VulkanApi& api = device_.api();
-  std::vector<uint64_t> ticks(plan_.steps.size() + 1);
   const VkQueryPoolCreateInfo info{
-      VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0, VK_QUERY_TYPE_TIMESTAMP,
-      static_cast<uint32_t>(ticks.size()),      0};
+      VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0, VK_QUERY_TYPE_TIMESTAMP, 2, 0};
   const Owned<VkQueryPool> pool(device_, api.vkCreateQueryPool, api.vkDestroyQueryPool, info,
                                 "create timestamps");
-  Commands commands(device_);
-  record(commands, pool.get());
-  commands.runAndWait();
-  check(api.vkGetQueryPoolResults(device_.handle(), pool.get(), 0, ticks.size(), 8 * ticks.size(),
-                                  ticks.data(), 8, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-        "read timestamps");
-  std::vector<double> milliseconds;
-  for (size_t i = 1; i < ticks.size(); ++i) {
-    milliseconds.push_back(static_cast<double>(ticks[i] - ticks[i - 1]) *
-                           device_.adapter().properties.limits.timestampPeriod / 1e6);
-  }
+  std::vector<double> milliseconds(plan_.steps.size());
+  execute([&](int64_t index) {
+    const Step& step = plan_.steps[index];
+    if (step.writes.empty()) return runStep(step);
+    flush();
+    api.vkCmdResetQueryPool(recorder_.handle(), pool.get(), 0, 2);
+    api.vkCmdWriteTimestamp(recorder_.handle(), VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, pool.get(), 0);
+    runStep(step);
+    api.vkCmdWriteTimestamp(recorder_.handle(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool.get(), 1);
+    flush();
+    std::array<uint64_t, 2> ticks{};
+    check(api.vkGetQueryPoolResults(device_.handle(), pool.get(), 0, 2, sizeof ticks, ticks.data(), 8,
+                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+          "read timestamps");
+    milliseconds[index] +=
+        static_cast<double>(ticks[1] - ticks[0]) * device_.adapter().properties.limits.timestampPeriod / 1e6;
+  });
   return milliseconds;
 }
 

@@ -2,14 +2,13 @@
 
 #include <span>
 
-#include "kiln/bundle/memory_plan.h"
 #include "kiln/runtime.h"
-#include "kiln/runtime/module.h"
+#include "kiln/runtime/tensor_memory.h"
 
 namespace kiln::runtime {
 
-/// The memory and the recorded commands for running one model. They are kept for as long as the sizes stay
-/// the same, and memory only ever grows.
+/// Runs one model, by walking its plan and recording commands. If one submission held them all, a run with
+/// the same sizes replays it. Memory only ever grows.
 class Context {
  public:
   Context(std::shared_ptr<const Module> module, const Plan& plan);
@@ -17,19 +16,22 @@ class Context {
   const Plan& plan() const { return plan_; }
   kiln_tensor describeInput(size_t index) const;
   kiln_tensor output(size_t index) const;
-  int64_t deviceBytes() const { return module_->weightBytes() + arena_.bytes + staging_.bytes; }
+  int64_t deviceBytes() const;
 
   void run(std::span<const kiln_tensor> given);
-  /// Milliseconds for each step of the last run.
+  void resetState() { stateSizes_.reset(); }
+  /// Milliseconds for each step of the last run, over all its iterations.
   std::vector<double> profile();
 
  private:
-  void prepare(const SizeValues& sizes);
-  void allocateDescriptorSets();
-  /// With `timestamps`, the steps run one at a time, and each is followed by one.
-  void record(Commands& commands, VkQueryPool timestamps) const;
-  void recordStep(const Commands& commands, size_t index) const;
-  std::vector<Place> placesOf(const Dispatch& step) const;
+  void addStateSizes(SizeValues& sizes) const;
+  void stageInputs(const std::vector<kiln_tensor>& inputs);
+  void execute(const std::function<void(int64_t)>& runStep);
+  void runStep(const Step& step);
+  void readSizesBack(const Step& step, const Place& place);
+  void fetchOutputs();
+  void flush();
+  std::vector<Place> placesOf(const Step& step);
 
   std::shared_ptr<const Module> module_;
   const Plan& plan_;
@@ -37,16 +39,18 @@ class Context {
   std::vector<std::vector<int64_t>> inputShapes_;
   std::vector<std::vector<int64_t>> outputShapes_;
 
-  bool prepared_ = false;
+  bool canReplay_ = false;
   bool hasResults_ = false;
-  SizeValues sizes_;
-  MemoryPlan memory_;
-  DeviceBuffer arena_;
-  DeviceBuffer staging_;
-  std::vector<int64_t> stagingOffsets_;  ///< by input, and then by output
-  Owned<VkDescriptorPool> descriptorPool_;
-  std::vector<VkDescriptorSet> descriptorSets_;  ///< by step
-  Commands commands_;
+  SizeValues inputSizes_;
+  SizeValues sizes_;                      ///< those too that the steps have set
+  SizeValues lastingSizes_;               ///< those that go on from run to run
+  std::optional<SizeValues> stateSizes_;  ///< nothing while the state is fresh
+  TensorMemory memory_;
+  DeviceBuffer inputStaging_;
+  DeviceBuffer outputStaging_;
+  std::vector<Place> inputPlaces_;
+  std::vector<Place> outputPlaces_;
+  Recorder recorder_;
 };
 
 }  // namespace kiln::runtime

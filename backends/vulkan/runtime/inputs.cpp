@@ -84,20 +84,28 @@ SizeValues readSizes(const Plan& plan, const std::vector<kiln_tensor>& inputs) {
   return sizes;
 }
 
-void checkRequirements(const Plan& plan, const SizeValues& sizes) {
-  for (const Requirement& requirement : plan.requirements) {
-    if (evaluate(requirement.nonNegative, sizes) >= 0) continue;
-    std::vector<std::string> culprits;
-    for (const auto& [size, value] : sizes) {
-      if (!requirement.nonNegative.mentions(Expr::size(size))) continue;
-      std::vector<std::string> names;
-      for (const Port& input : plan.inputs) {
-        if (hasSize(input, size)) names.push_back(quote(input.name));
-      }
-      culprits.push_back(concat(size, " = ", value, " (from ", join(names), ')'));
+void checkRequirement(const Plan& plan, const Expr& nonNegative, const std::string& message,
+                      const SizeValues& sizes) {
+  if (evaluate(nonNegative, sizes) >= 0) return;
+  std::vector<std::string> culprits;
+  for (const auto& [size, value] : sizes) {
+    if (!nonNegative.mentions(Expr::size(size))) continue;
+    std::vector<std::string> names;
+    for (const Port& input : plan.inputs) {
+      if (hasSize(input, size)) names.push_back(quote(input.name));
     }
-    throw InputError("the model cannot take ", join(culprits, " with "), ": ", requirement.message);
+    culprits.push_back(concat(size, " = ", value, " (from ",
+                              size.starts_with(lateMark) ? "the data"
+                              : names.empty()            ? "the state"
+                                                         : join(names),
+                              ')'));
   }
+  throw InputError("the model cannot take ", join(culprits, " with "), ": ", message);
+}
+
+void checkRequirements(const Plan& plan, const SizeValues& sizes) {
+  for (const auto& [nonNegative, message] : plan.requirements)
+    checkRequirement(plan, nonNegative, message, sizes);
 }
 
 }  // namespace kiln::runtime

@@ -17,5 +17,7 @@ SizeValues readSizes(const Plan& plan, const std::vector<kiln_tensor>& inputs);
 
 /// Throws InputError, naming the inputs whose sizes are to blame.
 void checkRequirements(const Plan& plan, const SizeValues& sizes);
+void checkRequirement(const Plan& plan, const Expr& nonNegative, const std::string& message,
+                      const SizeValues& sizes);
 
 }  // namespace kiln::runtime

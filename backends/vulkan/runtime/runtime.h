@@ -36,7 +36,18 @@ typedef enum kiln_type {
   KILN_FLOAT64 = 11,
   KILN_UINT32 = 12,
   KILN_UINT64 = 13,
-  KILN_BFLOAT16 = 16
+  KILN_BFLOAT16 = 16,
+  /* Each of these takes one byte, in its low bits. A signed integer has the value of an int8_t. */
+  KILN_FLOAT8E4M3FN = 17,
+  KILN_FLOAT8E4M3FNUZ = 18,
+  KILN_FLOAT8E5M2 = 19,
+  KILN_FLOAT8E5M2FNUZ = 20,
+  KILN_UINT4 = 21,
+  KILN_INT4 = 22,
+  KILN_FLOAT4E2M1 = 23,
+  KILN_FLOAT8E8M0 = 24,
+  KILN_UINT2 = 25,
+  KILN_INT2 = 26
 } kiln_type;
 
 typedef struct kiln_device kiln_device;
@@ -91,6 +102,9 @@ kiln_status kiln_context_input(const kiln_context* context, size_t index, kiln_t
  * have a default may be left out. A run with the same shapes as the last allocates nothing on the device. */
 kiln_status kiln_context_run(kiln_context* context, const kiln_tensor* inputs, size_t count);
 
+/* Empties what `--state` keeps on the device between runs: a state that grows has no elements again, and any
+ * other is zeros. A run that fails after it has started does the same. */
+kiln_status kiln_context_reset_state(kiln_context* context);
 /* An output of the last run, valid until the next. Before a run has succeeded, `data` is NULL and dynamic
  * extents are -1. */
 kiln_status kiln_context_output(const kiln_context* context, size_t index, kiln_tensor* output);
@@ -98,7 +112,8 @@ kiln_status kiln_context_output(const kiln_context* context, size_t index, kiln_
 /* The device memory that the module's weights and this context hold. */
 uint64_t kiln_context_device_bytes(const kiln_context* context);
 
-/* Repeats the last run one step at a time, and gives each step's time. `count` is the number of steps. */
+/* Repeats the last run one step at a time, and gives each step's time. `count` is the number of steps.
+ * A state that does not grow moves on by one more run. */
 size_t kiln_context_step_count(const kiln_context* context);
 kiln_status kiln_context_profile(kiln_context* context, double* milliseconds, size_t count);
 

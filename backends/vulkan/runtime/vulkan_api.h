@@ -20,7 +20,8 @@ namespace kiln::runtime {
   X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) X(vkGetPhysicalDeviceFeatures2) \
   X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2) \
   X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetQueryPoolResults) X(vkMapMemory) X(vkQueueSubmit) \
-  X(vkResetCommandPool) X(vkResetFences) X(vkUpdateDescriptorSets) X(vkWaitForFences)
+  X(vkCmdFillBuffer) X(vkResetCommandPool) X(vkResetDescriptorPool) \
+  X(vkResetFences) X(vkUpdateDescriptorSets) X(vkWaitForFences)
 // clang-format on
 
 struct VulkanApi {
@@ -37,7 +38,7 @@ void check(VkResult result, const char* action);
 /// A zeroed structure with its type set.
 template <typename Structure>
 Structure structure(VkStructureType type) {
-  Structure value{};
+  Structure value{};  // NOLINT(bugprone-invalid-enum-default-initialization): Vulkan wants zeros
   value.sType = type;
   return value;
 }

@@ -4,6 +4,7 @@
 // Plugins written for PopART count on its headers to bring these in.
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -25,9 +26,12 @@ using InIndex = int;
 using OutIndex = int;
 using Shape = std::vector<int64_t>;
 
+constexpr int kilnAbiVersion = 1;
+
 namespace detail {
-/// Keeps the handles for one call of a transform. They must not be kept beyond it.
+/// Keep the handles for one call of a transform or a pattern. Those must not be kept beyond it.
 class HandleTable;
+class Workspace;
 }  // namespace detail
 
 }  // namespace popart

@@ -33,6 +33,7 @@ class TensorInfo {
   int64_t dim(int axis) const { return shape_.at(axis); }
   /// -1 if an extent is dynamic.
   int64_t nelms() const;
+  int64_t nbytes() const;
 
  private:
   DataType type_ = DataType::UNDEFINED;

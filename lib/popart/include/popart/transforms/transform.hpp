@@ -4,8 +4,6 @@
 
 namespace popart {
 
-constexpr int kilnAbiVersion = 1;
-
 class Transform {
  public:
   Transform() = default;

@@ -1,0 +1,51 @@
+// Turns operators into stages and controls. Private to this folder.
+#pragma once
+
+#include <set>
+
+#include "kiln/ir/op_definition.h"
+#include "kiln/lower/lower.h"
+
+namespace kiln {
+
+class Lowering {
+ public:
+  explicit Lowering(LoweredModel& model) : model_(model), program_(model.program) {}
+
+  void addModel(const Graph& graph, const std::vector<StatePair>& states);
+
+ private:
+  void addOp(const Op& op);
+  void addPlainOp(const Op& op);
+  const Stage& stageOf(const Tensor* tensor);
+  const Stage& pinned(const Tensor* tensor);
+  void require(const Op& op, const Requirement& requirement, size_t segment);
+
+  // control_flow.cpp
+  void addBody(const Op& op, const Graph& body);
+  void addBranch(const Op& op);
+  void addLoop(const Op& op);
+  Expr truthOf(const Tensor* condition, const Expr& size);
+
+  // state.cpp
+  struct State {
+    const Tensor* input;
+    const Tensor* output;
+    const Stage* stage;
+    std::vector<size_t> order;  ///< the tensor's axes, as they are stored
+    bool isAppended = false;
+  };
+  void addState(const Graph& graph, const StatePair& pair);
+  const Stage& inStorageOrder(const State& state, const Stage& stage);
+  const Stage& inTensorOrder(const State& state, const Stage& stored);
+  bool appendToState(const Op& op);
+  void finishStates();
+
+  LoweredModel& model_;
+  Program& program_;
+  std::unordered_map<const Tensor*, const Stage*> stages_;
+  std::set<std::pair<size_t, Expr>> required_;
+  std::vector<State> states_;
+};
+
+}  // namespace kiln

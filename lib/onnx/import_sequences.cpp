@@ -1,0 +1,115 @@
+// Sequences and optionals, whose structure must be known when compiling. A sequence is just a list of
+// tensors.
+#include <algorithm>
+
+#include "kiln/ir/op_definition.h"
+#include "kiln/onnx/node_importer.h"
+
+namespace kiln {
+namespace {
+
+int64_t positionIn(const Tensors& sequence, const Imported& position, int64_t fallback, int64_t last) {
+  if (!position.exists()) return fallback;
+  const auto known = integerValues(position.asTensor());
+  if (!known || known->size() != 1) throw InputError(howToMakeKnown(position.tensor));
+  const int64_t index = positiveAxis(known->at(0), sequence.size());
+  if (index < 0 || index > last)
+    throw InputError("the position ", known->at(0), " is outside a sequence of ", sequence.size());
+  return index;
+}
+
+Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bool isNewAxis) {
+  if (sequence.empty()) throw InputError("its sequence is empty");
+  std::vector<Source> parts;
+  for (Tensor* part : sequence)
+    parts.emplace_back(isNewAxis ? builder.add("Unsqueeze", {part, Integers{axis}}) : part);
+  return builder.add("Concat", parts, {{"axis", axis}});
+}
+
+Tensors splitToSequence(GraphBuilder& builder, const NodeCall& call) {
+  constexpr int64_t mostParts = 1 << 16;
+  Tensor* x = call.input(0).asTensor();
+  Tensor* lengths = call.input(1).tensor;
+  const int64_t axis = positiveAxis(call.attributes.integer("axis", 0), x->rank());
+  if (axis < 0 || axis >= std::ssize(x->shape()))
+    throw InputError("its axis is out of range for rank ", x->rank());
+  if (lengths && lengths->rank() == 1 && isStatic(lengths->shape())) {
+    return builder
+        .addOp("Split", {x, builder.add("Cast", {lengths}, toType(ElementType::Int64))}, {{"axis", axis}},
+               lengths->shape()[0].constant())
+        ->outputs();
+  }
+  const Expr step = !lengths                    ? 1
+                    : lengths->facts().elements ? lengths->facts().elements->at(0)
+                                                : Expr(integerValues(lengths).value_or(Integers{0}).at(0));
+  const Expr count = provablyLess(step, 1) ? -1 : ceilDiv(x->shape()[axis], step);
+  if (!count.isConstant() || count.constant() < 0 || count.constant() > mostParts) {
+    throw InputError("how many parts the extent ", x->shape()[axis],
+                     " gives must be known when compiling; settle it with --input_shape or --bind");
+  }
+  Tensor* stride = lengths ? builder.add("Cast", {lengths}, toType(ElementType::Int64))
+                           : builder.graph().addWeight(wholeNumber(1));
+  const auto bound = [&](int64_t index) { return builder.add("Mul", {stride, Integers{index}}); };
+  Tensors parts;
+  for (int64_t i = 0; i < count.constant(); ++i) {
+    Tensor* part = builder.add("Slice", {x, bound(i), bound(i + 1), Integers{axis}});
+    parts.push_back(lengths || call.attributes.flag("keepdims", true)
+                        ? part
+                        : builder.add("Squeeze", {part, Integers{axis}}));
+  }
+  return parts;
+}
+
+Tensor* elementAt(GraphBuilder& builder, const Tensors& sequence, const Imported& position) {
+  const auto isLikeFirst = [&](const Tensor* tensor) { return tensor->shape() == sequence[0]->shape(); };
+  if (position.asTensor()->facts().value || !std::ranges::all_of(sequence, isLikeFirst)) {
+    return sequence[positionIn(sequence, position, 0, std::ssize(sequence) - 1)];
+  }
+  return builder.add(
+      "Gather", {joinAll(builder, sequence, 0, true), builder.add("Reshape", {position.tensor, Integers{}})});
+}
+
+}  // namespace
+
+const Strings& sequenceOperators() {
+  static const Strings types{"ConcatFromSequence", "Optional",       "OptionalGetElement",
+                             "OptionalHasElement", "SequenceAt",     "SequenceConstruct",
+                             "SequenceEmpty",      "SequenceErase",  "SequenceInsert",
+                             "SequenceLength",     "SplitToSequence"};
+  return types;
+}
+
+ImportedList importSequenceOperator(const NodeCall& call) {
+  const std::string& type = call.node.op_type();
+  GraphBuilder builder(*call.scope.graph, call.node.name());
+  const Imported& first = call.input(0);
+  const bool hasElement = first.tensor || first.sequence;
+  if (type == "Optional") return {hasElement ? first : Imported{.isEmptyOptional = true}};
+  if (type == "OptionalHasElement")
+    return {{builder.graph().addWeight(Array::ofIntegers(ElementType::Bool, {}, {hasElement ? 1 : 0}))}};
+  if (type == "OptionalGetElement") return {first.sequence ? first : Imported{first.asTensor()}};
+  if (type == "SplitToSequence") return {{nullptr, splitToSequence(builder, call)}};
+  if (type == "SequenceConstruct" || type == "SequenceEmpty") {
+    Tensors sequence;
+    for (const Imported& input : call.inputs) sequence.push_back(input.asTensor());
+    return {{nullptr, sequence}};
+  }
+
+  Tensors sequence = first.asSequence();
+  const int64_t length = std::ssize(sequence);
+  if (type == "SequenceLength") return {{builder.graph().addWeight(wholeNumber(length))}};
+  if (type == "SequenceAt") return {{elementAt(builder, sequence, call.input(1))}};
+  if (type == "ConcatFromSequence")
+    return {
+        {joinAll(builder, sequence, call.attributes.get<int64_t>("axis"), call.attributes.flag("new_axis"))}};
+  if (type == "SequenceInsert") {
+    sequence.insert(sequence.begin() + positionIn(sequence, call.input(2), length, length),
+                    call.input(1).asTensor());
+  } else {
+    if (sequence.empty()) throw InputError("its sequence is empty");
+    sequence.erase(sequence.begin() + positionIn(sequence, call.input(1), length - 1, length - 1));
+  }
+  return {{nullptr, sequence}};
+}
+
+}  // namespace kiln

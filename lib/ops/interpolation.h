@@ -1,0 +1,21 @@
+// Reading a tensor between its elements, at coordinates that come from data.
+#pragma once
+
+#include "kiln/ops/common.h"
+
+namespace kiln::ops {
+
+struct Tap {
+  Value index;  ///< int32
+  Value weight;
+};
+
+using Taps = std::vector<Tap>;
+
+Taps linearTaps(const Value& coordinate);
+/// Folds weight times element over every combination of one tap from each of the axes that follow `leading`.
+/// An element outside the tensor is 0.
+Value interpolate(OpBuilder& op, const Stage& x, const Indices& leading, const std::vector<Taps>& axes,
+                  Opcode combiner = Opcode::Add);
+
+}  // namespace kiln::ops

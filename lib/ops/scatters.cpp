@@ -1,0 +1,143 @@
+// Operators that write at positions given by data. A position outside the tensor is skipped.
+#include "kiln/ops/window.h"
+
+namespace kiln::ops {
+namespace {
+
+using enum Opcode;
+using enum ElementType;
+
+std::optional<Opcode> combinerOf(const OpBuilder& op, ElementType type) {
+  const std::string name = op.attributes().choice("reduction", {"none", "add", "mul", "max", "min"});
+  if (name == "none") return std::nullopt;
+  if (name == "add") return type == Bool ? Max : Add;
+  if (name == "mul") return type == Bool ? Min : Mul;
+  return name == "max" ? Max : Min;
+}
+
+/// A row-major offset, built axis by axis.
+class Offset {
+ public:
+  void add(const Expr& index, const Expr& extent) { value_ = value_ * asInt32(extent) + asInt32(index); }
+
+  void addFromData(const Value& index, const Expr& extent) {
+    const Value count = countAs(index.type(), extent);
+    isInside_ = both(isInside_, both(lessEqual(-count, index), less(index, count)));
+    value_ = value_ * asInt32(extent) + cast(where(less(index, 0), index + count, index), Int32);
+  }
+
+  Value finish() const { return where(isInside_, value_, -1); }
+
+ private:
+  Value value_ = number(Int32, 0);
+  Value isInside_ = number(Bool, 1);
+};
+
+/// Only updates that differ along `meeting` can land in one place. With a reduction they are walked in order.
+const Stage& scattered(OpBuilder& op, const Stage& x, const Stage& updates, const Axes& meeting,
+                       const std::function<Offset(const Indices&)>& offsetOf) {
+  const std::optional<Opcode> combiner = combinerOf(op, x.type);
+  const Stage& base = op.program().pin(x);
+  const Indices at = op.program().indices(updates.shape);
+  const Axes ordered = combiner ? meeting : Axes();
+  const Value body = scatter(base, put(at, ordered, Indices(ordered.size())), pick(at, ordered),
+                             offsetOf(at).finish(), updates(at), combiner);
+  Stage& result = op.compute(x.type, x.shape, [&](const Indices&) { return Value(body); });
+  result.isPinned = true;
+  return result;
+}
+
+void scatterElements(OpBuilder& op) {
+  const Stage& x = op.input(0, 1);
+  const Stage& indices = op.input(1, x.rank(), x.rank());
+  const size_t axis = toAxis(op.attributes().integer("axis", 0), x.rank());
+  for (size_t other = 0; other < x.rank(); ++other) {
+    if (other != axis)
+      op.require(x.shape[other] - indices.shape[other],
+                 concat("the indices ", indices.shape, " must fit inside the data ", x.shape));
+  }
+  op.setOutput(0, scattered(op, x, requireShape(op, 2, indices.shape), {axis}, [&](const Indices& at) {
+                 Offset offset;
+                 for (size_t i = 0; i < x.rank(); ++i) {
+                   if (i == axis) {
+                     offset.addFromData(indices(at), x.shape[i]);
+                   } else {
+                     offset.add(at[i], x.shape[i]);
+                   }
+                 }
+                 return offset;
+               }));
+}
+
+void scatterTuples(OpBuilder& op) {
+  const Stage& x = op.input(0, 1);
+  const Stage& indices = op.input(1, 1);
+  const size_t tupleAxis = indices.rank() - 1;
+  const int64_t length = indices.shape.back().constant();
+  if (!indices.shape.back().isConstant() || length > std::ssize(x.shape)) {
+    throw InputError("indices of shape ", indices.shape, " do not fit data of shape ", x.shape);
+  }
+  const Stage& updates =
+      requireShape(op, 2, joined(sublist(indices.shape, 0, tupleAxis), sublist(x.shape, length)));
+  op.setOutput(0, scattered(op, x, updates, axisRange(0, tupleAxis), [&](const Indices& at) {
+                 Offset offset;
+                 for (int64_t i = 0; i < length; ++i)
+                   offset.addFromData(indices(joined(sublist(at, 0, tupleAxis), {i})), x.shape[i]);
+                 for (size_t i = length; i < x.rank(); ++i)
+                   offset.add(at[tupleAxis + i - length], x.shape[i]);
+                 return offset;
+               }));
+}
+
+/// The indices count in the shape that the window implies, and `output_shape` only pads that.
+void unpool(OpBuilder& op) {
+  const Stage& x = op.input(0, 3);
+  const Stage& indices = requireShape(op, 1, x.shape);
+  const Window window(op.attributes(), toShape(op.attributes().get<Integers>("kernel_shape")));
+  expectCount(window.rank(), x.rank() - 2, "kernel axes");
+  Shape implied = x.shape;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    implied[2 + axis] = (x.shape[2 + axis] - 1) * window.strides[axis] + window.kernel[axis] -
+                        window.padBefore[axis] - window.padAfter[axis];
+  }
+  const Stage& zeros = op.compute(x.type, implied, [&](const Indices&) { return number(x.type, 0); });
+  const Stage& filled = scattered(op, zeros, x, {}, [&](const Indices& at) {
+    Offset offset;
+    offset.addFromData(indices(at), product(implied));
+    return offset;
+  });
+  const Shape shape = op.hasInput(2) ? op.sizes(2) : implied;
+  expectCount(shape.size(), x.rank(), "output extents");
+  op.output(x.type, shape,
+            [&](const Indices& at) { return guard(inside(at, implied), filled(at), number(x.type, 0)); });
+}
+
+void updateCache(OpBuilder& op) {
+  const Stage& cache = op.input(0, 2);
+  const size_t axis = toAxis(op.attributes().integer("axis", -2), cache.rank());
+  if (axis == 0) throw InputError("its axis is the batch's");
+  const Expr length = op.input(1, cache.rank(), cache.rank()).shape[axis];
+  const Stage& update = requireShape(op, 1, replaced(cache.shape, axis, length));
+  op.require(cache.shape[axis] - length, "the update must fit in the cache");
+  const bool wraps = op.attributes().choice("mode", {"linear", "circular"}) == "circular";
+  op.output(cache.type, cache.shape, [&](const Indices& at) {
+    const Value room = indexValue(cache.shape[axis]);
+    Value step = indexValue(at[axis]);
+    if (op.hasInput(2)) step = step - requireShape(op, 2, {cache.shape[0]})({at[0]});
+    if (wraps) step = apply(Remainder, apply(Remainder, step, room) + room, room);
+    const Value fresh =
+        atPosition(op, step, length, [&](const Expr& index) { return update(replaced(at, axis, index)); });
+    return select(both(lessEqual(0, step), less(step, indexValue(length))), fresh, cache(at));
+  });
+}
+
+}  // namespace
+
+void registerScatters() {
+  registerOp("MaxUnpool", unpool);
+  registerOp("ScatterElements", scatterElements);
+  registerOp("ScatterND", scatterTuples);
+  registerOp("TensorScatter", updateCache);
+}
+
+}  // namespace kiln::ops

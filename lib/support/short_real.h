@@ -1,0 +1,25 @@
+// Reals of under 32 bits that have a sign, an exponent and a fraction.
+#pragma once
+
+#include "kiln/support/element_type.h"
+
+namespace kiln {
+
+/// The codes below are those of positive values.
+struct ShortReal {
+  int sign;  ///< the sign's bit
+  int fractionBits;
+  int bias;
+  int largest;   ///< the last finite code
+  int overflow;  ///< what a greater value becomes: infinity, or else NaN, or else `largest`
+  int nan;       ///< `sign` itself in a format with no negative zero, and in one with no NaN
+
+  /// Not for float8e8m0, which is only an exponent.
+  static const ShortReal& of(ElementType type);
+
+  double decode(int code) const;
+  /// Rounds to nearest even.
+  int encode(double value) const;
+};
+
+}  // namespace kiln

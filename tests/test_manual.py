@@ -1,0 +1,40 @@
+"""What the manual lists and shows is what kiln does."""
+
+import re
+import sys
+
+import onnx
+from harness import DIGITS, KILN, ROOT, build_plugin, execute, infer_outputs, operator_types
+
+
+def test_the_table_of_operators_is_the_registrys():
+    execute(ROOT / "scripts" / "operator_table.py", KILN, "--check", program=sys.executable)
+
+
+def test_the_plugins_of_the_tutorial_work(tmp_path):
+    transform, pattern = re.findall(
+        r"```cpp\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text(), re.DOTALL
+    )
+    (tmp_path / "both.cpp").write_text(
+        f"#include <kiln/ir/pattern.h>\n{transform}namespace other {{ {pattern} }}"
+    )
+    flags = [
+        "--output_model",
+        tmp_path / "out.onnx",
+        "--custom_library_so_paths",
+        build_plugin(tmp_path / "both.cpp", tmp_path),
+    ]
+    execute(
+        "-i",
+        DIGITS / "model.onnx",
+        *flags,
+        "--compiler_options",
+        "custom_transform_applier_settings={'Fwd0': ['Leaky']}",
+    )
+    assert {"Relu", "LeakyRelu"} & set(operator_types(tmp_path / "out.onnx")) == {"LeakyRelu"}
+    onnx.save(
+        infer_outputs("float a, float b, float c", "p = Mul(a, b)  q = Mul(c, a)  y = Add(p, q)"),
+        tmp_path / "m.onnx",
+    )
+    execute("-i", tmp_path / "m.onnx", *flags)
+    assert operator_types(tmp_path / "out.onnx") == ["Add", "Mul"]

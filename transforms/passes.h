@@ -1,0 +1,27 @@
+// Passes: the patterns, and the work on whole graphs that runs between them. All are switched by name.
+#pragma once
+
+#include "kiln/ir/ir.h"
+
+namespace kiln {
+
+/// Departures from the defaults.
+using PassSwitches = std::map<std::string, bool>;
+
+struct PassDescription {
+  enum class State : uint8_t { On, Off, Always };
+  std::string name;
+  State state;
+};
+
+/// Those of plugins too, once they are loaded.
+std::vector<PassDescription> describePasses();
+/// Throws UsageError for an unknown name, or for skipping what is always done.
+void checkSwitches(const PassSwitches& switches);
+
+/// Runs the passes on every graph until none changes anything.
+void simplify(Ir& ir, const PassSwitches& switches);
+/// Only the passes on whole graphs: folding, merging duplicates and pruning.
+void tidy(Ir& ir, const PassSwitches& switches);
+
+}  // namespace kiln
