@@ -9,17 +9,18 @@ import zlib
 
 import numpy as np
 import pytest
-from harness import check_model, infer_outputs, normal
+from harness import TARGETS, assert_same, check_model, convert, infer_outputs, normal, run_bundle
 
 EXTENTS = [1, 2, 3, 5, 7, 9, 13, 15, 17, 31, 33, 65]
 TYPES = {"float": np.float32, "double": np.float64, "bool": np.bool_}
 AB, ABC, IMAGE = "float[a,b] x", "float[a,b,c] x", "float[2,3,a,b] x"
 WHOLE = "r = Mul(x, two)  w = Round(r)"
 BOXES = "p = Abs(boxes)  s = CumSum(p, one)  r = Mul(s, nine)"
+# Without VNNI, onnxruntime saturates each pair of uint8 by int8 products at 16 bits, so q3 keeps to 7 bits.
 WEIGHTS = {
     "zero": 0, "one": 1, "first": [0], "second": [1], "last": [-1], "two": np.float32(2), "nine": np.float32(9),
     "half": np.float32(0.5), "tenth": np.float32(0.1), "w3": normal(4, 3, 3, 3), "w3t": normal(3, 2, 3, 3),
-    "u128": np.uint8(128), "q3": (normal(4, 3, 3, 3) * 30).astype(np.int8), "i3": np.int8(3),
+    "u128": np.uint8(128), "q3": (normal(4, 3, 3, 3) * 30).clip(-63, 63).astype(np.int8), "i3": np.int8(3),
     "channels": abs(normal(4)) / 50 + 0.01, "zeros4": np.zeros(4, np.int8), "bias": np.int32([5, -300, 70, 0]),
     "pads": [0, 0, 2, 1, 0, 0, 0, 3], "scales": np.float32([1, 1, 1.5, 2]), "end": [-(2**63) + 1], "back": [-2],
     "images": [1, 0, 1], "seven": [7], "hop": 2, "window": normal(8), "eight": 8, "block": [2, 3], "image": [5, 7],
@@ -57,7 +58,7 @@ NEVER_EMPTY = {
     "layer_norm": (f"{ABC}, float[c] g", "y = LayerNormalization(x, g, g)  y1 = LogSoftmax<axis=1>(x)"),
     "lstm": recurrent("LSTM", 4, 'direction="bidirectional"', 2),
     "lstm_clipped": recurrent("LSTM", 4, "clip=0.7, input_forget=1"),
-    "matmul_integer": ("uint8[a,b] q, int8[b,c] p, int8[c] z", "y = MatMulInteger(q, p, u128, z)"),
+    "matmul_integer": ("uint8[a,b] q, uint8[b,c] p, uint8[c] z", "y = MatMulInteger(q, p, u128, z)"),
     "max_pool": (IMAGE, "y, y1 = MaxPool<kernel_shape=[3,2], pads=[1,1,1,1], strides=[2,2], ceil_mode=1>(x)"),
     "max_roi_pool": (f"{IMAGE}, float[c,4] boxes", f"{BOXES}  t = Constant<value_ints=[0,1,0,0]>()  o = Pad(r, t)  y = MaxRoiPool<pooled_shape=[2,3]>(x, o)"),
     "non_max_suppression": ("float[2,a,4] x, float[2,b,a] s", "y = NonMaxSuppression(x, s, seven, tenth, half)  e = Exp(x)  y1 = NonMaxSuppression<center_point_box=1>(e, s, seven, half)"),
@@ -120,6 +121,18 @@ def test_operator(name, dynamic, tmp_path):
     weights = {key: value for key, value in WEIGHTS.items() if re.search(rf"\b{key}\b", body)}
     feeds = [draw_inputs(declarations, sizes, random) for sizes in draws]
     check_model(infer_outputs(declarations, body, 21, **weights), tmp_path, *feeds, atol=1e-4)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("right", ["uint8", "int8"])
+@pytest.mark.parametrize("left", ["uint8", "int8"])
+def test_integer_products_are_exact_over_the_whole_range(left, right, target, tmp_path):
+    """NumPy is the oracle, because onnxruntime's answer for mixed signs depends on the processor."""
+    declarations = f"{left}[a,b] q, {right}[b,c] p, {left}[1] w, {right}[c] z"
+    inputs = draw_inputs(declarations, {"a": 17, "b": 65, "c": 9}, np.random.default_rng(0))
+    q, p, w, z = (value.astype(np.int32) for value in inputs.values())
+    _, bundle = convert(infer_outputs(declarations, "y = MatMulInteger(q, p, w, z)"), tmp_path, target=target)
+    assert_same(run_bundle(bundle, inputs), [(q - w) @ (p - z)])
 
 
 def test_long_axes(tmp_path):
