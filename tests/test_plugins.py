@@ -56,13 +56,13 @@ def save_model(folder, body):
     onnx.save(parse(f"(float[n,3] x) => (float[n,3] y) {{ {body} }}", 20), folder / "m.onnx")
 
 
-def assert_both_compute(folder, function):
+def assert_both_compute(folder, function, rtol=1e-7):
     x = normal(2, 3)
     for result in (
         run_bundle(folder / "executable.kiln", {"x": x}),
         run_onnxruntime(folder / "out.onnx", {"x": x}),
     ):
-        np.testing.assert_allclose(result[0], function(x), rtol=1e-5)
+        np.testing.assert_allclose(result[0], function(x), rtol=rtol)
 
 
 def test_every_checkpoint_fires_in_order(plugin, transform):
@@ -100,7 +100,7 @@ def test_arguments_reach_a_transform(plugin, transform, tmp_path):
 def test_a_pattern_is_on_until_it_is_turned_off(plugin, transform, tmp_path):
     save_model(tmp_path, "y = Gelu(x)")
     transform([plugin("fast_gelu")], {})
-    assert_both_compute(tmp_path, lambda x: x / (1 + np.exp(-1.702 * x)))
+    assert_both_compute(tmp_path, lambda x: x / (1 + np.exp(-1.702 * x)), rtol=1e-5)
     transform([plugin("fast_gelu")], {}, "custom_patterns=FastGelu:0")
     assert operator_types(tmp_path / "out.onnx") == ["Gelu"]
 
@@ -108,7 +108,7 @@ def test_a_pattern_is_on_until_it_is_turned_off(plugin, transform, tmp_path):
 def test_an_operator_with_a_decomposition(plugin, transform, tmp_path):
     save_model(tmp_path, "y = com.example.Snake<frequency=2.0>(x)")
     transform([plugin("decomposed_operator")], {})
-    assert_both_compute(tmp_path, lambda x: x + np.sin(2 * x) ** 2 / 2)
+    assert_both_compute(tmp_path, lambda x: x + np.sin(2 * x) ** 2 / 2, rtol=1e-5)
 
 
 @pytest.mark.parametrize("target", ["cpu", "desktop"])
