@@ -131,9 +131,7 @@ void defineFolding(const char* name, Strings roots, const Strings& products) {
     for (size_t operand = 0; operand < 2; ++operand) {
       const Tensor* between = match.input(operand);
       const Op* product = between->producer();
-      if (!product || between->isOutput() || between->consumers().size() > 1 ||
-          between->shape() != match.root().output()->shape())
-        continue;
+      if (!product || !hasOneUse(between) || between->shape() != match.root().output()->shape()) continue;
       if (std::ranges::count(products, product->type()) > 0 && foldInto(match, *product, operand))
         return true;
     }

@@ -13,8 +13,6 @@ using namespace form;
 /// freely.
 constexpr int64_t wholeFromOpset = 23;
 
-bool hasOneUse(const Tensor* tensor) { return tensor->consumers().size() == 1 && !tensor->isOutput(); }
-
 /// The constant that the only user of a projection adds to it.
 Tensor* biasAfter(const Op& product) {
   if (!hasOneUse(product.output())) return nullptr;

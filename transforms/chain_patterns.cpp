@@ -50,9 +50,7 @@ bool fuseReshapedTranspose(Match& match) {
   if (permutationOf(*match.input(0)->producer()) != Integers{0, 2, 1} ||
       sublist(merged->shape(), 1) != sublist(x->shape(), x->rank() - 2))
     return false;
-  Integers order = allAxes(x->rank());
-  std::swap(order[x->rank() - 2], order.back());
-  return match.replace(match.add("Transpose", {x}, {{"perm", order}}));
+  return match.replace(match.add("Transpose", {x}, {{"perm", lastAxesSwapped(x->rank())}}));
 }
 
 /// A constant second input for a Reshape of `x` that gives `shape`, if there is one. An extent that may be 0
@@ -165,8 +163,7 @@ bool fuseConcats(Match& match) {
   std::vector<Source> parts;
   for (Tensor* part : match.root().inputs()) {
     const Op* inner = producerAmong(part, {"Concat"});
-    if (inner && axisOf(*inner) == axisOf(match.root()) && part->consumers().size() == 1 &&
-        !part->isOutput()) {
+    if (inner && axisOf(*inner) == axisOf(match.root()) && hasOneUse(part)) {
       parts.insert(parts.end(), inner->inputs().begin(), inner->inputs().end());
     } else {
       parts.emplace_back(part);

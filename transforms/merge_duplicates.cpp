@@ -13,7 +13,8 @@ bool mergeDuplicateOps(Graph& graph) {
   for (Op* op : graph.ops()) {
     // An Identity would only give way to another that keeps the output's name.
     if (op->isRandom() || op->type() == "Identity") continue;
-    Tensors earlier = ops.emplace(std::pair(signatureOf(*op), op->inputs()), op).first->second->outputs();
+    const Op*& first = ops.emplace(std::pair(signatureOf(*op), op->inputs()), op).first->second;
+    Tensors earlier = first->outputs();
     Tensor* result = op->output();
     if (result->facts().elements && op->outputs().size() == 1 && op->requirements().empty() &&
         !op->makesSizes()) {
@@ -21,7 +22,7 @@ bool mergeDuplicateOps(Graph& graph) {
           sizeLists
               .emplace(std::tuple(result->type(), result->shape(), *result->facts().elements), earlier[0])
               .first->second};
-      ops[{signatureOf(*op), op->inputs()}] = earlier[0]->producer();
+      first = earlier[0]->producer();
     }
     if (earlier[0] == result) continue;
     graph.replaceOp(op, earlier);

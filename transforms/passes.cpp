@@ -21,7 +21,6 @@ constexpr std::array graphPasses{
     GraphPass{"constant_folding", foldConstants},
     GraphPass{"eliminate_duplicate_initializer", mergeDuplicateWeights, "remove_duplicated_initializer"},
     GraphPass{"eliminate_duplicate_nodes", mergeDuplicateOps},
-
 };
 
 /// It never counts as a change, because a pattern that declines may leave weights behind every time.

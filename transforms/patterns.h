@@ -9,6 +9,8 @@ inline void define(std::string name, Strings roots, std::function<bool(Match&)> 
   registerPattern({std::move(name), std::move(roots), std::move(rewrite), true, true});
 }
 
+inline bool hasOneUse(const Tensor* tensor) { return tensor->consumers().size() == 1 && !tensor->isOutput(); }
+
 void registerAffine();
 void registerAttention();
 void registerChains();

@@ -27,6 +27,18 @@ Integers allAxes(size_t rank) {
   return axes;
 }
 
+Integers axesFrom(int64_t first, size_t rank) {
+  Integers axes = allAxes(rank);
+  std::erase_if(axes, [&](int64_t axis) { return axis < positiveAxis(first, rank); });
+  return axes;
+}
+
+Integers lastAxesSwapped(size_t rank) {
+  Integers order = allAxes(rank);
+  std::swap(order[rank - 2], order.back());
+  return order;
+}
+
 Integers slicedAxesOf(const Op& slice) {
   Integers axes =
       integerValues(slice.input(3)).value_or(allAxes(product(slice.input(1)->shape()).constant()));

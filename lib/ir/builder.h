@@ -45,6 +45,10 @@ inline int64_t positiveAxis(int64_t axis, size_t rank) {
 }
 /// 0, 1, ... up to the rank.
 Integers allAxes(size_t rank);
+/// `first`, ... up to the rank. A negative one counts from the end.
+Integers axesFrom(int64_t first, size_t rank);
+/// The perm that transposes each matrix of a batch. The rank must be at least 2.
+Integers lastAxesSwapped(size_t rank);
 /// An int64 scalar.
 inline Array wholeNumber(int64_t value) { return Array::ofIntegers(ElementType::Int64, {}, {value}); }
 /// The attributes of a Cast.

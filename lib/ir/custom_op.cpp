@@ -7,14 +7,8 @@ namespace {
 
 void defineKernel(OpBuilder& op, const Facts& result, std::string source) {
   Node kernel{.opcode = Opcode::Glsl, .type = arithmeticType(result.type), .source = std::move(source)};
-  for (size_t i = 0; i < op.inputCount(); ++i) {
-    const Stage& input = op.input(i);
-    const Stage& dense = op.program().pin(input);
-    kernel.operands.emplace_back(Node{.opcode = Opcode::Load,
-                                      .type = arithmeticType(input.type),
-                                      .indices = Indices(input.rank()),
-                                      .stage = &dense});
-  }
+  for (size_t i = 0; i < op.inputCount(); ++i)
+    kernel.operands.push_back(wholeStage(op.program().pin(op.input(i))));
   op.output(result.type, result.shape, [&](const Indices&) { return Value(kernel); }).isPinned = true;
 }
 

@@ -116,12 +116,16 @@ Value search(const Expr& variable, const Value& holds) {
       {.opcode = Opcode::Search, .type = ElementType::Int32, .operands = {holds}, .indices = {variable}});
 }
 
+Value wholeStage(const Stage& stage) {
+  return Value({.opcode = Opcode::Load,
+                .type = arithmeticType(stage.type),
+                .indices = Indices(stage.rank()),
+                .stage = &stage});
+}
+
 Value scatter(const Stage& base, const Indices& parallel, const Indices& ordered, const Value& offset,
               const Value& update, std::optional<Opcode> combiner) {
-  const Value whole({.opcode = Opcode::Load,
-                     .type = arithmeticType(base.type),
-                     .indices = Indices(base.rank()),
-                     .stage = &base});
+  const Value whole = wholeStage(base);
   expectSameType(whole, update);
   Node node{.opcode = Opcode::Scatter,
             .type = update.type(),

@@ -110,6 +110,8 @@ Value lookup(const Value& position, const Expr& variable, const Value& body);
 Value reduce(Opcode combiner, Indices variables, const Value& body);
 /// A binary search, as an int32. Once `holds` is true it must stay so as the variable grows.
 Value search(const Expr& variable, const Value& holds);
+/// An operand that stands for all of a pinned stage, for a body that finds the elements itself.
+Value wholeStage(const Stage& stage);
 /// The whole of `base`, which must be pinned, with `update` put at the row-major int32 `offset` for each
 /// position of `parallel` and `ordered`. A negative offset is skipped. With a `combiner` the update is folded
 /// into what is there, and only positions that differ in `ordered` alone may meet.

@@ -34,9 +34,7 @@ ImportedList loopArguments(GraphBuilder& builder, Tensor* iteration, const onnx:
 
 Tensor* stacked(GraphBuilder& builder, const Tensors& parts) {
   if (parts.empty()) throw InputError("it has nothing to stack, so the shape of its result is unknown");
-  std::vector<Source> slices;
-  for (Tensor* part : parts) slices.emplace_back(builder.add("Unsqueeze", {part, Integers{0}}));
-  return builder.add("Concat", slices, {{"axis", 0}});
+  return joinAll(builder, parts, 0, true);
 }
 
 int64_t checkedAxis(int64_t axis, const Tensor* tensor) {

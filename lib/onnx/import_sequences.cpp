@@ -18,14 +18,6 @@ int64_t positionIn(const Tensors& sequence, const Imported& position, int64_t fa
   return index;
 }
 
-Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bool isNewAxis) {
-  if (sequence.empty()) throw InputError("its sequence is empty");
-  std::vector<Source> parts;
-  for (Tensor* part : sequence)
-    parts.emplace_back(isNewAxis ? builder.add("Unsqueeze", {part, Integers{axis}}) : part);
-  return builder.add("Concat", parts, {{"axis", axis}});
-}
-
 Tensors splitToSequence(GraphBuilder& builder, const NodeCall& call) {
   constexpr int64_t mostParts = 1 << 16;
   Tensor* x = call.input(0).asTensor();
@@ -70,6 +62,14 @@ Tensor* elementAt(GraphBuilder& builder, const Tensors& sequence, const Imported
 }
 
 }  // namespace
+
+Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bool isNewAxis) {
+  if (sequence.empty()) throw InputError("its sequence is empty");
+  std::vector<Source> parts;
+  for (Tensor* part : sequence)
+    parts.emplace_back(isNewAxis ? builder.add("Unsqueeze", {part, Integers{axis}}) : part);
+  return builder.add("Concat", parts, {{"axis", axis}});
+}
 
 const Strings& sequenceOperators() {
   static const Strings types{"ConcatFromSequence", "Optional",       "OptionalGetElement",

@@ -261,10 +261,8 @@ Tensors embedLayerNorm(Expansion& b) {
 Tensors fusedMatMul(Expansion& b) {
   b.refuse({"transBatchA", "transBatchB"}, 2);
   const auto operand = [&](size_t index, const char* flag) {
-    Integers order = allAxes(b.input(index)->rank());
-    if (!b.attributes.flag(flag) || order.size() < 2) return b.input(index);
-    std::swap(order[order.size() - 2], order.back());
-    return b.permuted(b.input(index), order);
+    Tensor* x = b.input(index);
+    return b.attributes.flag(flag) && x->rank() >= 2 ? b.permuted(x, lastAxesSwapped(x->rank())) : x;
   };
   return {b.add("Mul", {b.add("MatMul", {operand(0, "transA"), operand(1, "transB")}),
                         double{b.attributes.real("alpha", 1)}})};

@@ -62,6 +62,8 @@ struct NodeCall {
 /// The operators on sequences and optionals.
 const Strings& sequenceOperators();
 ImportedList importSequenceOperator(const NodeCall& call);
+/// Concatenates along an axis that the parts have, or stacks along a new one.
+Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bool isNewAxis);
 
 /// Carries on past a node that fails, so that one error can list all that is wrong with a model.
 class NodeImporter {

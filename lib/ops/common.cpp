@@ -52,6 +52,11 @@ void expectCount(size_t count, size_t expected, const std::string& what) {
   if (count != expected) throw InputError("it has ", count, ' ', what, ", but needs ", expected);
 }
 
+Expr scalarSize(OpBuilder& op, size_t index) {
+  scalarInput(op, index);
+  return op.sizes(index)[0];
+}
+
 const Stage& requireShape(OpBuilder& op, size_t index, const Shape& shape) {
   const Stage& stage = op.input(index, shape.size(), shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {

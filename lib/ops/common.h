@@ -29,6 +29,8 @@ void expectCount(size_t count, size_t expected, const std::string& what);
 const Stage& requireShape(OpBuilder& op, size_t index, const Shape& shape);
 /// The only element of an input.
 Value scalarInput(OpBuilder& op, size_t index);
+/// The same, as a size.
+Expr scalarSize(OpBuilder& op, size_t index);
 
 /// NumPy's broadcasting.
 Shape broadcastShapes(OpBuilder& op, const Shape& left, const Shape& right);

@@ -99,8 +99,7 @@ void loop(OpBuilder& op) {
   if (op.hasInput(1)) expectCondition(op.input(1).type, op.input(1).shape);
   const bool neverBreaks =
       (!op.hasInput(1) || isFilledWith(op.op().input(1), 1)) && isFilledWith(body.outputs()[0], 1);
-  if (op.hasInput(0)) scalarInput(op, 0);
-  const Expr most = op.hasInput(0) ? clamp(op.sizes(0)[0], 0, Expr::largestSize) : Expr::largestSize;
+  const Expr most = op.hasInput(0) ? clamp(scalarSize(op, 0), 0, Expr::largestSize) : Expr::largestSize;
   if (neverBreaks && most == Expr::largestSize)
     throw InputError("it never ends; give it a trip count or a condition");
   const Expr trips = neverBreaks ? most : op.newSize();

@@ -185,8 +185,7 @@ void transposedConvolution(OpBuilder& op) {
 /// and the channels change places, and so do the strides and the dilations.
 Tensor* convolutionGradient(Backward& b) {
   Tensor* x = b.op.input(0);
-  const Axes axes = axisRange(0, x->rank());
-  Integers order(axes.begin(), axes.end());
+  Integers order = allAxes(x->rank());
   if (b.index == 2) {
     std::erase(order, 1);
     return b.add("ReduceSum", {b.dy, order}, {{"keepdims", 0}});

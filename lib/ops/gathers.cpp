@@ -114,8 +114,7 @@ Tensor* positionsAlong(Backward& b, Tensor* tensor, int64_t axis) {
 Tensor* addUpAt(Backward& b, Tensor* values, int64_t axis, Tensor* indices, Tensor* positions) {
   Tensor* hits = b.add("Equal", {b.add("Unsqueeze", {indices, Integers{1}}), positions});
   Tensor* matrix = b.add("Cast", {hits}, toType(values->type()));
-  const Axes axes = axisRange(0, values->rank());
-  Integers swapped(axes.begin(), axes.end());
+  Integers swapped = allAxes(values->rank());
   std::swap(swapped[axis], swapped.back());
   Tensor* sums = b.add("MatMul", {b.add("Transpose", {values}, {{"perm", swapped}}), matrix});
   return b.add("Transpose", {sums}, {{"perm", swapped}});

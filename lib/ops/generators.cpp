@@ -38,7 +38,7 @@ Expr rangeLengthFromData(OpBuilder& op) {
                             ? apply(Opcode::Ceil, span / divisor)
                             : (span + step - where(less(step, 0), -1, number(step.type(), 1))) / divisor;
     const Value wide = isReal(step.type()) ? count : cast(count, ElementType::Int64);
-    return cast(where(apply(Opcode::And, less(0, wide), less(0, abs(step))), clip(wide, 0, 0x1p31 - 128), 0),
+    return cast(where(both(less(0, wide), less(0, abs(step))), clip(wide, 0, 0x1p31 - 128), 0),
                 ElementType::Int32);
   }))[0];
 }

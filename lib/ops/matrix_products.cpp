@@ -145,10 +145,7 @@ void einsum(OpBuilder& op) {
 }
 
 Tensor* swapLastAxes(Backward& b, Tensor* matrix) {
-  const Axes axes = axisRange(0, matrix->rank());
-  Integers order(axes.begin(), axes.end());
-  std::swap(order[order.size() - 2], order.back());
-  return b.add("Transpose", {matrix}, {{"perm", order}});
+  return b.add("Transpose", {matrix}, {{"perm", lastAxesSwapped(matrix->rank())}});
 }
 
 Tensor* matrixProductGradient(Backward& b) {

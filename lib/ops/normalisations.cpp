@@ -168,9 +168,8 @@ void localResponseNormalisation(OpBuilder& op) {
   });
 }
 
-Integers axesFrom(int64_t first, const Tensor* x) {
-  const Axes axes = axisRange(positiveAxis(first, x->rank()), x->rank());
-  return {axes.begin(), axes.end()};
+Integers normalisedAxes(const Op& op) {
+  return axesFrom(op.attributes().integer("axis", -1), op.input(0)->rank());
 }
 
 Tensor* dividedByRootMeanSquare(GraphBuilder& b, const Op& op, Tensor* x, const Integers& axes) {
@@ -205,16 +204,15 @@ Tensors decomposeLayerNorm(GraphBuilder& b, const Op& op) {
   // model spelled out must not lose its accuracy there, so its data is centred first.
   if (Attributes attributes = op.attributes();
       attributes.erase(raisedMark) > 0 && op.graph().getIr().exportOpset() >= 17) {
-    Tensor* mean = b.add("ReduceMean", {op.input(0), axesFrom(attributes.integer("axis", -1), op.input(0))});
+    Tensor* mean = b.add("ReduceMean", {op.input(0), normalisedAxes(op)});
     return {b.add(op.type(), {b.add("Sub", {op.input(0), mean}), op.input(1), op.input(2)}, attributes)};
   }
-  Tensor* scaled = scaledUnlessByOnes(
-      b, standardised(b, op, axesFrom(op.attributes().integer("axis", -1), op.input(0))), op.input(1));
+  Tensor* scaled = scaledUnlessByOnes(b, standardised(b, op, normalisedAxes(op)), op.input(1));
   return {op.input(2) ? b.add("Add", {scaled, op.input(2)}) : scaled};
 }
 
 Tensors decomposeRootMeanSquareNorm(GraphBuilder& b, const Op& op) {
-  const Integers axes = axesFrom(op.attributes().integer("axis", -1), op.input(0));
+  const Integers axes = normalisedAxes(op);
   return {scaledUnlessByOnes(b, dividedByRootMeanSquare(b, op, op.input(0), axes), op.input(1))};
 }
 
@@ -227,7 +225,7 @@ Tensors decomposeBatchNorm(GraphBuilder& b, const Op& op) {
 }
 
 Tensors decomposeInstanceNorm(GraphBuilder& b, const Op& op) {
-  return scaledByChannel(b, op, standardised(b, op, axesFrom(2, op.input(0))));
+  return scaledByChannel(b, op, standardised(b, op, axesFrom(2, op.input(0)->rank())));
 }
 
 Tensor* sumAlongAxis(Backward& b, Tensor* values) {

@@ -145,8 +145,7 @@ Tensor* poolGradient(Backward& b) {
 
 Decomposition asReduction(const std::string& type) {
   return {[type](GraphBuilder& b, const Op& op) -> Tensors {
-    const Axes axes = axisRange(2, op.input(0)->rank());
-    return {b.add(type, {op.input(0), Integers(axes.begin(), axes.end())})};
+    return {b.add(type, {op.input(0), axesFrom(2, op.input(0)->rank())})};
   }};
 }
 

@@ -37,8 +37,7 @@ Value coordinateOf(OpBuilder& op, const Value& position, const Shape& shape, con
 void topK(OpBuilder& op) {
   const Stage& x = op.input(0, 1);
   const size_t axis = toAxis(op.attributes().integer("axis", -1), x.rank());
-  scalarInput(op, 1);
-  const Expr count = op.sizes(1)[0];
+  const Expr count = scalarSize(op, 1);
   op.require(x.shape[axis] - count, concat("k must be at most the extent ", x.shape[axis]));
   Axes swapped = axisRange(0, x.rank());
   std::swap(swapped[axis], swapped.back());

@@ -45,11 +45,6 @@ Expr partCount(const Stage& x) {
   return x.shape.back();
 }
 
-Expr scalarSize(OpBuilder& op, size_t index) {
-  scalarInput(op, index);
-  return op.sizes(index)[0];
-}
-
 void fourierTransform(OpBuilder& op) {
   const Stage& x = op.input(0, 2);
   if (op.hasInput(2)) scalarInput(op, 2);

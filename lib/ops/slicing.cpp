@@ -167,10 +167,10 @@ Tensor* splitGradient(Backward& b) {
 /// Along each axis, slices the positions themselves to learn where every element came from.
 Tensor* sliceGradient(Backward& b) {
   const Op& op = b.op;
-  const int64_t count = product(op.input(1)->shape()).constant();
+  const Integers axes = slicedAxesOf(op);
   Tensor* gradient = b.dy;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t axis = positiveAxis(op.input(3) ? integerValues(op.input(3))->at(i) : i, b.x->rank());
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const int64_t axis = axes[i];
     const auto operand = [&](size_t index) { return b.add("Gather", {op.input(index), Integers{i}}); };
     Tensor* positions = positionsAlong(b, b.x, axis);
     std::vector<Source> inputs{positions, operand(1), operand(2)};

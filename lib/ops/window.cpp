@@ -80,8 +80,7 @@ Window forwardWindow(const Backward& b, Shape kernel) {
 }
 
 Tensor* croppedLike(Backward& b, Tensor* tensor, Tensor* like) {
-  const Axes spatial = axisRange(2, like->rank());
-  const Integers axes(spatial.begin(), spatial.end());
+  const Integers axes = axesFrom(2, like->rank());
   return b.add("Slice", {tensor, Integers(axes.size()), b.add("Gather", {b.shapeOf(like), axes}), axes});
 }
 
