@@ -17,14 +17,17 @@ dependencies:
   - cli11=2.7.2
   - nlohmann_json=3.12.0
   - shaderc=2026.3
+  - spirv-headers
+  - spirv-tools
   - spdlog=1.17.0
+  - yaml-cpp=0.8
   - zlib=1.3
+  - libpng=1.6
   - doctest=2.5.2
   # Vulkan, with Mesa's lavapipe as the device that every machine has
   - libvulkan-headers=1.4.341
   - libvulkan-loader=1.4
   - mesa-lavapipe=26.2.3
   - vulkan-validation-layers=1.4.341
-  - spirv-tools
   # The interpreter of the tests; tests/requirements.txt has its packages
   - python=3.12

@@ -14,13 +14,17 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import numpy_helper
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".cache" / "env"
 KILN = ROOT / "build" / "bin" / "kiln"
+LAVAPIPE = next(ENVIRONMENT.glob("share/vulkan/icd.d/lvp*"))
 DIGITS = ROOT / "models" / "digits"
-TARGETS = ["cpu", "desktop"]
+# scripts/test-drivers chooses the targets, for a driver that cannot run them all.
+CHOSEN_TARGETS = os.environ.get("KILN_TEST_TARGETS", "").split()
+TARGETS = CHOSEN_TARGETS or ["cpu", "desktop", "portable"]
 
 VALIDATION = {
     "VK_ADD_LAYER_PATH": str(ENVIRONMENT / "share" / "vulkan" / "explicit_layer.d"),
@@ -91,13 +95,18 @@ def check_kernels(bundle):
     with zipfile.ZipFile(bundle) as archive:
         for name in archive.namelist():
             if name.endswith(".spv"):
-                command = [
-                    ENVIRONMENT / "bin" / "spirv-val",
-                    "--target-env",
-                    "vulkan1.1",
-                    "-",
-                ]
-                subprocess.run(command, input=archive.read(name), check=True)
+                code = archive.read(name)
+                version = "vulkan1.1" if "taichi" not in name or code[5] <= 3 else "vulkan1.2"
+                subprocess.run(
+                    [ENVIRONMENT / "bin/spirv-val", "--target-env", version, "-"], input=code, check=True
+                )
+
+
+def lacks_float64(target, model):
+    """Whether kiln is right to refuse the model for the target, if a kernel would compute with its doubles."""
+    model = model if isinstance(model, onnx.ModelProto) else onnx.load(model, load_external_data=False)
+    doubles = re.search(r"\bdouble\b|\b(to|dtype): int = 11\b", onnx.printer.to_text(model))
+    return target in ("mobile", "portable") and doubles is not None
 
 
 def convert(model, folder, *flags, target="cpu"):
@@ -201,7 +210,9 @@ def normal(*shape, scale=1.0):
 def check_model(model, folder, *feeds, flags=(), targets=TARGETS, **tolerances):
     """The bundle for each target, and the export, must give what onnxruntime gives for the source."""
     expected = [run_onnxruntime(model, inputs) for inputs in feeds]
-    for target in targets:
+    for target in [target for target in targets if not lacks_float64(target, model)] or pytest.skip(
+        "float64"
+    ):
         export, bundle = convert(model, folder, *flags, target=target)
         for inputs, wanted in zip(feeds, expected, strict=True):
             assert_same(run_bundle(bundle, inputs), wanted, **tolerances)

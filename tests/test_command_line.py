@@ -9,7 +9,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from harness import DIGITS, ENVIRONMENT, KILN, VALIDATION, convert, execute, inspect, kiln, normal, parse
+from harness import DIGITS, KILN, LAVAPIPE, VALIDATION, convert, execute, inspect, kiln, normal, parse
 
 MODEL = DIGITS / "model.onnx"
 SAMPLE = DIGITS / "sample"
@@ -209,7 +209,7 @@ def test_the_fallback_device_says_so_and_gives_way_to_a_named_driver(bundle):
     assert [device["targets"][:2] for device in devices if device["fallback"]] == [["cpu", "desktop"]]
     said = execute("run", bundle, "--input_dir", SAMPLE, env={"VK_DRIVER_FILES": ""}).err
     assert ("falling back" in said) == devices[0]["fallback"]
-    named = {"VK_DRIVER_FILES": str(next(ENVIRONMENT.glob("share/vulkan/icd.d/lvp*")))}
+    named = {"VK_DRIVER_FILES": str(LAVAPIPE)}
     assert [device["fallback"] for device in json.loads(execute("devices", "--json", env=named).out)] == [
         False
     ]

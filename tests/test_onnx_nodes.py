@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import TARGETS, assert_same, check_kernels, kiln, read_tensors
+from harness import CHOSEN_TARGETS, assert_same, check_kernels, kiln, lacks_float64, read_tensors
 from onnx import numpy_helper
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
@@ -68,7 +68,7 @@ def inverse_in_double_precision(case):
     return np.stack([result.real, result.imag], -1).astype(np.float32)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", CHOSEN_TARGETS or ["cpu", "desktop"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, target, tmp_path, record_property):
     result, inputs, bound = convert_binding_what_is_asked(case, tmp_path, target)
@@ -76,6 +76,8 @@ def test_case(case, target, tmp_path, record_property):
     if any(pattern.fullmatch(case.name) for pattern in REFUSED):
         result.expecting(3)
         return
+    if "needs shaderFloat64" in result.err and lacks_float64(target, case / "model.onnx"):
+        pytest.skip("float64")
     result.expecting(0)
     onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     check_kernels(tmp_path / "executable.kiln")

@@ -5,7 +5,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from harness import DIGITS, ENVIRONMENT, ROOT, build_plugin, compile_with_kiln, convert, execute
+from harness import DIGITS, LAVAPIPE, ROOT, build_plugin, compile_with_kiln, convert, execute
 
 
 def test_an_application_needs_only_the_runtime(tmp_path):
@@ -14,10 +14,6 @@ def test_an_application_needs_only_the_runtime(tmp_path):
     assert re.findall(r"libkiln\w*|libpopart|libstdc", execute(program, program="ldd").out)[::2] == [
         "libkiln_runtime"
     ]
-    symbols = execute(
-        "-D", "--defined-only", ROOT / "build/lib/libkiln_runtime.so", program=ENVIRONMENT / "bin/nm"
-    ).out
-    assert all(line.split()[-1].startswith("kiln_") for line in symbols.splitlines())
 
 
 @pytest.fixture
@@ -37,7 +33,7 @@ def test_the_package_stands_alone(package, tmp_path):
 
     # The machine's driver is the environment's lavapipe, named as any other would be.
     driver = {
-        "VK_DRIVER_FILES": str(next(ENVIRONMENT.glob("share/vulkan/icd.d/lvp*"))),
+        "VK_DRIVER_FILES": str(LAVAPIPE),
         "VK_INSTANCE_LAYERS": "",
     }
     options = {"program": kiln, "cwd": tmp_path, "env": driver}

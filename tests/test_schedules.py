@@ -186,6 +186,8 @@ def test_tensors_over_the_range_of_one_binding(tmp_path):
         table=table,
         last=[1],
     )
-    check_model(
-        model, tmp_path, {"ids": np.array([0, 2**17 - 1, 2**17, -1]), "k": np.float32([2])}, atol=1e-3
-    )
+    feed = {"ids": np.array([0, 2**17 - 1, 2**17, -1]), "k": np.float32([2])}
+    check_model(model, tmp_path, feed, targets=["cpu", "desktop"], atol=1e-3)
+    # Two halves in, two halves out and k.
+    with pytest.raises(AssertionError, match="'Mul scaled': its kernel needs 5 bindings"):
+        check_model(model, tmp_path, feed, targets=["portable"])

@@ -1,22 +1,12 @@
 // The contract between the compiler and the runtime. docs/bundle.md describes its form on disk.
 #pragma once
 
-#include <array>
-#include <set>
-
-#include "kiln/expr/shape.h"
+#include "kiln/bundle/functions.h"
+#include "kiln/bundle/profiles.h"
 #include "kiln/support/buffer.h"
-#include "kiln/support/element_type.h"
 #include "kiln/support/output_files.h"
 
 namespace kiln {
-
-/// What a device must have.
-struct DeviceNeeds {
-  std::set<std::string> features;         ///< by their names in Vulkan, such as "shaderInt64"
-  std::map<std::string, int64_t> limits;  ///< least values, by their names in Vulkan
-  int64_t subgroupSize = 0;               ///< exactly this, unless 0
-};
 
 /// How a kernel reaches its buffers.
 enum class BufferAccess : uint8_t {
@@ -34,6 +24,8 @@ struct KernelCode {
   int64_t sizeCount = 0;  ///< int32 push constants, after any addresses
   Buffer spirv{};
   std::string source{};  ///< GLSL for people to read; written beside the SPIR-V unless empty, and never read
+  std::vector<int64_t> bindings{};  ///< the number of each buffer, unless they are 0, 1, ...
+  bool hasUniform = false;          ///< the first buffer is a uniform buffer
 };
 
 /// A range of a weight, or of one of the plan's tensors.
@@ -93,6 +85,8 @@ struct Plan {
   std::vector<Expr> tensorBytes;
   std::vector<Step> steps;
   std::vector<State> states;
+
+  Signature signature() const;
 };
 
 struct Bundle {
@@ -102,9 +96,17 @@ struct Bundle {
   std::vector<KernelCode> kernels;
   std::vector<Buffer> weights;
   std::vector<Plan> plans;
+  std::vector<Kernel> namedKernels;
+  std::vector<ComputeGraph> graphs;
+  std::vector<int64_t> storageBytes;  ///< buffers that start as zeros, and last as long as the loaded module
+  std::vector<Field> fields;
+
+  /// Of the models, the named kernels and the graphs, in that order.
+  std::vector<Signature> signatures() const;
 };
 
-inline constexpr int64_t bundleFormatVersion = 1;
+/// The latest. A bundle states the earliest version that can hold it.
+inline constexpr int64_t bundleFormatVersion = 2;
 
 /// The same bundle always gives the same bytes.
 void writeBundle(const Bundle& bundle, const ByteSink& sink);

@@ -17,6 +17,11 @@ inline constexpr const char* formatName = "kiln-bundle";
 inline constexpr std::array<std::string_view, 6> stepKinds{"dispatch", "copy",  "read",
                                                            "set",      "check", "jump"};
 
+/// In the orders of `Passing`, `TaskBuffer::Kind` and `CallOperand::Kind`.
+inline constexpr std::array<std::string_view, 3> passings{"ndarray", "value", "either"};
+inline constexpr std::array<std::string_view, 4> bufferKinds{"arguments", "results", "parameter", "storage"};
+inline constexpr std::array<std::string_view, 4> operandKinds{"none", "variable", "field", "constant"};
+
 inline constexpr std::array<std::pair<Atom::Kind, std::string_view>, 5> operations{{
     {Atom::Kind::FloorDiv, "//"},
     {Atom::Kind::Mod, "%"},

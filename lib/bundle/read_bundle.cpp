@@ -1,50 +1,20 @@
 #include <algorithm>
 
-#include <nlohmann/json.hpp>
-
-#include "kiln/bundle/bundle.h"
-#include "kiln/bundle/manifest.h"
+#include "kiln/bundle/decode.h"
+#include "kiln/bundle/json_document.h"
 #include "kiln/bundle/zip.h"
 #include "kiln/support/error.h"
 
 namespace kiln {
 namespace {
 
-using Json = nlohmann::json;
+using namespace manifest;
 using Entries = std::map<std::string, Buffer>;
 
 Buffer entryNamed(const Entries& entries, const std::string& name) {
   const auto found = entries.find(name);
   if (found == entries.end()) throw InputError("it holds no ", quote(name));
   return found->second;
-}
-
-int64_t indexBelow(const Json& json, size_t count, const char* what) {
-  const auto index = json.get<int64_t>();
-  if (index < 0 || std::cmp_greater_equal(index, count)) throw InputError("it has no ", what, ' ', index);
-  return index;
-}
-
-Expr decodeExpr(const Json& json, int depth = 0) {
-  constexpr int deepest = 1000;
-  if (json.is_number_integer()) return json.get<int64_t>();
-  if (json.is_string()) return Expr::size(json.get<std::string>());
-  if (!json.is_array() || json.size() < 3 || depth > deepest) throw InputError("an expression is malformed");
-  const auto operation = json[0].get<std::string>();
-  std::vector<Expr> operands;
-  for (size_t i = 1; i < json.size(); ++i) operands.push_back(decodeExpr(json[i], depth + 1));
-  if (operation == "*") return product(operands);
-  if (operation == "+") return std::accumulate(operands.begin(), operands.end(), Expr());
-  for (const auto& [kind, name] : manifest::operations) {
-    if (name == operation) return combine(kind, operands);
-  }
-  throw InputError("an expression uses the unknown operation ", quote(operation));
-}
-
-std::vector<Expr> decodeExprs(const Json& list) {
-  std::vector<Expr> exprs;
-  for (const Json& item : list) exprs.push_back(decodeExpr(item));
-  return exprs;
 }
 
 std::vector<BufferRange> decodeRanges(const Json& list, const Bundle& bundle, const Plan& plan) {
@@ -62,7 +32,8 @@ bool isWellFormed(const Step& step, const Bundle& bundle) {
   switch (step.kind) {
     case Step::Kind::Dispatch:
       return std::ssize(step.reads) + std::ssize(step.writes) == bundle.kernels[step.kernel].bufferCount &&
-             std::ssize(step.sizes) == bundle.kernels[step.kernel].sizeCount;
+             std::ssize(step.sizes) == bundle.kernels[step.kernel].sizeCount &&
+             !bundle.kernels[step.kernel].hasUniform;
     case Step::Kind::Copy:
       return step.reads.size() == 1 && step.writes.size() == 1 && step.reads[0].bytes == step.writes[0].bytes;
     case Step::Kind::Read: return step.reads.size() == 1 && step.reads[0].bytes == 4 * std::ssize(step.names);
@@ -72,12 +43,11 @@ bool isWellFormed(const Step& step, const Bundle& bundle) {
 }
 
 Step decodeStep(const Json& json, const Bundle& bundle, const Plan& plan, size_t stepCount) {
-  const auto kind = std::ranges::find(manifest::stepKinds, json.at("kind").get<std::string>());
-  if (kind == manifest::stepKinds.end()) throw InputError("a step is of an unknown kind");
-  const auto list = [&](const char* key) { return json.value(key, Json::array()); };
-  Step step{static_cast<Step::Kind>(kind - manifest::stepKinds.begin()), json.at("label").get<std::string>(),
-            decodeRanges(list("reads"), bundle, plan), decodeRanges(list("writes"), bundle, plan),
-            decodeExprs(list("sizes"))};
+  const Json none = Json::array();
+  const auto list = [&](const char* key) -> const Json& { return json.contains(key) ? json.at(key) : none; };
+  Step step{static_cast<Step::Kind>(positionIn(stepKinds, json.at("kind"))),
+            json.at("label").get<std::string>(), decodeRanges(list("reads"), bundle, plan),
+            decodeRanges(list("writes"), bundle, plan), decodeExprs(list("sizes"))};
   list("names").get_to(step.names);
   if (step.kind == Step::Kind::Jump) step.target = indexBelow(json.at("target"), stepCount + 1, "step");
   if (step.kind == Step::Kind::Dispatch) {
@@ -92,10 +62,7 @@ Step decodeStep(const Json& json, const Bundle& bundle, const Plan& plan, size_t
 }
 
 Port decodePort(const Json& json, const Bundle& bundle, const Plan& plan) {
-  const auto name = json.at("name").get<std::string>();
-  const auto type = elementTypeNamed(json.at("type").get<std::string>());
-  if (!type) throw InputError(quote(name), " has an unknown element type");
-  Port port{name, *type, decodeExprs(json.at("shape")),
+  Port port{json.at("name").get<std::string>(), decodeType(json.at("type")), decodeExprs(json.at("shape")),
             indexBelow(json.at("tensor"), plan.tensorBytes.size(), "tensor")};
   if (json.contains("default")) {
     port.defaultWeight = indexBelow(json.at("default").at("weight"), bundle.weights.size(), "weight");
@@ -134,19 +101,29 @@ Bundle decodeBundle(const Json& root, const Entries& entries) {
   needs.at("limits").get_to(bundle.needs.limits);
   needs.at("subgroup_size").get_to(bundle.needs.subgroupSize);
   for (const Json& kernel : root.at("kernels")) {
-    bundle.kernels.push_back(
-        {kernel.at("schedule").get<std::string>(),
-         kernel.at("access") == "addresses" ? BufferAccess::Addresses : BufferAccess::Descriptors,
-         kernel.at("buffers").get<uint16_t>(), kernel.at("sizes").get<uint16_t>(),
-         entryNamed(entries, kernel.at("file").get<std::string>())});
+    bundle.kernels.push_back({kernel.at("schedule").get<std::string>(),
+                              kernel.at("access").get<std::string>() == "addresses"
+                                  ? BufferAccess::Addresses
+                                  : BufferAccess::Descriptors,
+                              kernel.at("buffers").get<uint16_t>(), kernel.at("sizes").get<uint16_t>(),
+                              entryNamed(entries, kernel.at("file").get<std::string>())});
+    KernelCode& code = bundle.kernels.back();
+    if (kernel.contains("bindings")) kernel.at("bindings").get_to(code.bindings);
+    code.hasUniform = kernel.contains("has_uniform");
+    if (!code.bindings.empty() && std::ssize(code.bindings) != code.bufferCount)
+      throw InputError("a kernel has the wrong number of bindings");
   }
-  const Buffer weights = entryNamed(entries, manifest::weightsFileName);
+  const Buffer weights = entryNamed(entries, weightsFileName);
   for (const Json& weight : root.at("weights")) {
     bundle.weights.push_back(
         weights.slice(weight.at("offset").get<size_t>(), weight.at("bytes").get<size_t>()));
   }
   for (const Json& model : root.at("models")) bundle.plans.push_back(decodePlan(model, bundle));
-  if (bundle.plans.empty()) throw InputError("it holds no model");
+  if (root.at("format_version").get<int64_t>() >= 2) {
+    decodeFunctions(root, bundle);
+  } else if (bundle.plans.empty()) {
+    throw InputError("it holds no model");
+  }
   return bundle;
 }
 
@@ -160,8 +137,9 @@ Bundle readBundle(const Buffer& file) {
   int64_t version = 0;
   try {
     const Entries entries = readZip(file);
-    const Json root = Json::parse(entryNamed(entries, manifest::fileName).view());
-    if (root.at("format") != manifest::formatName) throw InputError("its manifest is not kiln's");
+    const JsonDocument document(entryNamed(entries, fileName).view());
+    const Json& root = document.root();
+    if (root.at("format").get<std::string>() != formatName) throw InputError("its manifest is not kiln's");
     version = root.at("format_version").get<int64_t>();
     if (version <= bundleFormatVersion) return decodeBundle(root, entries);
   } catch (const Json::exception& error) {

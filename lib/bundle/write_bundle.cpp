@@ -17,6 +17,14 @@ Json encode(const State& state);
 Json encode(const Port& port);
 Json encode(const Requirement& requirement);
 Json encode(const Plan& plan);
+Json encode(const Parameter& parameter);
+Json encode(const TaskBuffer& buffer);
+Json encode(const Task& task);
+Json encode(const Kernel& kernel);
+Json encode(const Field& field);
+Json encode(const CallOperand& operand);
+Json encode(const GraphCall& call);
+Json encode(const ComputeGraph& graph);
 
 template <typename List>
 Json encodeAll(const List& items, Json list = Json::array()) {
@@ -95,6 +103,76 @@ Json encode(const Plan& plan) {
           {"steps", encodeAll(plan.steps)}};
 }
 
+Json encode(const Parameter& parameter) {
+  Json json{{"name", parameter.name},
+            {"type", toString(parameter.type)},
+            {"shape", encodeAll(parameter.shape)},
+            {"passing", manifest::passings.at(static_cast<size_t>(parameter.passing))}};
+  if (parameter.isSize) json["is_size"] = true;
+  if (!parameter.offsets.empty()) json["offsets"] = parameter.offsets;
+  return json;
+}
+
+Json encode(const Signature& signature) {
+  return {{"name", signature.name},
+          {"parameters", encodeAll(signature.parameters)},
+          {"results", encodeAll(signature.results)}};
+}
+
+Json encode(const TaskBuffer& buffer) {
+  return {{"kind", manifest::bufferKinds.at(static_cast<size_t>(buffer.kind))}, {"index", buffer.index}};
+}
+
+Json encode(const Task& task) {
+  return {{"kernel", task.code},
+          {"reads", encodeAll(task.reads)},
+          {"writes", encodeAll(task.writes)},
+          {"grid", encodeAll(task.grid)}};
+}
+
+Json encode(const Kernel& kernel) {
+  Json json = encode(kernel.signature);
+  json["argument_bytes"] = kernel.argumentBytes;
+  json["result_bytes"] = kernel.resultBytes;
+  json["sizes"] = Json::array();
+  for (const auto& [offset, size] : kernel.sizes)
+    json["sizes"].push_back({{"offset", offset}, {"value", encode(size)}});
+  json["tasks"] = encodeAll(kernel.tasks);
+  return json;
+}
+
+Json encode(const Field& field) {
+  Json json{{"name", field.name},
+            {"type", toString(field.type)},
+            {"shape", field.shape},
+            {"storage", field.storage},
+            {"offset", field.offset}};
+  if (!field.refusal.empty()) json["refusal"] = field.refusal;
+  return json;
+}
+
+Json encode(const CallOperand& operand) {
+  Json json{{"kind", manifest::operandKinds.at(static_cast<size_t>(operand.kind))}};
+  if (operand.kind == CallOperand::Kind::Constant) {
+    json["bytes"] = std::vector<uint8_t>(operand.text.begin(), operand.text.end());
+  } else if (operand.kind != CallOperand::Kind::None) {
+    json["name"] = operand.text;
+  }
+  return json;
+}
+
+Json encode(const GraphCall& call) {
+  if (call.callee.empty()) return {{"repeat", encode(call.repeat)}, {"calls", encodeAll(call.body)}};
+  return {{"callee", call.callee}, {"operands", encodeAll(call.operands)}};
+}
+
+Json encode(const ComputeGraph& graph) {
+  Json json = encode(graph.signature);
+  json["locals"] = encodeAll(graph.locals);
+  json["calls"] = encodeAll(graph.calls);
+  return json;
+}
+
 }  // namespace
 
 void writeBundle(const Bundle& bundle, const ByteSink& sink) {
@@ -109,6 +187,8 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
                        {"access", kernel.access == BufferAccess::Addresses ? "addresses" : "descriptors"},
                        {"buffers", kernel.bufferCount},
                        {"sizes", kernel.sizeCount}});
+    if (!kernel.bindings.empty()) kernels.back()["bindings"] = kernel.bindings;
+    if (kernel.hasUniform) kernels.back()["has_uniform"] = true;
   }
   entries.push_back({manifest::weightsFileName, bundle.weights});
   Json weights = Json::array();
@@ -117,17 +197,24 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
     weights.push_back({{"offset", offset}, {"bytes", weight.size()}});
     offset += weight.size();
   }
-  const Json root{{"format", manifest::formatName},
-                  {"format_version", bundleFormatVersion},
-                  {"producer", bundle.producer},
-                  {"target", bundle.target},
-                  {"needs",
-                   {{"features", bundle.needs.features},
-                    {"limits", bundle.needs.limits},
-                    {"subgroup_size", bundle.needs.subgroupSize}}},
-                  {"kernels", kernels},
-                  {"weights", weights},
-                  {"models", encodeAll(bundle.plans)}};
+  Json root{{"format", manifest::formatName},
+            {"format_version", 1},
+            {"producer", bundle.producer},
+            {"target", bundle.target},
+            {"needs",
+             {{"features", bundle.needs.features},
+              {"limits", bundle.needs.limits},
+              {"subgroup_size", bundle.needs.subgroupSize}}},
+            {"kernels", kernels},
+            {"weights", weights},
+            {"models", encodeAll(bundle.plans)}};
+  if (!bundle.namedKernels.empty() || !bundle.graphs.empty() || !bundle.fields.empty()) {
+    root["format_version"] = 2;
+    root["named_kernels"] = encodeAll(bundle.namedKernels);
+    root["graphs"] = encodeAll(bundle.graphs);
+    root["storage_bytes"] = bundle.storageBytes;
+    root["fields"] = encodeAll(bundle.fields);
+  }
   entries[0].pieces.emplace_back(root.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
   writeZip(entries, sink);
 }

@@ -1,6 +1,7 @@
 // Stages are visited consumers first. Each is inlined into the kernels that load it, or becomes a kernel.
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "kiln/kernel/traversal.h"
 #include "kiln/lower/analysis.h"
@@ -134,14 +135,13 @@ class Fusion {
     }
   }
 
-  int64_t bindingsFor(const Stage& stage) const {
-    const Expr bytes = storageBytes(stage);
-    return bytes.isConstant() ? std::max<int64_t>(ceilDiv(bytes, limits_.largestRange).constant(), 1) : 1;
-  }
-
   bool fits(const Stage& kernel, const Value& body) const {
-    int64_t bindings = bindingsFor(kernel);
-    for (const Stage* source : sourcesOf(body)) bindings += bindingsFor(*source);
+    int64_t bindings = limits_.bindingsFor(kernel);
+    bool hasPool = false;
+    for (const Stage* source : sourcesOf(body)) {
+      const bool isPooled = limits_.poolsConstants && source->data && limits_.bindingsFor(*source) == 1;
+      if (!isPooled || !std::exchange(hasPool, true)) bindings += limits_.bindingsFor(*source);
+    }
     return bindings <= limits_.mostBuffers && nodesOf(body).size() <= mostNodesInKernel;
   }
 
@@ -191,6 +191,11 @@ class Fusion {
 };
 
 }  // namespace
+
+int64_t BindingLimits::bindingsFor(const Stage& stage) const {
+  const Expr bytes = storageBytes(stage);
+  return bytes.isConstant() ? std::max<int64_t>(ceilDiv(bytes, largestRange).constant(), 1) : 1;
+}
 
 std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
                          const BindingLimits& limits) {

@@ -9,7 +9,10 @@ namespace kiln {
 /// What one kernel may bind.
 struct BindingLimits {
   int64_t mostBuffers = 0;
-  int64_t largestRange = 0;  ///< in bytes; a larger tensor takes several bindings
+  int64_t largestRange = 0;     ///< in bytes; a larger tensor takes several bindings
+  bool poolsConstants = false;  ///< small constants can share one
+
+  int64_t bindingsFor(const Stage& stage) const;
 };
 
 struct LoweredPort {

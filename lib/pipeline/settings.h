@@ -1,4 +1,4 @@
-// The values of `--compiler_options`, as people type them.
+// Settings as people type them, on the command line and in files.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +15,14 @@ struct Setting {
   std::string word{};
   std::vector<std::string> keys{};  ///< of a map, one for each item
   std::vector<Setting> items{};
+  int line = 0;  ///< if it is from a file
 };
 
 /// Takes either kind of quote or none, lists in [] or (), and trailing commas. Words that are separated by
 /// commas are a list even without brackets. Throws UsageError, pointing at the column.
 Setting parseSetting(const std::string& text);
+
+/// YAML or JSON. A null is an empty word. Throws InputError, naming the file and the line.
+Setting readSettingsFile(const std::string& path);
 
 }  // namespace kiln

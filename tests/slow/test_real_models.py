@@ -9,7 +9,6 @@ import onnxslim
 import pytest
 from harness import (
     ROOT,
-    TARGETS,
     convert,
     count_dispatches,
     normal,
@@ -18,8 +17,9 @@ from harness import (
     run_bundle,
     run_onnxruntime,
 )
-from runtime import Context
+from kiln import Runner
 
+TARGETS = ["cpu", "desktop"]
 ZOO = ROOT / "models" / "zoo"
 LIGHT = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data" / "light").glob("*.onnx"))
 
@@ -97,26 +97,26 @@ def decode_greedily(step, prompt):
 @pytest.mark.parametrize("target", TARGETS)
 def test_distilgpt2_decodes_with_its_cache_on_the_device(target, tmp_path):
     states = [f"past_{i}=present_{i}" for i in range(12)]
-    context = Context(convert(source_of("distilgpt2"), tmp_path, "--state", *states, target=target)[1])
+    runner = Runner(convert(source_of("distilgpt2"), tmp_path, "--state", *states, target=target)[1])
     oracle = reference(source_of("distilgpt2"))
     empty = {f"past_{i}": np.zeros((1, 12, 0, 64), np.float32) for i in range(12)}
     for prompt in ([464, 3139, 286, 4881, 318], [15496]):
 
         def step(ids, prompt=prompt):
-            logits = context({"ids": ids if ids.size == len(prompt) else ids[:, -1:]})[0]
+            logits = runner.run({"ids": ids if ids.size == len(prompt) else ids[:, -1:]})[0]
             assert_close([logits[:, -1]], [oracle({"ids": ids} | empty)[0][:, -1]])
             return logits
 
         assert decode_greedily(step, prompt) == decode_greedily(
             lambda ids: oracle({"ids": ids} | empty)[0], prompt
         )
-        context.reset_state()
+        runner.reset_state()
 
 
 @pytest.mark.parametrize("name", ["t5", "whisper_decoder"])
 def test_greedy_decoding_gives_the_same_tokens(name, tmp_path):
     export, bundle = convert(source_of(name), tmp_path)
-    runners = [Context(bundle), reference(export), reference(source_of(name))]
+    runners = [Runner(bundle).run, reference(export), reference(source_of(name))]
     if name == "t5":
         prompt, feeds = (
             [0],
@@ -125,7 +125,7 @@ def test_greedy_decoding_gives_the_same_tokens(name, tmp_path):
     else:
         encoder = source_of("whisper_encoder")
         (tmp_path / "encoder").mkdir()
-        encoders = [Context(convert(encoder, tmp_path / "encoder")[1]), *[reference(encoder)] * 2]
+        encoders = [Runner(convert(encoder, tmp_path / "encoder")[1]).run, *[reference(encoder)] * 2]
         prompt, feeds = (
             [50258, 50259, 50359, 50363],
             [{"encoded": run(FEEDS["whisper_encoder"][0])[0]} for run in encoders],
@@ -141,7 +141,7 @@ def test_greedy_decoding_gives_the_same_tokens(name, tmp_path):
 
 
 def test_one_minilm_context_serves_every_size(tmp_path):
-    context, oracle = Context(convert(source_of("minilm"), tmp_path)[1]), reference(source_of("minilm"))
+    context, oracle = Runner(convert(source_of("minilm"), tmp_path)[1]).run, reference(source_of("minilm"))
     for batch, length in zip([*range(1, 9), 1, 8], [512, 2, 257, 7, 33, 128, 15, 1, 1, 512], strict=True):
         inputs = with_token_types(sentences(batch, length))
         assert_close(context(inputs), oracle(inputs))
@@ -149,7 +149,7 @@ def test_one_minilm_context_serves_every_size(tmp_path):
 
 def test_one_resnet_context_serves_every_image_size(tmp_path):
     context, oracle = (
-        Context(convert(source_of("resnet50_dynamic"), tmp_path)[1]),
+        Runner(convert(source_of("resnet50_dynamic"), tmp_path)[1]).run,
         reference(source_of("resnet50_dynamic")),
     )
     for shape in [(1, 3, 224, 224), (2, 3, 97, 161), (1, 3, 32, 32), (1, 3, 320, 257)]:

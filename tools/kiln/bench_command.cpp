@@ -65,8 +65,8 @@ void addRandomInputs(const Plan& plan, const BenchArguments& arguments, NamedArr
 }
 
 /// The least time of each step over several runs.
-Json profileSteps(const Runner& runner, const Bundle& bundle, int iterations) {
-  const std::vector<Step>& steps = bundle.plans[0].steps;
+Json profileSteps(const Runner& runner, const Bundle& bundle, const Plan& plan, int iterations) {
+  const std::vector<Step>& steps = plan.steps;
   std::vector<double> least(steps.size(), HUGE_VAL);
   std::vector<double> times(steps.size());
   for (int i = 0; i < iterations; ++i) {
@@ -105,11 +105,12 @@ void printReport(const Json& report) {
 
 int benchCommand(const BenchArguments& arguments) {
   std::unique_ptr<Runner> runner;
-  double firstResult =
-      timeInMilliseconds([&] { runner = std::make_unique<Runner>(arguments.bundle, arguments.device); });
+  double firstResult = timeInMilliseconds([&] { runner = std::make_unique<Runner>(arguments); });
   const Bundle bundle = readBundle(Buffer::ofFile(arguments.bundle));
   NamedArrays inputs = readInputs(arguments, runner->inputNames()).arrays;
-  addRandomInputs(bundle.plans[0], arguments, inputs);
+  const Plan& plan = arguments.model.empty() ? bundle.plans[0]
+                                             : *std::ranges::find(bundle.plans, arguments.model, &Plan::name);
+  addRandomInputs(plan, arguments, inputs);
 
   // Some drivers generate machine code at the first dispatch, so loading alone would flatter.
   firstResult += timeInMilliseconds([&] { runner->run(inputs); });
@@ -124,7 +125,7 @@ int benchCommand(const BenchArguments& arguments) {
        {{"min", quantile(times, 0)}, {"median", quantile(times, 0.5)}, {"p90", quantile(times, 0.9)}}},
       {"first_result_ms", firstResult},
       {"device_memory_bytes", kiln_context_device_bytes(runner->context())}};
-  if (arguments.profile) report["profile"] = profileSteps(*runner, bundle, arguments.iterations);
+  if (arguments.profile) report["profile"] = profileSteps(*runner, bundle, plan, arguments.iterations);
   if (arguments.json) {
     printJson(report);
   } else {

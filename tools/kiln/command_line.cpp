@@ -18,6 +18,13 @@ constexpr const char* examples = R"(Examples:
 Exit codes: 1 a comparison failed, 2 wrong command line, 3 bad input file, 4 device, disk or memory,
 5 a fault in kiln or in a plugin.)";
 
+void addTargetOption(CLI::App& command, std::string& target) {
+  command
+      .add_option("--target", target,
+                  "desktop (default), mobile, portable, cpu, or native for this machine's best device")
+      ->type_name("NAME");
+}
+
 void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
   app.add_option("-i,--input_model", arguments.inputModel, "The ONNX model to convert")->type_name("FILE");
   app.add_option("--output_dir", arguments.outputDirectory,
@@ -27,9 +34,7 @@ void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
       ->type_name("FILE");
   app.add_flag("--export_bundle", arguments.exportBundle, "Also write executable.kiln");
   app.add_flag("--export_popef", arguments.exportPopef, "Also write the bundle as executable.popef");
-  app.add_option("--target", arguments.target,
-                 "desktop (default), cpu, or native for this machine's best device")
-      ->type_name("NAME");
+  addTargetOption(app, arguments.target);
   app.add_option("--input_shape", arguments.inputShapes, "Pin dynamic dimensions")->type_name("NAME=1,128");
   app.add_option("--bind", arguments.bindings, "Make an input a constant")->type_name("NAME=FILE");
   app.add_option("--state", arguments.states, "Keep an output on the device as an input of the next run")
@@ -56,10 +61,29 @@ void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
       ->type_name("KEY=VALUE");
 }
 
+void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
+  command
+      .add_option("inputs", arguments.inputs,
+                  "YAML or JSON descriptions, Taichi modules, ONNX models and bundles")
+      ->required()
+      ->type_name("FILE");
+  command
+      .add_option("-o,--output", arguments.output,
+                  "The bundle, inside --output_dir (default executable.kiln)")
+      ->type_name("FILE");
+  command.add_option("--output_dir", arguments.outputDirectory, "Created if need be (default .)")
+      ->type_name("DIR");
+  addTargetOption(command, arguments.target);
+  command.add_option("--custom_library_so_paths", arguments.plugins, "Plugins for the models")
+      ->type_name("FILE");
+}
+
 void addExecutionOptions(CLI::App& command, ExecutionArguments& arguments) {
   command.add_option("bundle", arguments.bundle, "A file written by --export_bundle")
       ->required()
       ->type_name("FILE");
+  command.add_option("--model", arguments.model, "Which of the bundle's models (default: the first)")
+      ->type_name("NAME");
   command.add_option("--input_dir", arguments.inputDirectory, "A folder of input_N.pb or input_N.npy")
       ->type_name("DIR");
   command.add_option("--input", arguments.inputs, "One input, as .npy or .pb")->type_name("NAME=FILE");
@@ -133,6 +157,10 @@ int dispatch(int count, const char* const* words) {
     return *app.add_subcommand(name, description)->footer("");
   };
 
+  ModuleArguments moduleArguments;
+  CLI::App& module =
+      addCommand("module", "Package kernels, graphs, Taichi modules and models into one bundle");
+  addModuleOptions(module, moduleArguments);
   RunArguments runArguments;
   CLI::App& run = addCommand("run", "Run a bundle");
   addRunOptions(run, runArguments);
@@ -166,6 +194,7 @@ int dispatch(int count, const char* const* words) {
     if (option->count() > 0)
       throw UsageError(option->get_name(), " is for converting, and does not go with a subcommand");
   }
+  if (module) return moduleCommand(moduleArguments);
   if (run) return runCommand(runArguments);
   if (bench) return benchCommand(benchArguments);
   if (inspect) return inspectCommand(path, json);

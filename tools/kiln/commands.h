@@ -32,9 +32,18 @@ struct ConvertArguments {
   Words compilerOptions;
 };
 
+struct ModuleArguments {
+  Words inputs;
+  std::string outputDirectory = ".";
+  std::string output = "executable.kiln";
+  std::string target = "desktop";
+  Words plugins;
+};
+
 /// What `run` and `bench` share.
 struct ExecutionArguments {
   std::string bundle;
+  std::string model;
   size_t device = 0;
   std::string inputDirectory;
   Words inputs;
@@ -59,6 +68,7 @@ struct BenchArguments : ExecutionArguments {
 int runCommandLine(int count, const char* const* words);
 
 int convertCommand(const ConvertArguments& arguments);
+int moduleCommand(const ModuleArguments& arguments);
 int runCommand(const RunArguments& arguments);
 int benchCommand(const BenchArguments& arguments);
 int inspectCommand(const std::string& path, bool json);

@@ -7,14 +7,6 @@
 namespace kiln::tool {
 namespace {
 
-std::string nativeTarget() {
-  const kiln_device_info device = describeDevice(0);
-  std::string target = targetsOf(device).at(0);
-  logInfo(concat("the native target is ", target, ", for ",
-                 device.is_fallback != 0 ? "the built-in lavapipe, " : "", device.name));
-  return target;
-}
-
 void printLists(const ConvertArguments& arguments) {
   loadPlugins(arguments.plugins);
   if (arguments.listTransforms) printLine(join(registeredTransforms(), "\n"));
@@ -66,7 +58,7 @@ int convertCommand(const ConvertArguments& arguments) {
     options.states.push_back({input, output});
   }
   options.import.freezeDefaults = options.compiler.passes["remove_initializer_from_input"];
-  options.target = arguments.target == "native" ? nativeTarget() : arguments.target;
+  options.target = resolveTarget(arguments.target);
 
   for (const std::string& path : convert(options, logInfo)) logInfo("wrote " + path);
   return 0;

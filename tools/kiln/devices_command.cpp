@@ -19,10 +19,10 @@ int devicesCommand(bool json) {
                     {"fallback", device.is_fallback != 0},
                     {"subgroup_size", device.subgroup_size},
                     {"features", split(device.features, ' ')},
-                    {"targets", targetsOf(device)}});
+                    {"targets", targetsOf(index)}});
     rows.push_back({concat(index), device.name,
                     concat(device.kind, device.is_fallback != 0 ? " (built in)" : ""), device.driver,
-                    join(targetsOf(device))});
+                    join(targetsOf(index))});
   }
   if (json) {
     printJson(list);

@@ -29,15 +29,28 @@ Json describePorts(const std::vector<ModelOutline::Port>& ports) {
   return list;
 }
 
-Json describePorts(const std::vector<Port>& ports) {
+Json describePorts(const std::vector<Parameter>& ports) {
   Json list = Json::array();
-  for (const Port& port : ports) {
+  for (const Parameter& port : ports) {
     Json shape = Json::array();
     for (const Expr& extent : port.shape)
       shape.push_back(extent.isConstant() ? Json(extent.constant()) : Json(toString(extent)));
-    list.push_back(describePort(port.name, toString(port.type), shape, port.defaultWeight.has_value()));
+    list.push_back(describePort(port.name, toString(port.type), shape, port.isOptional));
+    if (port.passing == Passing::Value) list.back()["is_value"] = true;
   }
   return list;
+}
+
+/// Such as "(x: float32[n], a: float32)".
+std::string spell(const std::vector<Parameter>& parameters) {
+  Strings parts;
+  for (const Parameter& parameter : parameters) {
+    const bool isValue = parameter.passing == Passing::Value;
+    parts.push_back(concat(parameter.name, ": ", parameter.type,
+                           isValue && parameter.shape.empty() ? "" : concat(parameter.shape),
+                           isValue && !parameter.shape.empty() ? " by value" : ""));
+  }
+  return concat('(', join(parts), ')');
 }
 
 Json describeModel(const ModelOutline& model) {
@@ -49,35 +62,71 @@ Json describeModel(const ModelOutline& model) {
           {"operators", model.operatorCounts}};
 }
 
-Json describeBundle(const Bundle& bundle) {
-  const Plan& plan = bundle.plans[0];
-  size_t weightBytes = 0;
-  for (const Buffer& weight : bundle.weights) weightBytes += weight.size();
+Json describeKernels(const Bundle& bundle) {
   Json kernels = Json::array();
   for (const KernelCode& kernel : bundle.kernels)
     kernels.push_back({{"schedule", kernel.schedule}, {"dispatches", 0}, {"first_use", ""}});
-  for (const Step& step : plan.steps) {
-    if (step.kind != Step::Kind::Dispatch) continue;
-    Json& kernel = kernels[step.kernel];
-    if (kernel["dispatches"] == 0) kernel["first_use"] = step.label;
+  const auto count = [&](int64_t index, const std::string& label) {
+    Json& kernel = kernels[index];
+    if (kernel["dispatches"] == 0) kernel["first_use"] = label;
     kernel["dispatches"] = kernel["dispatches"].get<int64_t>() + 1;
+  };
+  for (const Plan& plan : bundle.plans) {
+    for (const Step& step : plan.steps) {
+      if (step.kind == Step::Kind::Dispatch) count(step.kernel, step.label);
+    }
   }
+  for (const Kernel& kernel : bundle.namedKernels) {
+    for (const Task& task : kernel.tasks) count(task.code, kernel.signature.name);
+  }
+  return kernels;
+}
+
+Json describePlan(const Plan& plan) {
   Strings states;
   for (const State& state : plan.states) states.push_back(state.name);
-  return {{"kind", "bundle"},
-          {"producer", bundle.producer},
-          {"target", bundle.target},
-          {"features", bundle.needs.features},
-          {"subgroup_size", bundle.needs.subgroupSize == 0 ? Json("any") : Json(bundle.needs.subgroupSize)},
-          {"limits", bundle.needs.limits},
-          {"weight_bytes", weightBytes},
-          {"activation_bytes",
+  return {{"activation_bytes",
            isStatic(plan.tensorBytes) ? Json(planMemory(plan, {}).arenaBytes) : Json("dynamic")},
-          {"inputs", describePorts(plan.inputs)},
-          {"outputs", describePorts(plan.outputs)},
+          {"inputs", describePorts(plan.signature().parameters)},
+          {"outputs", describePorts(plan.signature().results)},
           {"states", states},
-          {"waits", std::ranges::count(plan.steps, Step::Kind::Read, &Step::kind)},
-          {"kernels", kernels}};
+          {"waits", std::ranges::count(plan.steps, Step::Kind::Read, &Step::kind)}};
+}
+
+Json describeFunctions(const Bundle& bundle, bool isForJson) {
+  Json functions = Json::array();
+  for (const auto& [kind, name, parameters, results] : bundle.signatures()) {
+    functions.push_back({{"kind", toString(kind)}, {"name", name}});
+    if (isForJson) {
+      functions.back().update(
+          {{"parameters", describePorts(parameters)}, {"results", describePorts(results)}});
+    } else {
+      functions.back()["signature"] = spell(parameters) + (results.empty() ? "" : " -> " + spell(results));
+    }
+  }
+  Json fields = Json::array();
+  for (const Field& field : bundle.fields)
+    fields.push_back(describePort(field.name, toString(field.type), field.shape, false));
+  return {{"functions", functions}, {"fields", fields}};
+}
+
+Json describeBundle(const Bundle& bundle, bool isForJson) {
+  size_t weightBytes = 0;
+  for (const Buffer& weight : bundle.weights) weightBytes += weight.size();
+  Json description{
+      {"kind", "bundle"},
+      {"producer", bundle.producer},
+      {"target", bundle.target},
+      {"features", bundle.needs.features},
+      {"subgroup_size", bundle.needs.subgroupSize == 0 ? Json("any") : Json(bundle.needs.subgroupSize)},
+      {"limits", bundle.needs.limits},
+      {"weight_bytes", weightBytes}};
+  if (!bundle.plans.empty()) description.update(describePlan(bundle.plans[0]));
+  const bool isOneModel =
+      bundle.plans.size() == 1 && bundle.signatures().size() == 1 && bundle.fields.empty();
+  if (isForJson || !isOneModel) description.update(describeFunctions(bundle, isForJson));
+  description["kernels"] = describeKernels(bundle);
+  return description;
 }
 
 std::string plain(const Json& value) {
@@ -114,7 +163,7 @@ int inspectCommand(const std::string& path, bool json) {
   Json description;
   if (isZip(file)) {
     try {
-      description = describeBundle(readBundle(file));
+      description = describeBundle(readBundle(file), json);
     } catch (const Error& error) {
       throw error.within(quote(path));
     }

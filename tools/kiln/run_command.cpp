@@ -61,7 +61,7 @@ bool matches(const std::string& name, const Array& actual, const Array& expected
 }  // namespace
 
 int runCommand(const RunArguments& arguments) {
-  Runner runner(arguments.bundle, arguments.device);
+  Runner runner(arguments);
   const Words names = runner.outputNames();
   const TensorSet inputs = readInputs(arguments, runner.inputNames());
   NamedArrays expected;

@@ -1,13 +1,12 @@
 #include "kiln/tool/runner.h"
 
-#include <algorithm>
-#include <utility>
-
-#include "kiln/codegen/target.h"
+#include "kiln/support/error.h"
 #include "kiln/tool/console.h"
 
 namespace kiln::tool {
 namespace {
+
+using Strings = std::vector<std::string>;
 
 Strings namesOf(const kiln_context* context, size_t count,
                 kiln_status (*describe)(const kiln_context*, size_t, kiln_tensor*)) {
@@ -32,20 +31,23 @@ kiln_device_info describeDevice(size_t index) {
   return info;
 }
 
-Strings targetsOf(const kiln_device_info& device) {
-  const Strings features = split(device.features, ' ');
-  Strings names;
-  for (const vulkan::Target& target : vulkan::allTargets()) {
-    const DeviceNeeds needs = vulkan::baseNeeds(target);
-    // Some GPUs have narrow subgroups too, but gain nothing from kernels shaped for a CPU.
-    const bool suits = needs.subgroupSize == 0 || (std::cmp_equal(needs.subgroupSize, device.subgroup_size) &&
-                                                   device.kind == std::string("cpu"));
-    if (suits && std::ranges::includes(features, needs.features)) names.push_back(target.name);
-  }
-  return names;
+Strings targetsOf(size_t device) {
+  const char* targets = nullptr;
+  check(kiln_device_targets(device, &targets));
+  return split(targets, ' ');
 }
 
-Runner::Runner(const std::string& bundlePath, size_t deviceIndex) {
+std::string resolveTarget(const std::string& name) {
+  if (name != "native") return name;
+  const kiln_device_info device = describeDevice(0);
+  std::string target = targetsOf(0)[0];
+  logInfo(concat("the native target is ", target, ", for ",
+                 device.is_fallback != 0 ? "the built-in lavapipe, " : "", device.name));
+  return target;
+}
+
+Runner::Runner(const ExecutionArguments& arguments) {
+  const size_t deviceIndex = arguments.device;
   const kiln_device_info info = describeDevice(deviceIndex);
   logInfo(concat(info.is_fallback != 0 && deviceIndex == 0
                      ? "no GPU found; falling back to the built-in lavapipe, "
@@ -55,10 +57,10 @@ Runner::Runner(const std::string& bundlePath, size_t deviceIndex) {
   check(kiln_device_open(deviceIndex, &device));
   const std::unique_ptr<kiln_device, void (*)(kiln_device*)> deviceOwner(device, kiln_device_free);
   kiln_module* module = nullptr;
-  check(kiln_module_load(device, bundlePath.c_str(), &module));
+  check(kiln_module_load(device, arguments.bundle.c_str(), &module));
   const std::unique_ptr<kiln_module, void (*)(kiln_module*)> moduleOwner(module, kiln_module_free);
   kiln_context* context = nullptr;
-  check(kiln_context_create(module, nullptr, &context));
+  check(kiln_context_create(module, arguments.model.empty() ? nullptr : arguments.model.c_str(), &context));
   context_.reset(context);
 }
 

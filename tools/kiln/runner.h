@@ -6,6 +6,7 @@
 
 #include "kiln/runtime.h"
 #include "kiln/support/array.h"
+#include "kiln/tool/commands.h"
 
 namespace kiln::tool {
 
@@ -15,12 +16,14 @@ using NamedArrays = std::map<std::string, Array>;
 void check(kiln_status status);
 kiln_device_info describeDevice(size_t index);
 /// The targets whose bundles the device can run, the best first.
-std::vector<std::string> targetsOf(const kiln_device_info& device);
+std::vector<std::string> targetsOf(size_t device);
+/// `name` itself, unless that is "native".
+std::string resolveTarget(const std::string& name);
 
 /// A bundle, loaded on a device.
 class Runner {
  public:
-  Runner(const std::string& bundlePath, size_t deviceIndex);
+  explicit Runner(const ExecutionArguments& arguments);
 
   kiln_context* context() const { return context_.get(); }
   std::vector<std::string> inputNames() const;

@@ -15,7 +15,62 @@ std::string fromStorage(Shader& shader, ElementType type, const std::string& ele
   return byteSize(type) < 4 ? concat(glslType(type), '(', element, ')') : element;
 }
 
+/// For an element of under 32 bits: its word, and its lowest bit in that.
+std::pair<std::string, std::string> placeInWords(ElementType type, const std::string& array,
+                                                 const std::string& index) {
+  const int perWord = 4 / byteSize(type);
+  return {concat(array, "[(", index, ") >> ", perWord / 2, ']'),
+          concat("((", index, ") & ", perWord - 1, ") * ", 8 * byteSize(type))};
+}
+
+std::string fromWords(Shader& shader, ElementType type, const std::string& array, const std::string& index) {
+  if (byteSize(type) == 8) {
+    const std::string pair =
+        concat("uvec2(", array, "[2 * (", index, ")], ", array, "[2 * (", index, ") + 1])");
+    if (isReal(type)) return concat("packDouble2x32(", pair, ')');
+    return shader.pairsWords() ? pair : concat(glslType(type), "(packUint2x32(", pair, "))");
+  }
+  if (byteSize(type) == 4)
+    return concat(isReal(type) ? "uintBitsToFloat" : glslType(type), '(', array, '[', index, "])");
+  const auto [word, shift] = placeInWords(type, array, index);
+  const std::string bits = concat("bitfieldExtract(", isSignedInteger(type) ? "int(" : "(", word, "), ",
+                                  shift, ", ", 8 * byteSize(type), ')');
+  return type == ElementType::Float16 ? concat("unpackHalf2x16(", bits, ").x")
+                                      : fromStorage(shader, type, bits);
+}
+
+// Atomic, because other invocations write the rest of the word.
+std::string storeInWords(ElementType type, const std::string& array, const std::string& index,
+                         const std::string& bits) {
+  const auto [word, shift] = placeInWords(type, array, index);
+  const std::string field = concat(", ", shift, ", ", 8 * byteSize(type), ')');
+  return concat("{ atomicAnd(", word, ", bitfieldInsert(~0u, 0u", field, "); atomicOr(", word,
+                ", bitfieldInsert(0u, ", bits, field, "); }");
+}
+
 }  // namespace
+
+const Pooled& Buffers::pooled() {
+  const Target& target = shader_.target();
+  if (!pooled_) pooled_ = target.usesAddresses() ? Pooled() : poolSources(output_, target.bindings, program_);
+  return *pooled_;
+}
+
+const Stage& Buffers::boundFor(const Stage& stage) {
+  const auto found = std::ranges::find(pooled(), &stage, &Pooled::value_type::first);
+  return found == pooled().end() ? stage : *found->second.pool;
+}
+
+Expr Buffers::start(const Stage& stage) {
+  const auto found = std::ranges::find(pooled(), &stage, &Pooled::value_type::first);
+  return found == pooled().end() ? 0 : found->second.start;
+}
+
+bool Buffers::isWords(const Stage& bound) {
+  const int bits = 8 * byteSize(bound.type);
+  return std::ranges::any_of(pooled(), [&](const auto& entry) { return entry.second.pool == &bound; }) ||
+         (bits < 32 && !shader_.target().allows(concat("storageBuffer", bits, "BitAccess")));
+}
 
 std::vector<Binding> Buffers::piecesOf(const Stage& stage) const {
   const Expr bytes = storageBytes(stage);
@@ -85,16 +140,16 @@ std::string Buffers::loadLanes(const Stage& stage, const Expr& offset, const Cod
   return value;
 }
 
-std::vector<std::pair<std::string, std::string>> Buffers::elements(const Stage& stage,
-                                                                   const std::string& index) {
-  const std::vector<Binding> pieces = piecesOf(stage);
-  std::vector<std::pair<std::string, std::string>> result;
+std::vector<Buffers::Element> Buffers::elements(const Stage& stage, const std::string& index) {
+  const Stage& bound = boundFor(stage);
+  const std::vector<Binding> pieces = piecesOf(bound);
+  std::vector<Element> result;
   for (const Binding& piece : pieces) {
     const int64_t first = piece.offset.constant() / byteSize(stage.type);
     const int64_t end = first + piece.bytes.constant() / byteSize(stage.type);
-    result.emplace_back(
-        concat(nameOf(stage), '_', result.size(), '[', index, first == 0 ? "" : concat(" - ", first), ']'),
-        &piece == &pieces.back() ? "" : concat(index, " < ", end));
+    result.push_back({concat(nameOf(bound), '_', result.size()),
+                      concat(index, first == 0 ? "" : concat(" - ", first)),
+                      &piece == &pieces.back() ? "" : concat(index, " < ", end)});
   }
   return result;
 }
@@ -106,9 +161,11 @@ std::string Buffers::loadText(const Stage& stage, const std::string& offset) {
     return fromStorage(shader_, stage.type, pointer(storageType(stage.type), byteSize(stage.type), place));
   }
   std::string text;
-  for (const auto& [element, isHere] : elements(stage, offset)) {
-    text += isHere.empty() ? fromStorage(shader_, stage.type, element)
-                           : concat(isHere, " ? ", fromStorage(shader_, stage.type, element), " : ");
+  for (const auto& [array, index, isHere] : elements(stage, offset)) {
+    const std::string element = isWords(boundFor(stage))
+                                    ? fromWords(shader_, stage.type, array, index)
+                                    : fromStorage(shader_, stage.type, concat(array, '[', index, ']'));
+    text += isHere.empty() ? element : concat(isHere, " ? ", element, " : ");
   }
   return text;
 }
@@ -129,9 +186,9 @@ Code Buffers::load(const Stage& stage, const Indices& position, const Activity& 
     return {shader_.bind(type, fromStorage(shader_, stage.type, element)), varies};
   }
 
-  std::string text = loadText(stage, shader_.index(offset).text);
+  std::string text = loadText(stage, shader_.index(start(stage) + offset).text);
   if (!guard.text.empty())
-    text = concat(guard.text, " ? (", text, ") : ", literalText(arithmeticType(stage.type), {}));
+    text = concat(guard.text, " ? (", text, ") : ", literalText(shader_, arithmeticType(stage.type), {}));
   return {shader_.bind(type, text), varies};
 }
 
@@ -143,16 +200,22 @@ void Buffers::store(const Indices& position, const std::string& value, const Cod
                                                     : castText(shader_, value, ElementType::Float32, type);
   if (type == ElementType::Bfloat16) stored = concat("floatBitsToUint(", stored, ") >> 16");
   if (type == ElementType::Bool) stored = concat("uint(", stored, ')');
-  if (byteSize(type) < 4) stored = concat(storageType(type), '(', stored, ')');
+  if (isWords(boundFor(output_))) {
+    stored = type == ElementType::Float16 ? concat("packHalf2x16(vec2(", stored, ", 0.0))")
+                                          : concat("uint(", stored, ')');
+  } else if (byteSize(type) < 4) {
+    stored = concat(storageType(type), '(', stored, ')');
+  }
 
   std::string statement;
   if (shader_.target().usesAddresses()) {
     statement =
         concat(pointer(storageType(type), byteSize(type), address(output_, offset, {})), " = ", stored, ';');
   } else {
-    for (const auto& [element, isHere] : elements(output_, shader_.index(offset).text)) {
-      statement += concat(isHere.empty() ? "" : concat("if (", isHere, ") "), element, " = ", stored,
-                          isHere.empty() ? ";" : "; else ");
+    for (const auto& [array, index, isHere] : elements(output_, shader_.index(offset).text)) {
+      const std::string write = isWords(output_) ? storeInWords(type, array, index, stored)
+                                                 : concat(array, '[', index, "] = ", stored, ';');
+      statement += isHere.empty() ? write : concat("if (", isHere, ") ", write, " else ");
     }
   }
   shader_.line(condition.text.empty() ? statement : concat("if (", condition.text, ") { ", statement, " }"));
@@ -171,11 +234,11 @@ std::string Buffers::finish() {
     }
     for (size_t piece = 0; piece < piecesOf(*stage).size(); ++piece, ++binding) {
       blocks += concat("layout(binding = ", binding, ", std430) restrict ",
-                       stage != &output_                         ? "readonly"
-                       : output_.body->opcode == Opcode::Scatter ? ""
-                                                                 : "writeonly",
-                       " buffer Block", binding, " { ", storageType(stage->type), ' ', nameOf(*stage), '_',
-                       piece, "[]; };\n");
+                       stage != &output_                                             ? "readonly"
+                       : output_.body->opcode == Opcode::Scatter || isWords(output_) ? ""
+                                                                                     : "writeonly",
+                       " buffer Block", binding, " { ", isWords(*stage) ? "uint" : storageType(stage->type),
+                       ' ', nameOf(*stage), '_', piece, "[]; };\n");
     }
   }
   return shader_.text(addresses, blocks);

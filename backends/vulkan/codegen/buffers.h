@@ -1,6 +1,7 @@
 // The one load and the one store. Storage types, layouts, binding limits and device addresses end here.
 #pragma once
 
+#include "kiln/codegen/pooling.h"
 #include "kiln/codegen/shader.h"
 
 namespace kiln::vulkan {
@@ -24,16 +25,21 @@ struct Activity {
 class Buffers {
  public:
   /// `zeros` has `zeroPageBytes` bytes.
-  Buffers(Shader& shader, const Stage& output, const Stage& zeros)
-      : shader_(shader), output_(output), zeros_(zeros) {}
+  Buffers(Shader& shader, const Stage& output, const Stage& zeros, Program& program)
+      : shader_(shader), output_(output), zeros_(zeros), program_(program) {}
   static constexpr int64_t zeroPageElements = 1024;
   static constexpr int64_t zeroPageBytes = 8 * zeroPageElements;
 
   Code load(const Stage& stage, const Indices& position, const Activity& activity);
   void store(const Indices& position, const std::string& value, const Code& condition);
 
-  /// The text of a load at an offset that is itself text, for kernels that plugins write.
+  /// The text of a load at an offset that is itself text, for kernels that plugins write. The offset must
+  /// include the stage's `start`.
   std::string loadText(const Stage& stage, const std::string& offset);
+  /// Where the stage begins in what is bound for it, in its own elements.
+  Expr start(const Stage& stage);
+  /// Decided at the first load, when the schedule has packed its weights.
+  const Pooled& pooled();
 
   /// Declares the bindings, reads first, and returns the whole shader.
   std::string finish();
@@ -47,12 +53,23 @@ class Buffers {
   std::string pointer(const std::string& glslType, int64_t alignment, const std::string& address);
   std::string address(const Stage& stage, const Expr& offset, const Code& guard);
   std::string loadLanes(const Stage& stage, const Expr& offset, const Code& guard);
-  /// Each piece's element, and for all but the last the condition that the offset is in it.
-  std::vector<std::pair<std::string, std::string>> elements(const Stage& stage, const std::string& index);
+  const Stage& boundFor(const Stage& stage);
+  /// Whether what is bound is declared as 32-bit words, whatever it holds.
+  bool isWords(const Stage& bound);
+
+  /// An element in one piece of a stage. For all but the last piece, `isHere` is whether the offset is in it.
+  struct Element {
+    std::string array;
+    std::string index;
+    std::string isHere;
+  };
+  std::vector<Element> elements(const Stage& stage, const std::string& index);
 
   Shader& shader_;
   const Stage& output_;
   const Stage& zeros_;
+  Program& program_;
+  std::optional<Pooled> pooled_;
   std::vector<const Stage*> sources_;
 };
 

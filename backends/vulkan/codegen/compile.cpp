@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "kiln/codegen/reflection.h"
 #include "kiln/codegen/schedules.h"
 #include "kiln/codegen/spirv.h"
 #include "kiln/ir/decomposition.h"
+#include "kiln/kernel/traversal.h"
 #include "kiln/lower/analysis.h"
 #include "kiln/support/version.h"
 
@@ -34,6 +36,11 @@ const char* emitKernel(Shader& shader, Buffers& buffers, Stage& kernel, Program&
   emitRegisterTiles(emitter, kernel, program);
   if (!findContraction(kernel)) return "map";
   return target.usesAddresses() ? "lane_select" : "register_tiles";
+}
+
+bool usesFloat64(const Stage& kernel) {
+  return std::ranges::any_of(nodesOf(kernel.body),
+                             [](const Value& node) { return node.type() == ElementType::Float64; });
 }
 
 class BundleBuilder {
@@ -68,7 +75,13 @@ class BundleBuilder {
     for (size_t i = 0; i < modules.size(); ++i) {
       bundle_.kernels[i].spirv = modules[i];
       bundle_.kernels[i].source = std::move(sources_[i].text);
-      bundle_.needs.features.merge(featuresNeeded(modules[i]));
+      try {
+        const DeviceNeeds needs = reflect(modules[i]).needs;
+        target_.checkNeeds(needs);
+        bundle_.needs.include(needs);
+      } catch (const Error& error) {
+        throw error.within(quote(sources_[i].label));
+      }
     }
     bundle_.plans.push_back(std::move(plan_));
     return std::move(bundle_);
@@ -123,12 +136,7 @@ class BundleBuilder {
     return ranges;
   }
 
-  void needAtLeast(const std::string& limit, int64_t value) {
-    int64_t& least = bundle_.needs.limits[limit];
-    least = std::max(least, value);
-  }
-
-  void checkLimits(const KernelCode& code, int64_t workgroupSize) {
+  void checkLimits(const KernelCode& code) {
     const bool addresses = target_.usesAddresses();
     const int64_t pushBytes = 4 * code.sizeCount + (addresses ? 8 * code.bufferCount : 0);
     if (pushBytes > target_.mostPushConstantBytes) {
@@ -138,11 +146,10 @@ class BundleBuilder {
     if (!addresses && code.bufferCount > target_.bindings.mostBuffers) {
       throw InputError("its kernel needs ", code.bufferCount, " bindings of at most ",
                        target_.bindings.largestRange, " bytes, and the target ", target_.name, " has ",
-                       target_.bindings.mostBuffers);
+                       target_.bindings.mostBuffers, "; use smaller tensors, or a target that has more");
     }
-    needAtLeast("maxPushConstantsSize", pushBytes);
-    needAtLeast("maxComputeWorkGroupInvocations", workgroupSize);
-    if (!addresses) needAtLeast("maxPerStageDescriptorStorageBuffers", code.bufferCount);
+    // The pipeline's layout has room for these even if the code never reads them.
+    bundle_.needs.include({{}, {{"maxPushConstantsSize", pushBytes}}});
   }
 
   void addCopy(const Stage& source, const Stage& destination, const Expr& offset) {
@@ -202,9 +209,14 @@ class BundleBuilder {
       addCopy(*kernel.body->operands[0]->stage, kernel, 0);
       if (product(extentsOf(kernel.body->indices)) == 0) return;
     }
-    Shader shader(target_);
-    Buffers buffers(shader, kernel, zeros_);
+    if (usesFloat64(kernel)) target_.checkNeeds({{"shaderFloat64"}, {}});
+    // A plugin's GLSL is written for real 64-bit integers.
+    Shader shader(target_, !target_.allows("shaderInt64") && kernel.body->opcode != Opcode::Glsl);
+    Buffers buffers(shader, kernel, zeros_, model_.program);
     const char* schedule = emitKernel(shader, buffers, kernel, model_.program);
+    for (const auto& [source, home] : buffers.pooled()) {
+      if (!source->data) addCopy(*source, *home.pool, home.start);
+    }
 
     const auto [place, isNew] = kernels_.emplace(buffers.finish(), sources_.size());
     const Step step{Step::Kind::Dispatch,
@@ -220,7 +232,7 @@ class BundleBuilder {
     bundle_.kernels.push_back({schedule,
                                target_.usesAddresses() ? BufferAccess::Addresses : BufferAccess::Descriptors,
                                std::ssize(step.reads) + std::ssize(step.writes), std::ssize(step.sizes)});
-    checkLimits(bundle_.kernels.back(), shader.workgroupSize());
+    checkLimits(bundle_.kernels.back());
   }
 
   const Target& target_;

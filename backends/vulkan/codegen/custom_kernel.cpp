@@ -20,9 +20,10 @@ void emitCustomKernel(Shader& shader, Buffers& buffers, const Stage& kernel) {
     const Stage& input = *kernel.body->operands[i]->stage;
     const std::string name = concat("input", i);
     defineShape(shader, name, input);
-    shader.global(concat("int ", name, "_last;\n", glslType(input.type), ' ', name,
-                         "(int i) { i = max(min(i, ", name, "_last), 0); return ",
+    shader.global(concat("int ", name, "_first, ", name, "_last;\n", glslType(input.type), ' ', name,
+                         "(int i) { i = ", name, "_first + max(min(i, ", name, "_last), 0); return ",
                          buffers.loadText(input, "i"), "; }"));
+    shader.line(name, "_first = ", shader.index(buffers.start(input)).text, ';');
     shader.line(name, "_last = ", shader.index(product(input.shape) - 1).text, ';');
   }
   const std::string type = glslType(kernel.type);

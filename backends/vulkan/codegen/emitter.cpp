@@ -41,7 +41,7 @@ Code Emitter::emitGuard(const Value& value, Point& point) {
             inside.varies || condition.varies};
   }
 
-  Code result{shader_.declare(type, literalText(value.type(), {})), condition.varies};
+  Code result{shader_.declare(type, literalText(shader_, value.type(), {})), condition.varies};
   for (const bool isTaken : {true, false}) {
     const Code here{isTaken ? condition.text : '!' + condition.text, condition.varies};
     shader_.open(isTaken ? concat("if (", condition.text, ')') : "else");
@@ -60,9 +60,13 @@ Code Emitter::emitGuard(const Value& value, Point& point) {
 Code Emitter::emitLookup(const Value& value, Point& point) {
   const Code position = emit(value->operands[0], point);
   const Expr extent = extentsOf(value->indices)[0];
-  const std::string type = glslType(value->operands[0].type());
-  const std::string clamped = concat("int(max(min(", position.text, ", ", type, '(',
-                                     shader_.index(extent - 1).text, ")), ", type, "(0)))");
+  const ElementType type = value->operands[0].type();
+  const std::string last = castText(shader_, shader_.index(extent - 1).text, ElementType::Int32, type);
+  const std::string capped =
+      shader_.bind(glslType(type), operationText(shader_, Opcode::Min, type, {position.text, last}));
+  const std::string clamped =
+      castText(shader_, operationText(shader_, Opcode::Max, type, {capped, literalText(shader_, type, {})}),
+               type, ElementType::Int32);
   Point inner = point.with(value->indices, {shader_.variable({clamped, position.varies}, extent)});
   // An axis that turns out to be empty has no position to clamp to.
   inner.activity.guard = both(inner.activity.guard, shader_.condition({extent - 1}));
@@ -85,7 +89,7 @@ Code Emitter::emitSearch(const Value& value, const Point& point) {
 
 Code Emitter::compute(const Value& value, Point& point) {
   switch (value->opcode) {
-    case Opcode::Constant: return {literalText(value.type(), value->literal)};
+    case Opcode::Constant: return {literalText(shader_, value.type(), value->literal)};
     case Opcode::Index: return shader_.wideIndex(substitute(value->indices[0], point.bindings));
     case Opcode::Load:
       return buffers_.load(*value->stage, substitute(value->indices, point.bindings), point.activity);
@@ -128,7 +132,7 @@ Code Emitter::compute(const Value& value, Point& point) {
 
 std::string Emitter::declareAccumulator(const Value& reduction) {
   const ElementType type = reduction.type();
-  return shader_.declare(glslType(type), literalText(type, identityOf(reduction->combiner, type)));
+  return shader_.declare(glslType(type), literalText(shader_, type, identityOf(reduction->combiner, type)));
 }
 
 void Emitter::accumulate(const Value& reduction, const std::string& accumulator, const std::string& term) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kiln/codegen/word_pairs.h"
 #include "kiln/support/short_real.h"
 
 namespace kiln::vulkan {
@@ -62,7 +63,8 @@ std::string integerText(Shader& shader, Opcode opcode, ElementType type, const S
     case Pow: return callFunction(shader, "integerPower", x, glslType(type));
     default:
       return selectText(concat(x[1], " < ", 8 * byteSize(type), 'u'),
-                        concat(x[0], opcode == ShiftLeft ? " << " : " >> ", x[1]), literalText(type, {}));
+                        concat(x[0], opcode == ShiftLeft ? " << " : " >> ", x[1]),
+                        literalText(shader, type, {}));
   }
 }
 
@@ -75,7 +77,8 @@ std::string glslType(ElementType type) {
   return concat(isSignedInteger(type) ? "int" : "uint", wide ? "64_t" : "");
 }
 
-std::string literalText(ElementType type, Scalar value) {
+std::string literalText(const Shader& shader, ElementType type, Scalar value) {
+  if (isWordPair(shader, type)) return pairLiteralText(value);
   const bool wide = byteSize(type) == 8;
   const auto bits = static_cast<uint64_t>(value.integer());
   const auto low = static_cast<uint32_t>(bits);
@@ -109,7 +112,12 @@ std::string decodeText(Shader& shader, const std::string& code, ElementType type
 }
 
 std::string castText(Shader& shader, const std::string& value, ElementType from, ElementType to) {
-  if (to == ElementType::Bool) return concat(value, " != ", literalText(from, {}));
+  if (to == ElementType::Bool) return concat(value, " != ", literalText(shader, from, {}));
+  if (isWordPair(shader, to)) return toPairText(shader, value, from);
+  if (isWordPair(shader, from)) {
+    return castText(shader, fromPairText(shader, value, from, to),
+                    isReal(to) ? ElementType::Float32 : ElementType::Uint32, to);
+  }
   // A negative real is undefined as a uint, but wraps properly by way of int.
   const bool viaInt = isReal(from) && isUnsignedInteger(to) && byteSize(to) < 4;
   const std::string converted = concat(glslType(to), viaInt ? "(int(" : "(", value, viaInt ? "))" : ")");
@@ -129,6 +137,7 @@ std::string operationText(Shader& shader, Opcode opcode, ElementType type, const
   static const std::map<Opcode, const char*> comparisons{{Equal, " == "}, {Less, " < "}, {LessEqual, " <= "}};
   static const std::map<Opcode, const char*> arithmetic{
       {Add, " + "}, {Sub, " - "}, {Mul, " * "}, {Div, " / "}};
+  if (isWordPair(shader, type)) return pairOperationText(shader, opcode, type, operands);
   if (comparisons.contains(opcode)) return join(operands, comparisons.at(opcode));
   if (arithmetic.contains(opcode)) return wrapped(join(operands, arithmetic.at(opcode)), type);
   if (opcode == Neg) return wrapped('-' + operands[0], type);

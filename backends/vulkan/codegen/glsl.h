@@ -8,7 +8,7 @@ namespace kiln::vulkan {
 /// The type in which values are computed. Narrow integers are held in 32 bits, and wrapped after each
 /// operation.
 std::string glslType(ElementType type);
-std::string literalText(ElementType type, Scalar value);
+std::string literalText(const Shader& shader, ElementType type, Scalar value);
 std::string castText(Shader& shader, const std::string& value, ElementType from, ElementType to);
 inline bool isByteReal(ElementType type) { return isReal(type) && byteSize(type) == 1; }
 /// Between a float and the uint code of a real that is stored in a byte.

@@ -163,6 +163,71 @@ constexpr auto prelude = std::to_array<Function>({
 })"},
     {"wideSine", "double wideSine(double x) { return wideWave(x, 0); }"},
     {"wideCosine", "double wideCosine(double x) { return wideWave(x, 1); }"},
+    // The rest are for word_pairs.h.
+    {"intToPair", "uvec2 intToPair(int x) { return uvec2(x, x >> 31); }"},
+    {"pairLess", "bool pairLess(uvec2 a, uvec2 b) { return mix(a.y < b.y, a.x < b.x, a.y == b.y); }"},
+    {"signedPairLess",
+     "bool signedPairLess(uvec2 a, uvec2 b) { return mix(int(a.y) < int(b.y), a.x < b.x, a.y == b.y); }"},
+    {"pairAdd", "uvec2 pairAdd(uvec2 a, uvec2 b) { return a + b + uvec2(0u, a.x + b.x < a.x); }"},
+    {"pairSubtract", "uvec2 pairSubtract(uvec2 a, uvec2 b) { return a - b - uvec2(0u, a.x < b.x); }"},
+    {"pairNegate", "uvec2 pairNegate(uvec2 a) { return pairSubtract(uvec2(0u), a); }"},
+    {"pairMagnitude", "uvec2 pairMagnitude(uvec2 a) { return mix(a, pairNegate(a), int(a.y) < 0); }"},
+    {"pairMultiply", R"(uvec2 pairMultiply(uvec2 a, uvec2 b) {
+  uint high, low;
+  umulExtended(a.x, b.x, high, low);
+  return uvec2(low, high + a.x * b.y + a.y * b.x);
+})"},
+    {"pairShiftLeft", R"(uvec2 pairShiftLeft(uvec2 a, uvec2 count) {
+  uint n = count.x & 31u;
+  uvec2 near = uvec2(a.x << n, a.y << n | a.x >> 1 >> (31u - n));
+  return mix(mix(near, uvec2(0u, near.x), count.x > 31u), uvec2(0u), count.x > 63u || count.y != 0u);
+})"},
+    {"pairShiftRight", R"(uvec2 pairShiftRight(uvec2 a, uvec2 count) {
+  uint n = count.x & 31u;
+  uvec2 near = uvec2(a.x >> n | a.y << 1 << (31u - n), a.y >> n);
+  return mix(mix(near, uvec2(near.y, 0u), count.x > 31u), uvec2(0u), count.x > 63u || count.y != 0u);
+})"},
+    {"pairDivide", R"(uvec2 pairDivide(uvec2 a, uvec2 b) {
+  if ((a.y | b.y) == 0u) return uvec2(a.x / max(b.x, 1u), 0u);
+  uvec2 rest = uvec2(0u);
+  for (int i = 0; i < 64; ++i) {
+    rest = pairAdd(rest, rest) | uvec2(a.y >> 31, 0u);
+    bool fits = !pairLess(rest, b);
+    a = pairAdd(a, a) | uvec2(fits, 0u);
+    rest = mix(rest, pairSubtract(rest, b), fits);
+  }
+  return a;
+})"},
+    {"signedPairDivide", R"(uvec2 signedPairDivide(uvec2 a, uvec2 b) {
+  uvec2 quotient = pairDivide(pairMagnitude(a), pairMagnitude(b));
+  return mix(quotient, pairNegate(quotient), int(a.y ^ b.y) < 0);
+})"},
+    {"pairPower", R"(uvec2 pairPower(uvec2 base, uvec2 exponent) {
+  uvec2 result = uvec2(1u, 0u);
+  for (; exponent != uvec2(0u); exponent = pairShiftRight(exponent, uvec2(1u, 0u)), base = pairMultiply(base, base))
+    result = mix(result, pairMultiply(result, base), (exponent.x & 1u) != 0u);
+  return result;
+})"},
+    {"signedPairPower", R"(uvec2 signedPairPower(uvec2 base, uvec2 exponent) {
+  bool vanishes = int(exponent.y) < 0 && pairMagnitude(base) != uvec2(1u, 0u);
+  return mix(pairPower(base, pairMagnitude(exponent)), uvec2(0u), vanishes);
+})"},
+    // The leading 31 bits are converted, with the last of them set if any lower one is, so it rounds once.
+    {"pairToReal", R"(float pairToReal(uvec2 a) {
+  uvec2 count = uvec2(max(mix(findMSB(a.y) + 32, findMSB(a.x), a.y == 0u) - 30, 0), 0u);
+  uvec2 leading = pairShiftRight(a, count);
+  return float(int(leading.x) | int(pairShiftLeft(leading, count) != a)) * uintBitsToFloat((127u + count.x) << 23);
+})"},
+    {"signedPairToReal",
+     "float signedPairToReal(uvec2 a) { return pairToReal(pairMagnitude(a)) * mix(1.0, -1.0, int(a.y) < 0); "
+     "}"},
+    {"realToPair", R"(uvec2 realToPair(float x) {
+  uint bits = floatBitsToUint(x);
+  int exponent = int(bits >> 23 & 0xffu) - 150;
+  uvec2 digits = uvec2(bits & 0x7fffffu | 0x800000u, 0u), count = uvec2(abs(exponent), 0u);
+  uvec2 whole = mix(pairShiftLeft(digits, count), pairShiftRight(digits, count), exponent < 0);
+  return mix(whole, pairNegate(whole), x < 0.0);
+})"},
 });
 
 void define(Shader& shader, const Function& function, const std::string& type) {

@@ -87,7 +87,7 @@ void emitRowReduction(Emitter& emitter, const Stage& kernel) {
     if (!isUseful.text.empty()) {
       const Scalar nothing = identityOf(reduction->combiner, reduction.type());
       value = shader.bind(glslType(reduction.type()),
-                          selectText(isUseful.text, value, literalText(reduction.type(), nothing)));
+                          selectText(isUseful.text, value, literalText(shader, reduction.type(), nothing)));
     }
     emitter.accumulate(reduction, total, value);
   };

@@ -67,19 +67,24 @@ std::string Shader::atom(const AtomPointer& atom) {
 }
 
 std::string Shader::polynomial(const Expr& expr, bool wide) {
-  const auto number = [&](int64_t value) {
-    return literalText(wide ? ElementType::Int64 : ElementType::Int32, Scalar::ofInteger(value));
+  const ElementType type = wide ? ElementType::Int64 : ElementType::Int32;
+  const auto number = [&](int64_t value) { return literalText(*this, type, Scalar::ofInteger(value)); };
+  const auto fold = [&](Opcode opcode, const Strings& operands) {
+    std::string text = operands[0];
+    for (size_t i = 1; i < operands.size(); ++i)
+      text = operationText(*this, opcode, type, {text, operands[i]});
+    return text;
   };
   Strings terms;
   for (const Term& term : expr.terms()) {
     Strings factors;
     for (const AtomPointer& factor : term.factors)
-      factors.push_back(wide ? concat("int64_t(", atom(factor), ')') : atom(factor));
+      factors.push_back(wide ? castText(*this, atom(factor), ElementType::Int32, type) : atom(factor));
     if (term.coefficient != 1) factors.push_back(number(term.coefficient));
-    terms.push_back(join(factors, " * "));
+    terms.push_back(fold(Opcode::Mul, factors));
   }
   if (expr.constant() != 0 || terms.empty()) terms.push_back(number(expr.constant()));
-  return join(terms, " + ");
+  return fold(Opcode::Add, terms);
 }
 
 bool Shader::varies(const Expr& expr) const {
@@ -95,7 +100,13 @@ Code Shader::index(const Expr& expr) {
   return {expr.isConstant() || expr.asAtom() ? text : bind("int", text), varies(expr)};
 }
 
-Code Shader::wideIndex(const Expr& expr) { return {bind("int64_t", polynomial(expr, true)), varies(expr)}; }
+Code Shader::wideIndex(const Expr& expr) {
+  const bool isNarrow = expr.range().low >= INT32_MIN && expr.range().high <= INT32_MAX;
+  const std::string text = pairsWords_ && isNarrow
+                               ? castText(*this, index(expr).text, ElementType::Int32, ElementType::Int64)
+                               : polynomial(expr, true);
+  return {bind("int64_t", text), varies(expr)};
+}
 
 Code Shader::condition(const Indices& nonNegative) {
   Code result;
@@ -142,8 +153,13 @@ void Shader::global(const std::string& text) {
 }
 
 std::string Shader::text(const std::string& addressMembers, const std::string& blocks) const {
-  std::string text = "#version 460\n#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
+  std::string text = "#version 460\n";
+  if (!pairsWords_) text += "#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
   for (const std::string& name : extensions_) text += concat("#extension ", name, " : require\n");
+  if (pairsWords_) {
+    text += "#define int64_t uvec2\n#define uint64_t uvec2\n";
+    text += "uvec2 mix(uvec2 a, uvec2 b, bool c) { return c ? b : a; }\n";
+  }
   text += concat("layout(local_size_x = ", workgroupSize_, ") in;\n");
   std::string members = addressMembers;
   for (size_t i = 0; i < sizes_.size(); ++i) members += concat(" int size", i, ';');

@@ -20,8 +20,10 @@ Code both(const Code& first, const Code& second);
 /// No name from the model enters the text, so it needs no escaping, and equal kernels have equal text.
 class Shader {
  public:
-  explicit Shader(const Target& target) : target_(target) {}
+  Shader(const Target& target, bool pairsWords) : target_(target), pairsWords_(pairsWords) {}
   const Target& target() const { return target_; }
+  /// Whether 64-bit integers are pairs of words. See word_pairs.h.
+  bool pairsWords() const { return pairsWords_; }
 
   template <typename... Parts>
   void line(const Parts&... parts) {
@@ -69,6 +71,7 @@ class Shader {
   std::string polynomial(const Expr& expr, bool wide);
 
   const Target& target_;
+  bool pairsWords_;
   std::string body_;
   std::vector<std::string> globals_;
   std::set<std::string> extensions_;

@@ -2,39 +2,75 @@
 
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <future>
+#include <list>
 #include <thread>
 
 #include <shaderc/shaderc.hpp>
 
 #include "kiln/support/error.h"
-#include "kiln/support/scalar.h"
 
 namespace kiln::vulkan {
 namespace {
 
-// Not optimised: drivers do that again anyway, and it would take five times as long.
-Buffer compileShader(const shaderc::Compiler& compiler, const ShaderSource& source) {
-  shaderc::CompileOptions options;
-  options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_1);
-  const auto result = compiler.CompileGlslToSpv(source.text, shaderc_compute_shader, "kernel", options);
-  if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
-    throw InternalError("the shader for ", quote(source.label),
-                        " does not compile: ", split(result.GetErrorMessage(), '\n')[0]);
+class Includer : public shaderc::CompileOptions::IncluderInterface {
+ public:
+  shaderc_include_result* GetInclude(const char* requested, shaderc_include_type, const char* requesting,
+                                     size_t depth) override {
+    constexpr size_t deepest = 64;
+    File& file = files_.emplace_back();
+    try {
+      if (depth > deepest) throw InputError("includes nest over ", deepest, " deep");
+      const std::string path = std::filesystem::path(requesting).parent_path() / requested;
+      file.text = readShaderFile(path);
+      file.path = path;
+    } catch (const Error& error) {
+      file.text = error.what();  // with no path, the text is the reason
+    }
+    file.result = {file.path.data(), file.path.size(), file.text.data(), file.text.size(), nullptr};
+    return &file.result;
   }
+  void ReleaseInclude(shaderc_include_result*) override {}
+
+ private:
+  struct File {
+    std::string path;
+    std::string text;
+    shaderc_include_result result;
+  };
+  std::list<File> files_;
+};
+
+// Not optimised: drivers do that again anyway, and it would take five times as long.
+Buffer compile(const std::string& text, const std::string& name, shaderc::CompileOptions& options) {
+  // One for the process: glslang rebuilds its tables of built-ins whenever the last compiler goes.
+  static const shaderc::Compiler compiler;
+  options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_1);
+  const auto result = compiler.CompileGlslToSpv(text, shaderc_compute_shader, name.c_str(), options);
+  if (result.GetCompilationStatus() != shaderc_compilation_status_success)
+    throw InputError(trim(result.GetErrorMessage()));
   return Buffer(std::string(reinterpret_cast<const char*>(result.cbegin()),
                             reinterpret_cast<const char*>(result.cend())));
+}
+
+Buffer compileShader(const ShaderSource& source) {
+  shaderc::CompileOptions options;
+  try {
+    return compile(source.text, "kernel", options);
+  } catch (const Error& error) {
+    throw InternalError("the shader for ", quote(source.label),
+                        " does not compile: ", split(error.what(), '\n')[0]);
+  }
 }
 
 }  // namespace
 
 std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources) {
-  // One for the process: glslang rebuilds its tables of built-ins whenever the last compiler goes.
-  static const shaderc::Compiler compiler;
   std::vector<Buffer> modules(sources.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t i = next++; i < sources.size(); i = next++) modules[i] = compileShader(compiler, sources[i]);
+    for (size_t i = next++; i < sources.size(); i = next++) modules[i] = compileShader(sources[i]);
   };
   std::vector<std::future<void>> helpers;
   for (size_t i = 1; i < std::min<size_t>(std::thread::hardware_concurrency(), sources.size()); ++i) {
@@ -45,31 +81,26 @@ std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources) {
   return modules;
 }
 
-std::set<std::string> featuresNeeded(const Buffer& spirv) {
-  constexpr int64_t firstInstruction = 5;
-  constexpr int64_t capabilityInstruction = 2 * 65536 + 17;  // two words long, opcode 17
-  constexpr int64_t shaderCapability = 1;
-  static const std::map<int64_t, const char*> features{{9, "shaderFloat16"},
-                                                       {10, "shaderFloat64"},
-                                                       {11, "shaderInt64"},
-                                                       {22, "shaderInt16"},
-                                                       {39, "shaderInt8"},
-                                                       {61, "subgroupBasic"},
-                                                       {65, "subgroupShuffle"},
-                                                       {4433, "storageBuffer16BitAccess"},
-                                                       {4448, "storageBuffer8BitAccess"},
-                                                       {5347, "bufferDeviceAddress"}};
-  const auto word = [&](int64_t index) {
-    return loadScalar(ElementType::Uint32, spirv.data(), index).integer();
-  };
-  std::set<std::string> needed;
-  for (int64_t i = firstInstruction; word(i) == capabilityInstruction; i += 2) {
-    if (word(i + 1) == shaderCapability) continue;
-    if (!features.contains(word(i + 1)))
-      throw InternalError("a shader needs the unexpected capability ", word(i + 1));
-    needed.insert(features.at(word(i + 1)));
+Buffer compileUserShader(const ShaderSource& source, const std::map<std::string, std::string>& macros) {
+  shaderc::CompileOptions options;
+  for (const auto& [name, value] : macros) options.AddMacroDefinition(name, value);
+  options.SetIncluder(std::make_unique<Includer>());
+  return compile(source.text, source.label, options);
+}
+
+bool isFreeName(const std::string& name) {
+  try {
+    compileUserShader({"name", concat("#version 460\nint ", name, ";\nvoid main() {}\n")}, {});
+    return true;
+  } catch (const InputError&) {
+    return false;
   }
-  return needed;
+}
+
+std::string readShaderFile(const std::string& path) {
+  constexpr std::string_view byteOrderMark = "\xef\xbb\xbf";
+  const Buffer file = Buffer::ofFile(path);
+  return std::string(file.view().substr(file.view().starts_with(byteOrderMark) ? byteOrderMark.size() : 0));
 }
 
 }  // namespace kiln::vulkan

@@ -13,7 +13,13 @@ struct ShaderSource {
 /// Compiles on every core. The results are in the order of the sources. Throws InternalError.
 std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources);
 
-/// The device features that a module's capabilities call for.
-std::set<std::string> featuresNeeded(const Buffer& spirv);
+/// A user's shader, whose label is its path. It may include files by paths relative to the one that does so.
+/// Throws InputError with all the compiler's messages.
+Buffer compileUserShader(const ShaderSource& source, const std::map<std::string, std::string>& macros);
+/// Whether GLSL lets a global variable have this name.
+bool isFreeName(const std::string& name);
+
+/// GLSL as people save it, with no byte-order mark.
+std::string readShaderFile(const std::string& path);
 
 }  // namespace kiln::vulkan

@@ -1,6 +1,9 @@
 #include "kiln/codegen/target.h"
 
+#include <algorithm>
+
 namespace kiln::vulkan {
+namespace {
 
 const std::vector<Target>& allTargets() {
   constexpr int64_t mebibyte = 1 << 20;
@@ -16,10 +19,37 @@ const std::vector<Target>& allTargets() {
        .unrollBudget = 768},
       // The range is the least that Vulkan allows, so that these bundles run on lavapipe too.
       {.name = "desktop",
-       .bindings = {.mostBuffers = 24, .largestRange = 128 * mebibyte},
+       .bindings = {.mostBuffers = 24, .largestRange = 128 * mebibyte, .poolsConstants = true},
        .sharedTileSide = 64},
+      // A tile of 64 would take 256 invocations.
+      {.name = "mobile",
+       .bindings = {.mostBuffers = 12, .largestRange = 128 * mebibyte, .poolsConstants = true},
+       .sharedTileSide = 32},
+      {.name = "portable",
+       .bindings = {.mostBuffers = 4, .largestRange = 128 * mebibyte, .poolsConstants = true},
+       .sharedTileSide = 32},
   };
   return targets;
+}
+
+}  // namespace
+
+const Profile& Target::profile() const { return *std::ranges::find(allProfiles(), name, &Profile::target); }
+
+bool Target::allows(const std::string& feature) const {
+  return !profile().isStrict || profile().offer.features.contains(feature);
+}
+
+void Target::checkNeeds(const DeviceNeeds& needs) const {
+  const Strings lacks = needs.lackingIn(profile().offer);
+  if (lacks.empty() || !profile().isStrict) return;
+  const auto suits = [&](const Profile& other) {
+    return other.isStrict && needs.lackingIn(other.offer).empty();
+  };
+  const auto other = std::ranges::find_if(allProfiles(), suits);
+  throw InputError("it needs ", join(lacks), ", which the target ", name,
+                   " lacks; do without, or use --target ",
+                   other == allProfiles().end() ? "desktop" : other->target);
 }
 
 const Target& targetNamed(const std::string& name) {
@@ -33,8 +63,7 @@ const Target& targetNamed(const std::string& name) {
 }
 
 DeviceNeeds baseNeeds(const Target& target) {
-  if (!target.usesAddresses()) return {};
-  return {{"bufferDeviceAddress", "shaderInt64", "subgroupBasic"}, {}, target.vectorLanes};
+  return target.usesAddresses() ? target.profile().offer : DeviceNeeds();
 }
 
 }  // namespace kiln::vulkan

@@ -30,10 +30,13 @@ struct Target {
   int64_t sharedTileDepth = 16;
 
   bool usesAddresses() const { return vectorLanes > 1; }
+  const Profile& profile() const;
+  /// Whether kernels may use the feature, by its name in Vulkan.
+  bool allows(const std::string& feature) const;
+  /// Throws InputError if the target is strict and does not offer all that.
+  void checkNeeds(const DeviceNeeds& needs) const;
 };
 
-/// The best suited comes first, so the first that a device can run is its native target.
-const std::vector<Target>& allTargets();
 /// Throws UsageError.
 const Target& targetNamed(const std::string& name);
 /// What every bundle for the target needs, whatever its kernels do.

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
+#include <optional>
 #include <utility>
 
+#include "kiln/runtime/device_features.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {
@@ -24,46 +27,66 @@ void* openCompanion(const char* name) {
   return resolved ? dlopen(resolved.get(), RTLD_NOW | RTLD_LOCAL) : nullptr;
 }
 
-bool findQueue(Adapter& adapter) {
+/// Takes the family `wanted` if it is given, and otherwise prefers one that an application can also draw
+/// with.
+bool findQueue(Adapter& adapter, std::optional<uint32_t> wanted) {
   uint32_t count = 0;
   adapter.api->vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle, &count, nullptr);
   std::vector<VkQueueFamilyProperties> families(count);
   adapter.api->vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle, &count, families.data());
-  for (uint32_t family = 0; family < count; ++family) {
-    if ((families[family].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) continue;
-    adapter.queueFamily = family;
-    adapter.hasTimestamps = families[family].timestampValidBits > 0;
-    return true;
+  constexpr VkQueueFlags compute = VK_QUEUE_COMPUTE_BIT;
+  for (const VkQueueFlags flags : {compute | VK_QUEUE_GRAPHICS_BIT, compute}) {
+    for (uint32_t family = 0; family < count; ++family) {
+      if ((families[family].queueFlags & flags) != flags || wanted.value_or(family) != family) continue;
+      adapter.queueFamily = family;
+      adapter.hasTimestamps = families[family].timestampValidBits > 0;
+      return true;
+    }
   }
   return false;
 }
 
-void readCapabilities(Adapter& adapter) {
+std::string driverName(const Adapter& adapter) {
+  auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
+  auto driver =
+      structure<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+  if (adapter.properties.apiVersion >= VK_API_VERSION_1_2) properties.pNext = &driver;
+  adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+  return std::string(trim(concat(driver.driverName, ' ', driver.driverInfo)));
+}
+
+void readOffer(Adapter& adapter, std::set<std::string> features) {
   auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
   auto subgroups =
       structure<VkPhysicalDeviceSubgroupProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
   auto memory = structure<VkPhysicalDeviceMaintenance3Properties>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
-  auto driver =
-      structure<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
   properties.pNext = &subgroups;
   subgroups.pNext = &memory;
-  if (adapter.properties.apiVersion >= VK_API_VERSION_1_2) memory.pNext = &driver;
   adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
-  adapter.driver = trim(concat(driver.driverName, ' ', driver.driverInfo));
-  adapter.subgroupSize = subgroups.subgroupSize;
   adapter.largestAllocation = memory.maxMemoryAllocationSize;
 
-  FeatureChain chain(adapter.properties);
-  adapter.api->vkGetPhysicalDeviceFeatures2(adapter.handle, &chain.core);
-  for (const auto& [name, flag] : chain.byName()) {
-    if (*flag == VK_TRUE) adapter.features.insert(name);
+  const VkPhysicalDeviceLimits& has = adapter.properties.limits;
+  features.merge(subgroupFeatures(subgroups));
+  adapter.featureList = join(features, " ");
+  adapter.offer = {std::move(features),
+                   {{"maxComputeSharedMemorySize", has.maxComputeSharedMemorySize},
+                    {"maxComputeWorkGroupInvocations",
+                     std::min({has.maxComputeWorkGroupInvocations, has.maxComputeWorkGroupSize[0],
+                               has.maxComputeWorkGroupSize[1]})},
+                    {"maxComputeWorkGroupSize[2]", has.maxComputeWorkGroupSize[2]},
+                    {"maxPerStageDescriptorStorageBuffers", has.maxPerStageDescriptorStorageBuffers},
+                    {"maxPushConstantsSize", has.maxPushConstantsSize},
+                    {"maxStorageBufferRange", has.maxStorageBufferRange},
+                    {"spirvMinorVersion", adapter.properties.apiVersion >= VK_API_VERSION_1_2 ? 5 : 3}},
+                   subgroups.subgroupSize};
+
+  std::vector<std::string> targets;
+  for (const Profile& profile : allProfiles()) {
+    const bool suits = !profile.isForSoftware || adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    if (suits && profile.offer.lackingIn(adapter.offer).empty()) targets.push_back(profile.target);
   }
-  if ((subgroups.supportedOperations & VK_SUBGROUP_FEATURE_BASIC_BIT) != 0)
-    adapter.features.insert("subgroupBasic");
-  if ((subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) != 0)
-    adapter.features.insert("subgroupShuffle");
-  adapter.featureList = join(adapter.features, " ");
+  adapter.targetList = join(targets, " ");
 }
 
 /// Adds the devices of `driver` alone if it is given, and otherwise of the drivers that the loader finds.
@@ -78,6 +101,7 @@ void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
   auto info = structure<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
   info.pApplicationInfo = &application;
 
+#ifdef VK_LUNARG_direct_driver_loading  // the headers of an older SDK build a runtime with no fallback
   auto entry =
       structure<VkDirectDriverLoadingInfoLUNARG>(VK_STRUCTURE_TYPE_DIRECT_DRIVER_LOADING_INFO_LUNARG);
   const VkDirectDriverLoadingListLUNARG list{VK_STRUCTURE_TYPE_DIRECT_DRIVER_LOADING_LIST_LUNARG, nullptr,
@@ -90,6 +114,9 @@ void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
     info.enabledExtensionCount = 1;
     info.ppEnabledExtensionNames = &extension;
   }
+#else
+  if (driver) return;
+#endif
   VkInstance instance = VK_NULL_HANDLE;
   const auto create = reinterpret_cast<PFN_vkCreateInstance>(find(nullptr, "vkCreateInstance"));
   if (create(&info, nullptr, &instance) != VK_SUCCESS) return;
@@ -105,8 +132,10 @@ void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
     adapter.handle = handle;
     adapter.isFallback = driver != nullptr;
     api->vkGetPhysicalDeviceProperties(handle, &adapter.properties);
-    if (adapter.properties.apiVersion < VK_API_VERSION_1_1 || !findQueue(adapter)) continue;
-    readCapabilities(adapter);
+    if (adapter.properties.apiVersion < VK_API_VERSION_1_1 || !findQueue(adapter, std::nullopt)) continue;
+    adapter.driver = driverName(adapter);
+    const FeatureChain chain(*api, handle, adapter.properties.apiVersion);
+    readOffer(adapter, featuresIn(&chain.core));
     adapters.push_back(std::move(adapter));
   }
 }
@@ -137,41 +166,26 @@ std::vector<Adapter> findAdapters() {
 
 }  // namespace
 
-FeatureChain::FeatureChain(const VkPhysicalDeviceProperties& properties) {
-  core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
-  version11.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES;
-  version12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES;
-  version11.pNext = &version12;
-  if (properties.apiVersion >= VK_API_VERSION_1_2) core.pNext = &version11;
-}
-
-std::map<std::string, VkBool32*> FeatureChain::byName() {
-  return {{"bufferDeviceAddress", &version12.bufferDeviceAddress},
-          {"shaderFloat16", &version12.shaderFloat16},
-          {"shaderFloat64", &core.features.shaderFloat64},
-          {"shaderInt16", &core.features.shaderInt16},
-          {"shaderInt64", &core.features.shaderInt64},
-          {"shaderInt8", &version12.shaderInt8},
-          {"storageBuffer16BitAccess", &version11.storageBuffer16BitAccess},
-          {"storageBuffer8BitAccess", &version12.storageBuffer8BitAccess}};
-}
-
-std::vector<std::string> Adapter::missing(const DeviceNeeds& needs) const {
-  const VkPhysicalDeviceLimits& has = properties.limits;
-  const std::map<std::string, int64_t> limits{
-      {"maxComputeWorkGroupInvocations",
-       std::min(has.maxComputeWorkGroupInvocations, has.maxComputeWorkGroupSize[0])},
-      {"maxPerStageDescriptorStorageBuffers", has.maxPerStageDescriptorStorageBuffers},
-      {"maxPushConstantsSize", has.maxPushConstantsSize}};
-  std::vector<std::string> lacks;
-  std::ranges::set_difference(needs.features, features, std::back_inserter(lacks));
-  for (const auto& [name, least] : needs.limits) {
-    if (!limits.contains(name) || limits.at(name) < least) lacks.push_back(concat(name, " of ", least));
+Adapter adoptedAdapter(const kiln_vulkan_device& handles, const VkDeviceCreateInfo* creation) {
+  if (!handles.get_instance_proc_addr || !handles.instance || !handles.physical_device || !handles.device ||
+      !handles.queue) {
+    throw UsageError("one of the Vulkan handles is NULL");
   }
-  if (needs.subgroupSize != 0 && std::cmp_not_equal(needs.subgroupSize, subgroupSize)) {
-    lacks.push_back(concat("subgroups of ", needs.subgroupSize));
+  VulkanApi api(handles.get_instance_proc_addr, handles.instance);
+  for (uint32_t i = 0; creation && i < creation->enabledExtensionCount; ++i) {
+    if (std::strcmp(creation->ppEnabledExtensionNames[i], VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME) == 0)
+      api.useAddressExtension();
   }
-  return lacks;
+  Adapter adapter;
+  adapter.api = std::make_shared<const VulkanApi>(api);
+  adapter.handle = handles.physical_device;
+  api.vkGetPhysicalDeviceProperties(adapter.handle, &adapter.properties);
+  if (adapter.properties.apiVersion < VK_API_VERSION_1_1 || !api.vkGetPhysicalDeviceProperties2)
+    throw UsageError("the instance and the device must be of Vulkan 1.1 or later");
+  if (!findQueue(adapter, handles.queue_family))
+    throw UsageError("the queue family ", handles.queue_family, " cannot compute");
+  readOffer(adapter, creation ? featuresEnabledBy(*creation) : std::set<std::string>());
+  return adapter;
 }
 
 const std::vector<Adapter>& allAdapters() {

@@ -3,8 +3,9 @@
 
 #include <memory>
 
-#include "kiln/bundle/bundle.h"
+#include "kiln/bundle/profiles.h"
 #include "kiln/runtime/vulkan_api.h"
+#include "kiln/runtime_vulkan.h"
 
 namespace kiln::runtime {
 
@@ -14,29 +15,17 @@ struct Adapter {
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   VkPhysicalDeviceProperties properties{};
   std::string driver;
-  std::set<std::string> features;
+  DeviceNeeds offer;
   std::string featureList;
-  uint32_t subgroupSize = 0;
+  std::string targetList;  ///< the fastest first
   uint64_t largestAllocation = 0;
   uint32_t queueFamily = 0;
   bool hasTimestamps = false;
   bool isFallback = false;
-
-  /// What the device lacks, in words. Empty if it can run the bundle.
-  std::vector<std::string> missing(const DeviceNeeds& needs) const;
 };
 
-/// The optional features that bundles use, chained for a query or for creating a device.
-struct FeatureChain {
-  VkPhysicalDeviceFeatures2 core{};
-  VkPhysicalDeviceVulkan11Features version11{};
-  VkPhysicalDeviceVulkan12Features version12{};
-
-  explicit FeatureChain(const VkPhysicalDeviceProperties& properties);
-  FeatureChain(const FeatureChain&) = delete;
-  FeatureChain& operator=(const FeatureChain&) = delete;
-  std::map<std::string, VkBool32*> byName();
-};
+/// An application's device, which offers only what it was created with. Throws UsageError.
+Adapter adoptedAdapter(const kiln_vulkan_device& handles, const VkDeviceCreateInfo* creation);
 
 /// Found once, best first: GPUs, then the fallback, then other software devices.
 const std::vector<Adapter>& allAdapters();

@@ -1,51 +1,18 @@
-// No exception leaves this file.
+// Errors, devices, modules and contexts.
 #include <algorithm>
+#include <array>
+#include <cstring>
 
-#include "kiln/runtime.h"
-#include "kiln/runtime/context.h"
+#include "kiln/runtime/handles.h"
 #include "kiln/support/error.h"
 
 using namespace kiln;
 using namespace kiln::runtime;
 
-// NOLINTBEGIN(readability-identifier-naming): the C API's names
-struct kiln_device {
-  std::shared_ptr<const Device> device;
-};
-struct kiln_module {
-  std::shared_ptr<const Module> module;
-};
-struct kiln_context {
-  Context context;
-};
-
 namespace {
 
-thread_local std::string lastError;
-
-kiln_status fail(kiln_status status, const char* message) noexcept {
-  try {
-    lastError = message;
-  } catch (const std::bad_alloc&) {
-    lastError.clear();
-  }
-  return status;
-}
-
-template <typename Action>
-kiln_status guarded(std::initializer_list<const void*> pointers, const Action& action) noexcept {
-  if (std::ranges::count(pointers, nullptr) > 0) return fail(KILN_ERROR_USAGE, "an argument is NULL");
-  try {
-    action();
-    return KILN_OK;
-  } catch (const Error& error) {
-    return fail(static_cast<kiln_status>(error.kind()), error.what());
-  } catch (const std::bad_alloc&) {
-    return fail(KILN_ERROR_RESOURCE, "out of memory");
-  } catch (const std::exception& error) {
-    return fail(KILN_ERROR_INTERNAL, error.what());
-  }
-}
+// Not a string: reporting that memory has run out must need none.
+thread_local std::array<char, 2048> lastError{};
 
 const char* kindOf(VkPhysicalDeviceType type) {
   switch (type) {
@@ -58,7 +25,7 @@ const char* kindOf(VkPhysicalDeviceType type) {
 }
 
 kiln_module* load(const kiln_device& device, const Buffer& file) {
-  return new kiln_module{std::make_shared<const Module>(device.device, readBundle(file))};
+  return new kiln_module{{device.device, readBundle(file)}};
 }
 
 const Plan& planNamed(const Module& module, const char* name) {
@@ -67,12 +34,36 @@ const Plan& planNamed(const Module& module, const char* name) {
     if (!name || plan.name == name) return plan;
     names.push_back(plan.name);
   }
+  if (!name)
+    throw UsageError("the bundle has no model, but only kernels and graphs, which a stream launches");
   throw UsageError("the bundle has no model ", quote(name), ". ", suggestName(name, names));
 }
 
 }  // namespace
 
-const char* kiln_last_error() { return lastError.c_str(); }
+kiln_status runtime::fail(kiln_status status, const char* message) noexcept {
+  const size_t length = std::min(std::strlen(message), lastError.size() - 1);
+  std::memcpy(lastError.data(), message, length);
+  lastError[length] = '\0';
+  return status;
+}
+
+kiln_status runtime::failWithCurrentException() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return fail(static_cast<kiln_status>(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(KILN_ERROR_RESOURCE, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(KILN_ERROR_INTERNAL, error.what());
+  } catch (...) {
+    return fail(KILN_ERROR_INTERNAL, "the driver or a layer threw an exception");
+  }
+}
+
+// NOLINTBEGIN(readability-identifier-naming): the C API's names
+const char* kiln_last_error() { return lastError.data(); }
 
 kiln_status kiln_device_count(size_t* count) {
   return guarded({count}, [&] { *count = allAdapters().size(); });
@@ -81,21 +72,39 @@ kiln_status kiln_device_count(size_t* count) {
 kiln_status kiln_device_describe(size_t index, kiln_device_info* info) {
   return guarded({info}, [&] {
     const Adapter& adapter = adapterAt(index);
-    *info = {adapter.properties.deviceName, kindOf(adapter.properties.deviceType),
-             adapter.driver.c_str(),        adapter.featureList.c_str(),
-             adapter.subgroupSize,          adapter.isFallback ? 1 : 0};
+    *info = {adapter.properties.deviceName,
+             kindOf(adapter.properties.deviceType),
+             adapter.driver.c_str(),
+             adapter.featureList.c_str(),
+             static_cast<uint32_t>(adapter.offer.subgroupSize),
+             adapter.isFallback ? 1 : 0};
   });
 }
 
+kiln_status kiln_device_targets(size_t index, const char** targets) {
+  return guarded({targets}, [&] { *targets = adapterAt(index).targetList.c_str(); });
+}
+
 kiln_status kiln_device_open(size_t index, kiln_device** device) {
-  return guarded({static_cast<void*>(device)},
+  return guarded({device},
                  [&] { *device = new kiln_device{std::make_shared<const Device>(adapterAt(index))}; });
 }
 
 void kiln_device_free(kiln_device* device) { delete device; }
 
+kiln_status kiln_device_load_cache(kiln_device* device, const char* path, int32_t* was_used) {
+  return guarded({device, path}, [&] {
+    const bool wasUsed = loadPipelineCache(*device->device, path);
+    if (was_used) *was_used = wasUsed ? 1 : 0;
+  });
+}
+
+kiln_status kiln_device_save_cache(kiln_device* device, const char* path) {
+  return guarded({device, path}, [&] { savePipelineCache(*device->device, path); });
+}
+
 kiln_status kiln_module_load(kiln_device* device, const char* path, kiln_module** module) {
-  return guarded({device, path, static_cast<void*>(module)}, [&] {
+  return guarded({device, path, module}, [&] {
     const Buffer file = Buffer::ofFile(path);
     try {
       *module = load(*device, file);
@@ -107,7 +116,7 @@ kiln_status kiln_module_load(kiln_device* device, const char* path, kiln_module*
 
 kiln_status kiln_module_load_memory(kiln_device* device, const void* data, size_t bytes,
                                     kiln_module** module) {
-  return guarded({device, data, static_cast<void*>(module)}, [&] {
+  return guarded({device, data, module}, [&] {
     *module = load(*device, Buffer::borrowing({static_cast<const char*>(data), bytes}));
   });
 }
@@ -115,8 +124,9 @@ kiln_status kiln_module_load_memory(kiln_device* device, const void* data, size_
 void kiln_module_free(kiln_module* module) { delete module; }
 
 kiln_status kiln_context_create(kiln_module* module, const char* model, kiln_context** context) {
-  return guarded({module, static_cast<void*>(context)},
-                 [&] { *context = new kiln_context{{module->module, planNamed(*module->module, model)}}; });
+  return guarded({module, context}, [&] {
+    *context = new kiln_context{{module->library.module, planNamed(*module->library.module, model)}};
+  });
 }
 
 void kiln_context_free(kiln_context* context) { delete context; }

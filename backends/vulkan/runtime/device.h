@@ -9,22 +9,39 @@ namespace kiln::runtime {
 
 class Device {
  public:
-  explicit Device(const Adapter& adapter);
+  explicit Device(Adapter adapter);
+  /// The application's, which is not destroyed.
+  Device(Adapter adapter, VkDevice handle, VkQueue queue);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
-  ~Device() { api().vkDestroyDevice(handle_, nullptr); }
+  ~Device();
 
   const Adapter& adapter() const { return adapter_; }
   const VulkanApi& api() const { return *adapter_.api; }
+  const VkPhysicalDeviceLimits& limits() const { return adapter_.properties.limits; }
   VkDevice handle() const { return handle_; }
-  /// Any thread may call this.
+  VkQueue queue() const { return queue_; }
+  bool isAdopted() const { return !isOwned_; }
+
+  // Any thread may call these.
   void submit(VkCommandBuffer commands, VkFence fence) const;
+  std::recursive_mutex& queueMutex() const { return queueMutex_; }
+  VkPipeline createPipeline(const VkComputePipelineCreateInfo& info) const;
+  /// What the driver has compiled so far, and adding to that.
+  std::string cacheData() const;
+  void mergeCache(std::string_view data) const;
 
  private:
-  const Adapter& adapter_;
+  /// Made when first needed. The mutex must be held.
+  VkPipelineCache cache() const;
+
+  Adapter adapter_;
   VkDevice handle_ = VK_NULL_HANDLE;
   VkQueue queue_ = VK_NULL_HANDLE;
-  mutable std::mutex queueMutex_;
+  bool isOwned_ = true;
+  mutable std::recursive_mutex queueMutex_;
+  mutable std::mutex cacheMutex_;
+  mutable VkPipelineCache cache_ = VK_NULL_HANDLE;
 };
 
 /// Destroys a Vulkan object. The device must outlive it.
@@ -59,44 +76,6 @@ class Owned {
   VkDevice device_ = VK_NULL_HANDLE;
   Handle handle_ = VK_NULL_HANDLE;
   Destroy destroy_ = nullptr;
-};
-
-struct DeviceBuffer {
-  enum class Use : uint8_t { Kernels, Staging };
-
-  DeviceBuffer() = default;
-  DeviceBuffer(const Device& device, int64_t size, Use use);
-
-  Owned<VkDeviceMemory> memory;
-  Owned<VkBuffer> buffer;
-  int64_t bytes = 0;
-  VkDeviceAddress address = 0;  ///< if it is for kernels, and the device has addresses
-  char* mapped = nullptr;       ///< if it is for staging
-};
-
-/// A command buffer that is recorded once and run any number of times.
-class Commands {
- public:
-  explicit Commands(const Device& device);
-
-  /// Discards what was recorded.
-  void begin();
-  VkCommandBuffer handle() const { return buffer_; }
-  /// Orders all earlier copies and kernels, of earlier submissions too, before all later ones.
-  void barrier() const;
-  void copy(const DeviceBuffer& from, int64_t fromOffset, const DeviceBuffer& to, int64_t toOffset,
-            int64_t bytes) const;
-  /// Also makes what was copied visible to the host.
-  void end() const;
-  void runAndWait() const;
-
- private:
-  void barrier(VkPipelineStageFlags laterStages, VkAccessFlags laterAccess) const;
-
-  const Device& device_;
-  Owned<VkCommandPool> pool_;
-  Owned<VkFence> fence_;
-  VkCommandBuffer buffer_ = VK_NULL_HANDLE;
 };
 
 }  // namespace kiln::runtime

@@ -8,23 +8,25 @@
 
 namespace kiln::runtime {
 
-void grow(DeviceBuffer& buffer, const Device& device, int64_t bytes, DeviceBuffer::Use use) {
-  if (buffer.bytes >= bytes) return;
-  // Some room to spare, so that sizes which creep up do not allocate at every run.
-  const int64_t spare = buffer.bytes + buffer.bytes / 4;
-  buffer = {};  // first, so that the old and the new need not fit together
-  buffer = {device, std::cmp_less(spare, device.adapter().largestAllocation) ? std::max(bytes, spare) : bytes,
-            use};
-}
-
-void TensorMemory::plan(const SizeValues& sizes) {
+void TensorMemory::plan(const SizeValues& sizes, Recorder& recorder) {
   if (plannedSizes_ != sizes) {
     plannedSizes_.reset();
     layout_ = planMemory(plan_, sizes);
-    grow(arena_, device_, layout_.arenaBytes, DeviceBuffer::Use::Kernels);
+    if (const int64_t held = arena_ ? arena_->bytes : 0; held < layout_.arenaBytes) {
+      arena_.reset();  // first, so that the old and the new need not fit together
+      arena_ = std::make_shared<const DeviceBuffer>(device_, roomToGrow(device_, held, layout_.arenaBytes),
+                                                    DeviceBuffer::Use::Kernels);
+    }
     plannedSizes_ = sizes;
   }
+  recorder.keep(arena_);  // a later run in the same recording may replace it
+  lent_.clear();
   for (const auto& [step, tensor] : layout_.lastUses) release(tensor);
+}
+
+bool TensorMemory::lend(int64_t tensor, const Place& place) {
+  return layout_.offsets[tensor] != MemoryPlan::outside && layout_.bytes[tensor] == place.bytes &&
+         lent_.emplace(tensor, place).second;
 }
 
 const DeviceBuffer* TensorMemory::take(int64_t bytes) {
@@ -46,8 +48,9 @@ Place TensorMemory::toRead(int64_t tensor, int64_t offset, int64_t bytes) {
   if (isOutside && !held_[tensor]) held_[tensor] = take(0);
   const int64_t room = isOutside ? held_[tensor]->bytes - readSlack : layout_.bytes[tensor];
   if (offset < 0 || bytes < 0 || bytes > room - offset) throw InputError("it reaches outside a tensor");
+  if (const auto lent = lent_.find(tensor); lent != lent_.end()) return lent->second.part(offset, bytes);
   return isOutside ? Place{held_[tensor], offset, bytes}
-                   : Place{&arena_, layout_.offsets[tensor] + offset, bytes};
+                   : Place{arena_.get(), layout_.offsets[tensor] + offset, bytes};
 }
 
 Place TensorMemory::toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder) {
@@ -70,7 +73,7 @@ void TensorMemory::finishStep(int64_t step) {
 }
 
 int64_t TensorMemory::deviceBytes() const {
-  int64_t bytes = arena_.bytes;
+  int64_t bytes = arena_ ? arena_->bytes : 0;
   for (const DeviceBuffer& block : blocks_) bytes += block.bytes;
   return bytes;
 }

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <list>
-
 #include "kiln/bundle/memory_plan.h"
 #include "kiln/runtime/recorder.h"
 
 namespace kiln::runtime {
 
-/// Replaces the buffer if it is too small. The device must not be using it.
-void grow(DeviceBuffer& buffer, const Device& device, int64_t bytes, DeviceBuffer::Use use);
-
-/// Where a context's tensors are. Those whose sizes follow from the inputs share an arena. Each of the others
+/// Where a model's tensors are. Those whose sizes follow from the inputs share an arena. Each of the others
 /// takes a block from a pool when it is first written, and a larger one when it outgrows that.
 class TensorMemory {
  public:
@@ -18,7 +13,9 @@ class TensorMemory {
       : device_(device), plan_(plan), held_(plan.tensorBytes.size()) {}
 
   /// Starts a run. Only states keep their places.
-  void plan(const SizeValues& sizes);
+  void plan(const SizeValues& sizes, Recorder& recorder);
+  /// For this run, has the tensor be at `place`. Returns false if it cannot, as its size is not known yet.
+  bool lend(int64_t tensor, const Place& place);
   Place toRead(int64_t tensor, int64_t offset, int64_t bytes);
   /// What lies before `offset` is kept.
   Place toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder);
@@ -33,7 +30,8 @@ class TensorMemory {
   const Plan& plan_;
   std::optional<SizeValues> plannedSizes_;
   MemoryPlan layout_;
-  DeviceBuffer arena_;
+  std::shared_ptr<const DeviceBuffer> arena_;
+  std::map<int64_t, Place> lent_;  ///< by tensor
   std::list<DeviceBuffer> blocks_;
   std::multimap<int64_t, const DeviceBuffer*> free_;  ///< by size
   std::vector<const DeviceBuffer*> held_;             ///< by tensor

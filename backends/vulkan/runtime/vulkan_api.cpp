@@ -4,10 +4,16 @@
 
 namespace kiln::runtime {
 
-VulkanApi::VulkanApi(PFN_vkGetInstanceProcAddr find, VkInstance instance) {
+VulkanApi::VulkanApi(PFN_vkGetInstanceProcAddr find, VkInstance owner)
+    : vkGetInstanceProcAddr(find), instance(owner) {
 #define KILN_LOAD(name) name = reinterpret_cast<PFN_##name>(find(instance, #name));
   KILN_VULKAN_FUNCTIONS(KILN_LOAD)
 #undef KILN_LOAD
+}
+
+void VulkanApi::useAddressExtension() {
+  vkGetBufferDeviceAddress = reinterpret_cast<PFN_vkGetBufferDeviceAddress>(
+      vkGetInstanceProcAddr(instance, "vkGetBufferDeviceAddressKHR"));
 }
 
 void check(VkResult result, const char* action) {

@@ -21,7 +21,9 @@ namespace kiln::runtime {
   X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2) \
   X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetQueryPoolResults) X(vkMapMemory) X(vkQueueSubmit) \
   X(vkCmdFillBuffer) X(vkResetCommandPool) X(vkResetDescriptorPool) \
-  X(vkResetFences) X(vkUpdateDescriptorSets) X(vkWaitForFences)
+  X(vkResetFences) X(vkUpdateDescriptorSets) X(vkWaitForFences) X(vkGetFenceStatus) \
+  X(vkCreatePipelineCache) X(vkDestroyPipelineCache) X(vkGetPipelineCacheData) X(vkMergePipelineCaches) \
+  X(vkEnumerateDeviceExtensionProperties)
 // clang-format on
 
 struct VulkanApi {
@@ -29,7 +31,12 @@ struct VulkanApi {
   KILN_VULKAN_FUNCTIONS(KILN_DECLARE)
 #undef KILN_DECLARE
 
-  VulkanApi(PFN_vkGetInstanceProcAddr find, VkInstance instance);
+  PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr;
+  VkInstance instance;
+
+  VulkanApi(PFN_vkGetInstanceProcAddr find, VkInstance owner);
+  /// For a device that has addresses from the extension, and not from Vulkan 1.2.
+  void useAddressExtension();
 };
 
 /// Throws ResourceError unless the call succeeded. `action` completes "cannot ...".

@@ -1,0 +1,92 @@
+#include "kiln/runtime/pipeline.h"
+
+#include <cstring>
+
+#include "kiln/bundle/zip.h"
+#include "kiln/support/error.h"
+
+namespace kiln::runtime {
+namespace {
+
+/// Drivers have crashed on caches that were cut short or were another version's. So the file is an archive,
+/// for its checksum, with one entry that is named after the driver.
+std::string cacheEntryName(const Device& device) {
+  const VkPhysicalDeviceProperties& properties = device.adapter().properties;
+  return concat(properties.vendorID, '-', properties.deviceID, '-', properties.driverVersion, '-',
+                sizeof(void*), '-', join(properties.pipelineCacheUUID, "."));
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
+    : access(kernel.access), sizeCount(kernel.sizeCount) {
+  const VulkanApi& api = device.api();
+  const bool addresses = access == BufferAccess::Addresses;
+  for (int64_t i = 0; !addresses && i < kernel.bufferCount; ++i) {
+    bindings.push_back(
+        {static_cast<uint32_t>(kernel.bindings.empty() ? i : kernel.bindings[i]),
+         i == 0 && kernel.hasUniform ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+         1, VK_SHADER_STAGE_COMPUTE_BIT, nullptr});
+  }
+  const VkDescriptorSetLayoutCreateInfo set{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, nullptr, 0,
+                                            static_cast<uint32_t>(bindings.size()), bindings.data()};
+  setLayout = {device, api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout, set,
+               "create a descriptor layout"};
+
+  const VkPushConstantRange constants{
+      VK_SHADER_STAGE_COMPUTE_BIT, 0,
+      static_cast<uint32_t>(4 * kernel.sizeCount + (addresses ? 8 * kernel.bufferCount : 0))};
+  if (constants.size > device.limits().maxPushConstantsSize)
+    throw InputError("a kernel has too many arguments");
+  const VkPipelineLayoutCreateInfo arguments{VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                             nullptr,
+                                             0,
+                                             addresses ? 0U : 1U,
+                                             &setLayout.get(),
+                                             constants.size > 0 ? 1U : 0U,
+                                             &constants};
+  layout = {device, api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout, arguments,
+            "create a pipeline layout"};
+
+  constexpr uint32_t spirvMagic = 0x07230203;
+  std::vector<uint32_t> words(kernel.spirv.size() / 4 + 1);  // an entry of the archive is not aligned
+  std::memcpy(words.data(), kernel.spirv.data(), kernel.spirv.size());
+  if (words[0] != spirvMagic || kernel.spirv.size() % 4 != 0) throw InputError("a kernel is not SPIR-V");
+  const VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
+                                      kernel.spirv.size(), words.data()};
+  const Owned<VkShaderModule> shader(device, api.vkCreateShaderModule, api.vkDestroyShaderModule, code,
+                                     "load a kernel");
+
+  auto info = structure<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+  info.stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                nullptr,
+                0,
+                VK_SHADER_STAGE_COMPUTE_BIT,
+                shader.get(),
+                "main",
+                nullptr};
+  info.layout = layout.get();
+  pipeline = {device, device.createPipeline(info), api.vkDestroyPipeline};
+}
+
+bool loadPipelineCache(const Device& device, const std::string& path) {
+  std::map<std::string, Buffer> entries;
+  try {
+    entries = readZip(Buffer::ofFile(path));
+  } catch (const InputError&) {
+    return false;
+  }
+  const auto found = entries.find(cacheEntryName(device));
+  if (found == entries.end()) return false;
+  device.mergeCache(std::string(found->second.view()));  // copied, to align it
+  return true;
+}
+
+void savePipelineCache(const Device& device, const std::string& path) {
+  const std::vector<ZipEntry> entries{{cacheEntryName(device), {Buffer(device.cacheData())}}};
+  OutputFiles files;
+  files.add(path, [&](const ByteSink& sink) { writeZip(entries, sink); });
+  files.commit();
+}
+
+}  // namespace kiln::runtime

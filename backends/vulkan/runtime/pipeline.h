@@ -1,0 +1,24 @@
+#pragma once
+
+#include "kiln/bundle/bundle.h"
+#include "kiln/runtime/device.h"
+
+namespace kiln::runtime {
+
+/// A kernel's code, compiled for a device.
+struct Pipeline {
+  Pipeline(const Device& device, const KernelCode& kernel);
+
+  BufferAccess access;
+  int64_t sizeCount;
+  std::vector<VkDescriptorSetLayoutBinding> bindings;  ///< in the order in which it takes its buffers
+  Owned<VkDescriptorSetLayout> setLayout;
+  Owned<VkPipelineLayout> layout;
+  Owned<VkPipeline> pipeline;
+};
+
+/// Returns false, and does nothing, unless the file holds a whole cache from the same driver.
+bool loadPipelineCache(const Device& device, const std::string& path);
+void savePipelineCache(const Device& device, const std::string& path);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,163 @@
+#include "kiln/module/package.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "kiln/bundle/manifest.h"
+#include "kiln/bundle/zip.h"
+#include "kiln/codegen/compile.h"
+#include "kiln/module/description.h"
+#include "kiln/module/graphs.h"
+#include "kiln/module/merge.h"
+#include "kiln/module/taichi.h"
+#include "kiln/module/user_kernels.h"
+#include "kiln/pipeline/convert.h"
+#include "kiln/pipeline/stages.h"
+#include "kiln/support/version.h"
+
+namespace kiln::module {
+namespace {
+
+namespace fs = std::filesystem;
+using Report = std::function<void(const std::string&)>;
+
+bool isPackaged(const std::string& path) { return fs::is_directory(path) || isZip(Buffer::ofFile(path)); }
+
+/// A model's flags, from a description's spelling of them.
+ConvertOptions optionsFrom(const Setting& setting) {
+  const auto words = [&](const char* key) {
+    Strings assignments;
+    for (const auto& [name, value] : entriesOf(setting, key)) {
+      Strings parts;
+      for (const Setting& item : itemsOf(*value)) parts.push_back(wordOf(item));
+      assignments.push_back(concat(name, '=', join(parts, ",")));
+    }
+    return assignments;
+  };
+  ConvertOptions options;
+  options.import.inputShapes = parseInputShapes(words("input_shape"));
+  for (const auto& [input, output] : entriesOf(setting, "state"))
+    options.states.push_back({input, wordOf(*output)});
+  return options;
+}
+
+class Packager {
+ public:
+  Packager(const vulkan::Target& target, const Report& report) : target_(target), report_(report) {
+    bundle_.producer = concat("kiln ", version);
+    bundle_.target = target.name;
+  }
+
+  void addInput(const std::string& path) {
+    const std::string extension = lowerCase(fs::path(path).extension().string());
+    if (isPackaged(path)) {
+      add(path, readPackaged(path), "");
+    } else if (extension == ".onnx") {
+      addModel(fs::path(path).stem(), path, {});
+    } else if (extension == ".tcm" || extension == ".kiln") {
+      throw InputError(quote(path), " is not a ZIP archive; copy or make it again");
+    } else {
+      const Setting description = readSettingsFile(path);
+      try {
+        addDescription(description, path);
+      } catch (const Error& error) {
+        throw InputError(quote(path), ": ", error.what());
+      }
+    }
+  }
+
+  const Bundle& bundle() const { return bundle_; }
+
+ private:
+  /// A bundle, or a Taichi module.
+  Bundle readPackaged(const std::string& path) const {
+    const bool isFolder = fs::is_directory(path);
+    const Buffer archive = isFolder ? Buffer() : Buffer::ofFile(path);
+    try {
+      if (!isFolder && !isZip(archive)) throw InputError("it is neither a Taichi module nor a bundle");
+      const std::map<std::string, Buffer> entries =
+          isFolder ? std::map<std::string, Buffer>() : readZip(archive);
+      if (entries.contains(manifest::fileName)) return readBundle(archive);
+      const auto fileNamed = [&](const std::string& name) -> std::optional<Buffer> {
+        if (entries.contains(name)) return entries.at(name);
+        if (isFolder && fs::exists(fs::path(path) / name)) return Buffer::ofFile(fs::path(path) / name);
+        return std::nullopt;
+      };
+      return importTaichi(fileNamed, report_);
+    } catch (const Error& error) {
+      throw error.within(quote(path));
+    }
+  }
+
+  void add(const std::string& path, Bundle part, const std::string& prefix) {
+    try {
+      target_.checkNeeds(part.needs);
+      merge(std::move(part), prefix, bundle_);
+    } catch (const Error& error) {
+      throw error.within(quote(path));
+    }
+  }
+
+  void addModel(const std::string& name, const std::string& path, const Setting& setting) {
+    Bundle part;
+    if (isPackaged(path)) {
+      part = readPackaged(path);
+      if (part.plans.size() != 1 || part.signatures().size() != 1 || setting.keys.size() > 1)
+        throw errorAt(
+            setting,
+            "a model from a bundle must be alone in it, and takes no options; list others under 'imports'");
+    } else {
+      const ConvertOptions options = optionsFrom(setting);
+      const std::unique_ptr<Ir> ir = importModel(path, options.import);
+      runStages(*ir, options.compiler, [](Checkpoint) {});
+      part = vulkan::compileBundle(*ir, target_, options.states);
+      for (KernelCode& kernel : part.kernels) kernel.source.clear();
+    }
+    part.plans[0].name = name;
+    add(path, std::move(part), "");
+  }
+
+  void addDescription(const Setting& description, const std::string& path) {
+    allowKeys(description, {"imports", "models", "fields", "kernels", "graphs"});
+    const auto fileOf = [&](const Setting& entry, const Strings& keys) -> std::string {
+      if (entry.kind == Setting::Kind::Map) allowKeys(entry, keys);
+      if (entry.kind == Setting::Kind::Map && !find(entry, "file")) throw errorAt(entry, "'file' is missing");
+      return fs::path(path).parent_path() / wordOf(find(entry, "file") ? *find(entry, "file") : entry);
+    };
+    for (const Setting& entry :
+         itemsOf(find(description, "imports") ? *find(description, "imports") : Setting())) {
+      const std::string file = fileOf(entry, {"file", "prefix"});
+      add(file, readPackaged(file), find(entry, "prefix") ? wordOf(*find(entry, "prefix")) : "");
+    }
+    for (const auto& [name, entry] : entriesOf(description, "models"))
+      addModel(name, fileOf(*entry, {"file", "input_shape", "state"}), *entry);
+    merge(compileUserKernels(description, path, target_), "", bundle_);
+    for (const auto& [name, entry] : entriesOf(description, "graphs"))
+      bundle_.graphs.push_back(parseGraph(name, *entry, bundle_));
+    checkNamesDiffer(bundle_);
+  }
+
+  const vulkan::Target& target_;
+  const Report& report_;
+  Bundle bundle_;
+};
+
+}  // namespace
+
+void package(const PackageOptions& options, const Report& report) {
+  Packager packager(vulkan::targetNamed(options.target), report);
+  loadPlugins(options.plugins);
+  for (const std::string& path : options.inputs) packager.addInput(path);
+  const Bundle& bundle = packager.bundle();
+  if (bundle.signatures().empty() && bundle.fields.empty())
+    throw InputError("there is no model, kernel, graph or field in ", quote(join(options.inputs)));
+
+  OutputFiles files;
+  files.add(options.output, [&](const ByteSink& sink) { writeBundle(bundle, sink); });
+  files.commit();
+  report(concat("models: ", bundle.plans.size(), ", kernels: ", bundle.namedKernels.size(),
+                ", graphs: ", bundle.graphs.size(), ", fields: ", bundle.fields.size(), ", for the target ",
+                bundle.target));
+}
+
+}  // namespace kiln::module

@@ -1,0 +1,62 @@
+"""A second driver, which has no int64, no fp16 and no narrow storage."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import DIGITS, ROOT, convert, execute, normal, read_tensors, run_onnxruntime, save_inputs
+from onnx import numpy_helper
+
+SWIFTSHADER = {"VK_DRIVER_FILES": str(ROOT / ".cache/debian/amd64/usr/lib/chromium/vk_swiftshader_icd.json")}
+TOKENS = np.random.default_rng(0).integers(1000, 30000, (2, 23))
+FEEDS = {
+    "mobilenet_v2": {"input": normal(1, 3, 224, 224)},
+    "minilm": {
+        "input_ids": TOKENS,
+        "attention_mask": np.int64(np.arange(23) < [[23], [9]]),
+        "token_type_ids": TOKENS % 2,
+    },
+}
+
+
+def test_its_native_target_is_portable():
+    (device,) = json.loads(execute("devices", "--json", env=SWIFTSHADER).out)
+    assert "SwiftShader" in device["name"]
+    assert not {"shaderInt64", "shaderFloat16", "storageBuffer8BitAccess"} & set(device["features"])
+    assert device["targets"] == ["portable"]
+
+
+@pytest.mark.parametrize("name", FEEDS)
+def test_model(name, tmp_path):
+    source = ROOT / "models/zoo" / name / "model.onnx"
+    bundle, folder = (
+        convert(source, tmp_path, target="portable")[1],
+        save_inputs(tmp_path / "data", FEEDS[name]),
+    )
+    assert (
+        "SwiftShader"
+        in execute("run", bundle, "--input_dir", folder, "--output_dir", folder, env=SWIFTSHADER).err
+    )
+    for tensor, wanted in zip(
+        read_tensors(folder, "output"), run_onnxruntime(source, FEEDS[name]), strict=True
+    ):
+        np.testing.assert_allclose(
+            numpy_helper.to_array(tensor), wanted, rtol=0, atol=1e-3 * abs(wanted).max()
+        )
+
+
+@pytest.mark.parametrize("target", ["cpu", "desktop"])
+def test_a_bundle_that_needs_more_is_refused(target, tmp_path):
+    said = execute(
+        "run", convert(DIGITS / "model.onnx", tmp_path, target=target)[1], env=SWIFTSHADER, code=4
+    ).err
+    assert "shaderInt64" in said
+    assert "--target portable" in said
+
+
+def test_the_demo(tmp_path):
+    for name, variables in [("swiftshader", SWIFTSHADER), ("lavapipe", {})]:
+        flags = ["--frames", 16, "--output_dir", tmp_path / name, "--save_meshes"]
+        execute(*flags, program=ROOT / "build/bin/kiln_fem_demo", env=variables)
+    positions = (np.loadtxt(path, skiprows=5, max_rows=900) for path in tmp_path.glob("*/frame_0015.vtk"))
+    np.testing.assert_allclose(*positions, rtol=0, atol=1e-4)
