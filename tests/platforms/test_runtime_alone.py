@@ -1,6 +1,7 @@
 """The runtime, built without the compiler: for aarch64, and under the sanitizers."""
 
 import os
+import shutil
 
 import pytest
 from harness import DIGITS, ENVIRONMENT, ROOT, convert, execute
@@ -21,6 +22,11 @@ def build(folder, target, *settings, **variables):
 
 
 def test_a_bundle_runs_on_aarch64(tmp_path):
+    # Alone in a folder, since the C library's headers beside them are of another release than the compiler's.
+    zlib = ROOT / "build/aarch64/zlib"
+    zlib.mkdir(parents=True, exist_ok=True)
+    for name in ("zlib.h", "zconf.h"):
+        shutil.copy2(ARM / "usr/include" / name, zlib)
     toolchain = tmp_path / "aarch64.cmake"
     toolchain.write_text(f"""
         set(CMAKE_SYSTEM_NAME Linux)
@@ -28,6 +34,7 @@ def test_a_bundle_runs_on_aarch64(tmp_path):
         set(CMAKE_CXX_COMPILER "{HOST}/usr/bin/aarch64-linux-gnu-g++-12")
         set(CMAKE_SYSROOT "{HOST}")
         set(CMAKE_FIND_ROOT_PATH "{ARM}")
+        set(ZLIB_INCLUDE_DIR "{zlib}")
         set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
         set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
         set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)""")
