@@ -50,7 +50,9 @@ def detr(path: Path) -> None:
     export(path, module, {"input": (torch.zeros(1, 3, 320, 416), None)}, ["logits", "boxes"])
 
 
-def distilgpt2(path: Path) -> None:
+def decoder(repository: str, path: Path) -> None:
+    """With a cache: past_N comes in, and present_N goes out."""
+
     def step(model: Any, ids: torch.Tensor, *past: torch.Tensor) -> list[torch.Tensor]:
         cache = transformers.DynamicCache()
         for layer in range(len(past) // 2):
@@ -58,9 +60,10 @@ def distilgpt2(path: Path) -> None:
         logits = model(ids, past_key_values=cache, use_cache=True).logits
         return [logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))]
 
-    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
-    past = {f"past_{i}": (torch.zeros(1, 12, 5, 64), {2: "past"}) for i in range(12)}
-    outputs = ["logits", *(f"present_{i}" for i in range(12))]
+    model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
+    example = step(model, tokens("length", 5)[0])[1:]
+    past = {f"past_{i}": (torch.zeros_like(tensor), {2: "past"}) for i, tensor in enumerate(example)}
+    outputs = ["logits", *(f"present_{i}" for i in range(len(past)))]
     export(path, Function(model, step), {"ids": tokens("length", 3), **past}, outputs)
 
 

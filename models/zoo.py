@@ -4,6 +4,7 @@ import argparse
 import shutil
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import huggingface_hub
@@ -113,6 +114,7 @@ MODELS = {
     "mobilenet_v2": exporting(from_torchvision("mobilenet_v2"), dynamo=True),
     "mobilenet_v2_torchscript": exporting(from_torchvision("mobilenet_v2"), dynamo=False),
     "minilm": downloading("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_quantized": downloading("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "densenet121": exporting(from_torchvision("densenet121"), dynamo=False),
     "efficientnet_b0": exporting(from_torchvision("efficientnet_b0"), dynamo=False),
     "regnet_y_400mf": exporting(from_torchvision("regnet_y_400mf"), dynamo=False),
@@ -127,7 +129,8 @@ MODELS = {
     "llama": from_transformers("llama"),
     "vit": pretrained.vit,
     "detr": pretrained.detr,
-    "distilgpt2": pretrained.distilgpt2,
+    "distilgpt2": partial(pretrained.decoder, "distilbert/distilgpt2"),
+    "smollm2": partial(pretrained.decoder, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     "t5": pretrained.t5,
     "whisper_encoder": pretrained.whisper_encoder,
     "whisper_decoder": pretrained.whisper_decoder,

@@ -4,7 +4,16 @@ import re
 import sys
 
 import onnx
-from harness import DIGITS, KILN, ROOT, build_plugin, compile_with_kiln, execute, infer_outputs, operator_types
+from harness import (
+    DIGITS,
+    KILN,
+    ROOT,
+    build_plugin,
+    compile_with_kiln,
+    execute,
+    infer_outputs,
+    operator_types,
+)
 
 
 def test_the_table_of_operators_is_the_registrys():
@@ -49,7 +58,17 @@ def test_the_module_of_the_manual_runs_from_cxx_and_python(tmp_path):
     execute("module", "reader.yaml", "--output", "reader.kiln", "--target", "portable", cwd=tmp_path)
     ending = "return probabilities.size() == 20 && count == 2 ? 0 : 1;"
     source = tmp_path / "reader.cpp"
-    source.write_text(f"#include <kiln/runtime.hpp>\nint main() {{ {listing('runtime.md', 'cpp')} {ending} }}")
+    source.write_text(
+        f"#include <kiln/runtime.hpp>\nint main() {{ {listing('runtime.md', 'cpp')} {ending} }}"
+    )
     execute(program=compile_with_kiln(source, tmp_path / "reader", "-std=c++17"), cwd=tmp_path)
-    script = listing("runtime.md", "python") + "print(count, round(probabilities.sum()), round(outputs['probabilities'].sum()))"
-    assert execute("-c", script, program=sys.executable, cwd=tmp_path, env={"PYTHONPATH": str(ROOT / "python")}).out == "2 2 1\n"
+    script = (
+        listing("runtime.md", "python")
+        + "print(count, round(probabilities.sum()), round(outputs['probabilities'].sum()))"
+    )
+    assert (
+        execute(
+            "-c", script, program=sys.executable, cwd=tmp_path, env={"PYTHONPATH": str(ROOT / "python")}
+        ).out
+        == "2 2 1\n"
+    )

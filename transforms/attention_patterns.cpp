@@ -30,7 +30,7 @@ bool mergeProjections(Match& match) {
     const Tensor* weights = other->input(1);
     if (other->type() == "MatMul" && weights != match.input(0) && weights->facts().value &&
         weights->rank() == 2 && weights->facts().value->bytes().size() <= mostBytes &&
-        other->output()->isUsed())
+        other->output()->isUsed() && !other->keepsPrecision())
       products.push_back(other);
   }
   if (products.size() != 3 || std::ranges::count(products, &match.root()) == 0) return false;

@@ -27,6 +27,15 @@ std::optional<int64_t> totalBytes(const Tensors& tensors) {
   return bytes;
 }
 
+/// Folding it would undo what made the model small.
+bool widensWeight(const Op& op) {
+  constexpr int64_t fewElements = 64;
+  const Tensor* weight = op.input(0);
+  const bool decodes = op.type() == "DequantizeLinear" || (op.type() == "Cast" && isReal(weight->type()));
+  return decodes && weight->facts().value && weight->facts().value->size() > fewElements &&
+         byteSize(op.output()->type()) > byteSize(weight->type());
+}
+
 }  // namespace
 
 bool foldShapes(Graph& graph) {
@@ -36,7 +45,7 @@ bool foldShapes(Graph& graph) {
     for (const Tensor* output : op->outputs()) {
       if (const auto& value = output->facts().value) values.push_back(*value);
     }
-    if (values.size() != op->outputs().size()) continue;
+    if (values.size() != op->outputs().size() || widensWeight(*op)) continue;
     replaceWithWeights(graph, op, values);
     changed = true;
   }
@@ -50,7 +59,7 @@ bool foldConstants(Graph& graph) {
       continue;
     const auto before = totalBytes(op->inputs());
     const auto after = totalBytes(op->outputs());
-    if (!before || !after || *after > std::max(*before, alwaysSmallBytes)) continue;
+    if (!before || !after || widensWeight(*op) || *after > std::max(*before, alwaysSmallBytes)) continue;
     if (const auto values = evaluateOp(*op, alwaysCheapWork + 4 * static_cast<double>(*before))) {
       replaceWithWeights(graph, op, *values);
       changed = true;

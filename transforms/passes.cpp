@@ -52,8 +52,9 @@ Strings runGraphPasses(Graph& graph, const PassSwitches& switches) {
   return applied;
 }
 
-void runToFixedPoint(Ir& ir, const PassSwitches& switches, const std::vector<const Pattern*>& patterns) {
+Strings runToFixedPoint(Ir& ir, const PassSwitches& switches, const std::vector<const Pattern*>& patterns) {
   constexpr int mostRounds = 50;
+  Strings all;
   for (int round = 0;; ++round) {
     Strings applied;
     for (Graph* graph : ir.getAllGraphs()) {
@@ -61,7 +62,10 @@ void runToFixedPoint(Ir& ir, const PassSwitches& switches, const std::vector<con
       std::ranges::copy(applyPatterns(*graph, patterns), std::back_inserter(applied));
       if (isOn(switches, weightPruning)) pruneWeights(*graph);
     }
-    if (applied.empty()) return;
+    if (applied.empty()) return all;
+    for (const std::string& name : applied) {
+      if (std::ranges::count(all, name) == 0) all.push_back(name);
+    }
     if (round == mostRounds)
       throw InternalError("the passes never converge; these keep applying: ", join(applied));
     if (ir.getAllGraphs().size() > 1) ir.verify();
@@ -99,14 +103,14 @@ void checkSwitches(const PassSwitches& switches) {
   }
 }
 
-void simplify(Ir& ir, const PassSwitches& switches) {
+Strings simplify(Ir& ir, const PassSwitches& switches) {
   // A plugin's patterns are tried first, so that they see an operator before a built-in one rewrites it.
   std::vector<const Pattern*> patterns;
   for (const Pattern& pattern : registeredPatterns()) {
     if (isOn(switches, pattern.name.c_str(), pattern.enabledByDefault)) patterns.push_back(&pattern);
   }
   std::ranges::stable_partition(patterns, [](const Pattern* pattern) { return !pattern->isBuiltIn; });
-  runToFixedPoint(ir, switches, patterns);
+  return runToFixedPoint(ir, switches, patterns);
 }
 
 void tidy(Ir& ir, const PassSwitches& switches) { runToFixedPoint(ir, switches, {}); }

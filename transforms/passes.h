@@ -19,8 +19,9 @@ std::vector<PassDescription> describePasses();
 /// Throws UsageError for an unknown name, or for skipping what is always done.
 void checkSwitches(const PassSwitches& switches);
 
-/// Runs the passes on every graph until none changes anything.
-void simplify(Ir& ir, const PassSwitches& switches);
+/// Runs the passes on every graph until none changes anything. Returns those that did, in the order in which
+/// they first did.
+Strings simplify(Ir& ir, const PassSwitches& switches);
 /// Only the passes on whole graphs: folding, merging duplicates and pruning.
 void tidy(Ir& ir, const PassSwitches& switches);
 

@@ -10,6 +10,7 @@ std::map<std::string, Decomposition>& decompositions() {
 
 bool decomposeOp(Op& op, const Decomposition& decomposition) {
   GraphBuilder builder(op.graph(), op.name());
+  const int64_t firstNew = op.graph().getIr().opCount();
   const Tensors results = decomposition.build(builder, op);
   if (results.empty()) return false;
   for (size_t i = 0; i < std::min(results.size(), op.outputs().size()); ++i) {
@@ -21,6 +22,7 @@ bool decomposeOp(Op& op, const Decomposition& decomposition) {
     throw InternalError("its output ", i, " is not the ", promised.type(), promised.shape(),
                         " of the shape rule");
   }
+  if (op.keepsPrecision()) op.graph().keepPrecisionFrom(firstNew);
   op.graph().replaceOp(&op, results);
   for (const Tensor* input : op.inputs()) op.graph().eraseIfUnused(input ? input->producer() : nullptr);
   return true;

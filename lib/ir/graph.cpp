@@ -273,6 +273,15 @@ void Graph::setAttribute(Op* op, const std::string& name, Attribute value) {
   op->attributes_.insert_or_assign(name, std::move(value));
 }
 
+void Graph::keepPrecision(Op* op) {
+  expectOwned(op->output());
+  op->keepsPrecision_ = true;
+}
+
+void Graph::keepPrecisionFrom(int64_t id) {
+  for (auto op = ops_.rbegin(); op != ops_.rend() && op->id_ >= id; ++op) op->keepsPrecision_ = true;
+}
+
 void Graph::swapNames(Tensor* first, Tensor* second) {
   std::swap(first->name_, second->name_);
   std::swap(first->nameIsGenerated_, second->nameIsGenerated_);

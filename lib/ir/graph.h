@@ -103,6 +103,8 @@ class Op {
   std::vector<Graph*> bodies() const;
   /// How many of its last inputs are handed to each body as that body's last inputs.
   size_t captureCount() const { return attributes_.integer("captured", std::ssize(inputs_)); }
+  /// `--precision` leaves it alone, and so whatever a pattern puts in its place.
+  bool keepsPrecision() const { return keepsPrecision_; }
   /// An erased operator stays readable until the transform that erased it returns.
   bool isErased() const { return erased_; }
 
@@ -117,6 +119,7 @@ class Op {
   Tensors outputs_;
   Traits traits_;
   bool erased_ = false;
+  bool keepsPrecision_ = false;
   Graph* graph_ = nullptr;
 };
 
@@ -174,6 +177,9 @@ class Graph {
 
   void setInput(Op* op, size_t index, Tensor* tensor);
   void setAttribute(Op* op, const std::string& name, Attribute value);
+  void keepPrecision(Op* op);
+  /// The same, for every operator with this id or a later one.
+  void keepPrecisionFrom(int64_t id);
   /// Makes all that used `old` use `replacement`, apart from the operators that compute `replacement` from
   /// it. Graph outputs keep their names, and a generated name gives way to `old`'s.
   void replaceUses(Tensor* old, Tensor* replacement);

@@ -36,7 +36,8 @@ void copyOp(const Op& op, Graph& graph, TensorMap& copies, bool keepNames, const
   }
   for (const Tensor* input : op.inputs()) spec.inputs.push_back(copyOf(input, graph, copies, keepNames));
   for (const Tensor* output : op.outputs()) spec.outputNames.push_back(keepNames ? output->name() : "");
-  const Op* copy = graph.addOp(std::move(spec));
+  Op* copy = graph.addOp(std::move(spec));
+  if (op.keepsPrecision()) graph.keepPrecision(copy);
   for (size_t i = 0; i < op.outputs().size(); ++i) copies[op.output(i)] = copy->output(i);
 }
 

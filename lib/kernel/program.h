@@ -25,6 +25,8 @@ struct Stage {
 
   /// It must be stored, and in row-major order.
   bool isPinned = false;
+  /// Its contraction is of an operator that works in float16.
+  bool isHalfProduct = false;
   /// The stage whose memory this one shares, if it has none of its own. It has no body.
   const Stage* storage = nullptr;
   /// How many controls come before it.

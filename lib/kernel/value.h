@@ -20,7 +20,7 @@ enum class Opcode : uint8_t {
   Scatter,   ///< see `scatter`; a stage's entire body
   Glsl,      ///< `source`, which reads the whole of each stage that `operands` load; a stage's entire body
   Cast,
-  Bitcast,  ///< between a real and the unsigned integer of its size
+  Bitcast,  ///< between a real and the unsigned integer of its size, or from a uint32 to a narrow real
   Select,
   // One operand
   Neg,

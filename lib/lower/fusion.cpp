@@ -113,8 +113,11 @@ bool repeatsWork(const Stage& kernel, const Stage& stage, const Use& use) {
 
 class Fusion {
  public:
-  Fusion(Program& program, const BindingLimits& limits)
-      : limits_(limits), readers_(program.stages().size()) {}
+  /// `order` has producers first.
+  Fusion(Program& program, const std::vector<Stage*>& order, const BindingLimits& limits)
+      : limits_(limits), readers_(program.stages().size()), isDecodedWeight_(program.stages().size()) {
+    for (const Stage* stage : order) isDecodedWeight_[stage->id] = decodesWeight(*stage);
+  }
 
   /// Returns whether the stage is a kernel.
   bool visit(Stage& stage) {
@@ -128,6 +131,19 @@ class Fusion {
   }
 
  private:
+  /// Such a stage is never stored, so that a weight is only ever on the device in its narrow form.
+  bool decodesWeight(const Stage& stage) const {
+    constexpr size_t mostNodes = 16;
+    const std::vector<Value> nodes = nodesOf(stage.body);
+    const auto isFixed = [&](const Value& node) {
+      if (node->stage) return node->stage->data || isDecodedWeight_[node->stage->id];
+      return node->opcode == Opcode::Constant || node->opcode == Opcode::Guard ||
+             node->opcode == Opcode::Cast || (node->opcode >= Opcode::Add && node->opcode <= Opcode::Mul);
+    };
+    return !stage.isPinned && isStatic(stage.shape) && nodes.size() <= mostNodes &&
+           std::ranges::all_of(nodes, isFixed);
+  }
+
   void noteReads(Stage& kernel, const Value& value) {
     for (const Stage* source : sourcesOf(value)) {
       std::vector<Stage*>& readers = readers_[source->id];
@@ -145,8 +161,8 @@ class Fusion {
     return bindings <= limits_.mostBuffers && nodesOf(body).size() <= mostNodesInKernel;
   }
 
-  static bool isWorthInlining(const Stage& stage, const std::vector<Stage*>& readers) {
-    if (isView(stage)) return true;
+  bool isWorthInlining(const Stage& stage, const std::vector<Stage*>& readers) const {
+    if (isView(stage) || isDecodedWeight_[stage.id]) return true;
     if (readers.size() != 1 || readers[0]->segment != stage.segment) return false;
     const Stage& kernel = *readers[0];
     const Use use(kernel, stage);
@@ -181,13 +197,16 @@ class Fusion {
       readers[i]->body = bodies[i];
       noteReads(*readers[i], stage.body);
       // A kernel is named after its reduction, since that is where its time goes.
-      if (findReduction(stage.body)) readers[i]->label = stage.label;
+      if (!findReduction(stage.body)) continue;
+      readers[i]->label = stage.label;
+      readers[i]->isHalfProduct = stage.isHalfProduct;
     }
     return true;
   }
 
   BindingLimits limits_;
   std::vector<std::vector<Stage*>> readers_;  ///< by stage: the kernels that may load it
+  std::vector<bool> isDecodedWeight_;         ///< by stage
 };
 
 }  // namespace
@@ -199,9 +218,10 @@ int64_t BindingLimits::bindingsFor(const Stage& stage) const {
 
 std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
                          const BindingLimits& limits) {
-  Fusion fusion(program, limits);
+  const std::vector<Stage*> order = sortStages(program, outputs);
+  Fusion fusion(program, order, limits);
   std::vector<Stage*> kernels;
-  for (Stage* stage : sortStages(program, outputs) | std::views::reverse) {
+  for (Stage* stage : order | std::views::reverse) {
     if (fusion.visit(*stage)) kernels.push_back(stage);
   }
   std::ranges::reverse(kernels);

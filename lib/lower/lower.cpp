@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kiln/lower/analysis.h"
 #include "kiln/lower/lowering.h"
 #include "kiln/lower/passes.h"
 
@@ -41,6 +42,7 @@ void Lowering::addPlainOp(const Op& op) {
     Stage& stage = program_.stages()[i];
     foldTable(stage);
     if (!stage.body) continue;
+    stage.isHalfProduct = stage.type == ElementType::Float16 && findContraction(stage);
     inheritLayout(stage);
     splitReduction(stage, program_);
   }

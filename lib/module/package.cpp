@@ -109,7 +109,7 @@ class Packager {
     } else {
       const ConvertOptions options = optionsFrom(setting);
       const std::unique_ptr<Ir> ir = importModel(path, options.import);
-      runStages(*ir, options.compiler, [](Checkpoint) {});
+      runStages(*ir, options.compiler);
       part = vulkan::compileBundle(*ir, target_, options.states);
       for (KernelCode& kernel : part.kernels) kernel.source.clear();
     }

@@ -152,6 +152,7 @@ class GraphWriter {
       const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset_), "");
       if (!schema) throw OpsetTooOld("ONNX has no such operator");
       if (isMisreadAt(op, opset_)) throw OpsetTooOld("ONNX infers another shape");
+      if (opset_ < firstOpsetForTypesOf(op)) throw OpsetTooOld("it does not take these types");
       schema->Verify(node);
     } catch (const std::exception& error) {
       throw OpsetTooOld(concat("the ", describe(op), " is not valid ONNX: ", error.what()));
@@ -238,12 +239,12 @@ void writeWeights(const Weights& weights, const std::string& path, onnx::GraphPr
   size_t offset = 0;
   for (const auto& [name, data] : weights) {
     onnx::TensorProto& tensor = *proto.add_initializer();
-    const Buffer bytes = packedBytes(data);
-    const size_t size = bytes.size();
-    if (total <= mostInlineBytes || size < page) {
+    if (total <= mostInlineBytes || data.bytes().size() < page) {
       writeTensor(data, name, tensor);
       continue;
     }
+    const Buffer bytes = data.packedBytes();
+    const size_t size = bytes.size();
     describeTensor(data, name, tensor);
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
     for (const auto& [key, value] :

@@ -3,43 +3,16 @@
 #include <cmath>
 #include <ranges>
 
-#include "kiln/ir/builder.h"
+#include "kiln/onnx/expansion.h"
 
 namespace kiln {
 namespace {
 
-/// One node on its way to standard operators. Heads are laid out as [batch, heads, length, width].
-class Expansion : public GraphBuilder {
+/// The parts of a transformer. Heads are laid out as [batch, heads, length, width].
+class Expansion : public NodeExpansion {
  public:
-  Expansion(Graph& graph, const OpSpec& spec)
-      : GraphBuilder(graph, spec.name), attributes(spec.attributes), spec_(spec) {}
+  using NodeExpansion::NodeExpansion;
 
-  const Attributes& attributes;
-
-  Tensor* optional(size_t index) const { return index < spec_.inputs.size() ? spec_.inputs[index] : nullptr; }
-
-  Tensor* input(size_t index, std::optional<size_t> rank = std::nullopt) const {
-    Tensor* tensor = optional(index);
-    if (!tensor) throw InputError("its input ", index, " is missing");
-    if (rank && tensor->rank() != rank)
-      throw InputError("its input ", quote(tensor->name()), " has the shape ", tensor->shape(),
-                       ", and kiln takes only rank ", *rank);
-    return tensor;
-  }
-
-  /// Keeps an option that would change the result from being ignored.
-  void refuse(std::initializer_list<const char*> flags, size_t firstInput) const {
-    for (const char* flag : flags) {
-      if (attributes.integer(flag, 0) > 0)
-        throw InputError("its attribute ", flag, " is not supported; export the model without it");
-    }
-    for (size_t i = firstInput; i < spec_.inputs.size(); ++i) {
-      if (spec_.inputs[i])
-        throw InputError("its input ", i, " is not supported; export the model without it");
-    }
-  }
-
-  Tensor* plus(Tensor* x, Tensor* bias) { return x && bias ? add("Add", {x, bias}) : x ? x : bias; }
   Tensor* wide(Tensor* x) { return add("Cast", {x}, toType(ElementType::Int64)); }
   Tensor* extent(Tensor* x, int64_t axis) { return add("Gather", {add("Shape", {x}), wholeNumber(axis)}); }
   Tensor* upTo(Tensor* count) { return add("Range", {wholeNumber(0), count, wholeNumber(1)}); }
@@ -125,9 +98,6 @@ class Expansion : public GraphBuilder {
     if (cap > 0) scores = add("Mul", {add("Tanh", {add("Div", {scores, cap})}), cap});
     return fromHeads(add("MatMul", {add("Softmax", {plus(scores, mask)}), value}));
   }
-
- private:
-  const OpSpec& spec_;
 };
 
 Tensors attention(Expansion& b) {
@@ -272,8 +242,10 @@ Tensors gelu(Expansion& b, const char* approximate) {
   return {b.add("Gelu", {b.plus(b.input(0), b.optional(1))}, {{"approximate", approximate}})};
 }
 
-const std::map<std::string, Tensors (*)(Expansion&)>& expansions() {
-  static const std::map<std::string, Tensors (*)(Expansion&)> table{
+using Expansions = std::map<std::string, std::function<Tensors(Expansion&)>>;
+
+Expansions listExpansions() {
+  Expansions table{
       {"com.microsoft.Attention", attention},
       {"com.microsoft.BiasGelu", [](Expansion& b) { return gelu(b, "none"); }},
       {"com.microsoft.EmbedLayerNormalization", embedLayerNorm},
@@ -294,6 +266,12 @@ const std::map<std::string, Tensors (*)(Expansion&)>& expansions() {
          return Tensors{b.add("RMSNormalization", {b.input(0), b.input(1)}, b.attributes)};
        }},
   };
+  for (const auto& [type, expand] : quantisedExpansions()) table["com.microsoft." + type] = expand;
+  return table;
+}
+
+const Expansions& expansions() {
+  static const Expansions table = listExpansions();
   return table;
 }
 

@@ -182,6 +182,15 @@ bool isMisreadAt(const Op& op, int64_t opset) {
   return false;
 }
 
+int64_t firstOpsetForTypesOf(const Op& op) {
+  if (op.type() != "DequantizeLinear" && op.type() != "QuantizeLinear") return 0;
+  const ElementType codes = op.type() == "QuantizeLinear" ? op.output()->type() : op.input(0)->type();
+  if (bitSize(codes) == 2) return 25;
+  if (codes == ElementType::Float4e2m1) return 23;
+  if (bitSize(codes) == 4 || codes == ElementType::Int16 || codes == ElementType::Uint16) return 21;
+  return isReal(codes) || op.input(1)->type() != ElementType::Float32 ? 19 : 0;
+}
+
 void downgrade(OpSpec& spec, int64_t opset) {
   const Tensor* second = spec.inputs.size() > 1 ? spec.inputs[1] : nullptr;
   if (opset < axesBecameInput(spec.type) && !spec.attributes.flag("noop_with_empty_axes")) {

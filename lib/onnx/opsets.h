@@ -19,4 +19,7 @@ void downgrade(OpSpec& spec, int64_t opset);
 /// Whether ONNX would infer another shape for the operator at this opset.
 bool isMisreadAt(const Op& op, int64_t opset);
 
+/// For the operators that kiln itself gives types which the source's opset may lack, and otherwise 0.
+int64_t firstOpsetForTypesOf(const Op& op);
+
 }  // namespace kiln

@@ -86,17 +86,6 @@ Array takeTensor(onnx::TensorProto& tensor, const std::string& folder) {
   return {type, shape, Buffer(std::move(bytes))};
 }
 
-Buffer packedBytes(const Array& array) {
-  const int bits = bitSize(array.type());
-  if (bits >= 8) return array.bytes();
-  std::string bytes(packedSize(array.type(), array.size()), '\0');
-  for (int64_t i = 0; i < array.size(); ++i) {
-    const int code = static_cast<uint8_t>(array.bytes().data()[i]) % (1 << bits);
-    bytes[i * bits / 8] = static_cast<char>(bytes[i * bits / 8] | code << (i * bits % 8));
-  }
-  return Buffer(std::move(bytes));
-}
-
 void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor) {
   tensor.set_name(name);
   tensor.set_data_type(static_cast<int32_t>(array.type()));
@@ -105,7 +94,7 @@ void describeTensor(const Array& array, const std::string& name, onnx::TensorPro
 
 void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor) {
   describeTensor(array, name, tensor);
-  tensor.mutable_raw_data()->assign(packedBytes(array).view());
+  tensor.mutable_raw_data()->assign(array.packedBytes().view());
 }
 
 Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string& folder) {

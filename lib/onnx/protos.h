@@ -11,8 +11,6 @@ namespace kiln {
 Array takeTensor(onnx::TensorProto& tensor, const std::string& folder);
 /// Everything but the data.
 void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
-/// As ONNX stores them, with several elements of under 8 bits in a byte.
-Buffer packedBytes(const Array& array);
 void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
 
 Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string& folder);

@@ -6,6 +6,8 @@
 #include "kiln/codegen/compile.h"
 #include "kiln/onnx/export.h"
 #include "kiln/ops/ops.h"
+#include "kiln/pipeline/diagnosis.h"
+#include "kiln/pipeline/error_budget.h"
 #include "kiln/pipeline/plugins.h"
 #include "kiln/pipeline/stages.h"
 #include "kiln/transforms/transforms.h"
@@ -15,7 +17,6 @@ namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
-using Report = std::function<void(const std::string&)>;
 using Counts = std::map<std::string, int64_t>;
 
 Counts countOperators(const Ir& ir) {
@@ -50,6 +51,35 @@ void dump(const Ir& ir, const ConvertOptions& options, Checkpoint checkpoint) {
   files.commit();
 }
 
+void checkCombinations(const ConvertOptions& options) {
+  const CheckOptions& check = options.check;
+  if (!options.states.empty() && !options.exportBundle && !options.exportPopef)
+    throw UsageError("--state changes only the bundle; add --export_bundle");
+  if (check.budget && !isLossy(options.compiler.precision.format))
+    throw UsageError("--error_budget needs --precision fp16, or one of the formats for weights");
+  if (!check.isOn && (!check.inputDirectories.empty() || !check.expectDirectories.empty() || check.tolerance))
+    throw UsageError("--input_dir, --expect_dir and --tolerance are for --check or --error_budget; add one");
+  if (!check.expectDirectories.empty() && check.expectDirectories.size() != check.inputDirectories.size())
+    throw UsageError("--expect_dir needs as many folders as --input_dir, in the same order");
+}
+
+StageHooks hooksFor(Ir& ir, const ConvertOptions& options, const Checker* checker,
+                    std::vector<Snapshot>& history, const ConvertServices& services) {
+  StageHooks hooks{.report = services.report};
+  if (!options.dumpDirectory.empty())
+    hooks.atCheckpoint = [&](Checkpoint checkpoint) { dump(ir, options, checkpoint); };
+  if (checker) hooks.afterStep = [&](const Progress& step) { history.push_back({step, ir.clone()}); };
+  if (options.check.budget) {
+    hooks.chooseWideLayers = [&, checker] {
+      Strings wide = chooseWideLayers(ir, options.compiler, *options.check.budget, *checker, services.report);
+      services.print(concat("kept wide: ", wide.size(), " of ", narrowableLayers(ir).size(), " layers",
+                            wide.empty() ? "" : "; --fp16_skip_op_names " + join(wide, ",")));
+      return wide;
+    };
+  }
+  return hooks;
+}
+
 }  // namespace
 
 void loadPlugins(const Strings& paths) {
@@ -58,20 +88,22 @@ void loadPlugins(const Strings& paths) {
   for (const std::string& path : paths) loadPlugin(path);
 }
 
-Strings convert(const ConvertOptions& options, const Report& report) {
+std::optional<Strings> convert(const ConvertOptions& options, const ConvertServices& services) {
   // Every name is checked before the model is read, so that a slip is reported at once.
-  const vulkan::Target& target = vulkan::targetNamed(options.target);
+  vulkan::Target target = vulkan::targetNamed(options.target);
   loadPlugins(options.plugins);
   checkNames(options.compiler);
-  if (!options.states.empty() && !options.exportBundle && !options.exportPopef)
-    throw UsageError("--state changes only the bundle; add --export_bundle");
+  checkCombinations(options);
 
   const std::unique_ptr<Ir> ir = importModel(options.inputModel, options.import);
   const Counts imported = countOperators(*ir);
-  runStages(*ir, options.compiler, [&](Checkpoint checkpoint) {
-    if (!options.dumpDirectory.empty()) dump(*ir, options, checkpoint);
-  });
-  reportCounts(imported, countOperators(*ir), report);
+  std::optional<Checker> checker;
+  if (options.check.isOn) checker.emplace(options, target, *ir, services.execute, services.report);
+  // Only now, so that the model which a check expects sums in float32.
+  target.hasHalfPartials = options.compiler.hasHalfPartials;
+  std::vector<Snapshot> history;
+  runStages(*ir, options.compiler, hooksFor(*ir, options, checker ? &*checker : nullptr, history, services));
+  reportCounts(imported, countOperators(*ir), services.report);
 
   OutputFiles files;
   const fs::path folder = options.outputDirectory;
@@ -82,13 +114,20 @@ Strings convert(const ConvertOptions& options, const Report& report) {
     const std::string& path = options.compiler.serialisedIrPath;
     files.add(path.empty() ? (folder / "ir.json").string() : path, ir->serialise() + '\n');
   }
-  if (options.exportBundle || options.exportPopef) {
+  if (options.exportBundle || options.exportPopef || checker) {
     Bundle bundle = vulkan::compileBundle(*ir, target, options.states);
     if (!options.compiler.keepGlsl) {
       for (KernelCode& kernel : bundle.kernels) kernel.source.clear();
     }
-    report(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
-                  " dispatches of ", bundle.kernels.size(), " kernels for the target ", target.name));
+    services.report(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
+                           " dispatches of ", bundle.kernels.size(), " kernels for the target ",
+                           target.name));
+    if (checker && !checker->check(bundle, services.print)) {
+      diagnose(history, *checker, options.compiler.passes, services.print);
+      services.report(concat("the relative error is over the tolerance of ", checker->tolerance(),
+                             ", so nothing was written"));
+      return std::nullopt;
+    }
     const auto write = [&](const ByteSink& sink) { writeBundle(bundle, sink); };
     if (options.exportBundle) files.add(folder / "executable.kiln", write);
     if (options.exportPopef) files.add(folder / "executable.popef", write);

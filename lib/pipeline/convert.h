@@ -1,16 +1,21 @@
 #pragma once
 
-#include <functional>
-
-#include "kiln/pipeline/options.h"
+#include "kiln/pipeline/check.h"
 
 namespace kiln {
 
 /// Registers what is built in, and then what the libraries hold.
 void loadPlugins(const Strings& paths);
 
-/// The main job: imports, transforms, and writes every output or none. `report` is told what is going on.
-/// Returns the paths written.
-Strings convert(const ConvertOptions& options, const std::function<void(const std::string&)>& report);
+/// What a conversion needs of the program around it.
+struct ConvertServices {
+  Report report;     ///< is told what is going on
+  Report print;      ///< is given the results of a check
+  Executor execute;  ///< for a check
+};
+
+/// The main job: imports, transforms, checks if asked to, and writes every output or none. Returns the paths
+/// written, or nothing if the check failed.
+std::optional<Strings> convert(const ConvertOptions& options, const ConvertServices& services);
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <span>
 
 #include "kiln/pipeline/settings.h"
 
@@ -76,6 +77,20 @@ double parseNumber(const std::string& text) {
   return Arguments(std::map<std::string, std::string>{{"it", parseSetting(text).word}}).number("it", 0);
 }
 
+void parsePartials(const std::string& text, CompilerOptions& options) {
+  const std::string word = lowerCase(parseSetting(text).word);
+  if (word != "half" && word != "float") throw UsageError("expected half or float, not ", quote(text));
+  options.hasHalfPartials = word == "half";
+}
+
+void parseBlockSize(const std::string& text, CompilerOptions& options) {
+  const double size = parseNumber(text);
+  if (size < 16 || size > 1024 || !std::has_single_bit(static_cast<unsigned>(size)) ||
+      size != static_cast<int>(size))
+    throw UsageError("expected a power of two from 16 to 1024, not ", quote(text));
+  options.precision.blockSize = static_cast<int64_t>(size);
+}
+
 using OptionParser = void (*)(const std::string&, CompilerOptions&);
 
 const std::map<std::string, OptionParser>& optionParsers() {
@@ -88,6 +103,8 @@ const std::map<std::string, OptionParser>& optionParsers() {
       {"enable_outlining", [](Text text, CompilerOptions& options) { options.outlines = parseFlag(text); }},
       {"outline_threshold",
        [](Text text, CompilerOptions& options) { options.outlineThreshold = parseNumber(text); }},
+      {"int4_block_size", parseBlockSize},
+      {"partials_type", parsePartials},
       {"keep_glsl", [](Text text, CompilerOptions& options) { options.keepGlsl = parseFlag(text); }},
       {"serialize_ir", [](Text text, CompilerOptions& options) { options.serialiseIr = parseFlag(text); }},
       {"serialized_ir_dest",
@@ -142,6 +159,15 @@ int64_t parseBatchesPerStep(const std::string& text) {
     throw UsageError("--batches_per_step must be a whole number from 1 up, not ", quote(text));
   }
   return steps;
+}
+
+Precision parsePrecision(const std::string& text) {
+  const auto found = std::ranges::find(precisionNames, lowerCase(trim(text)));
+  if (found != precisionNames.end()) return static_cast<Precision>(found - precisionNames.begin());
+  throw UsageError("--precision: there is no format ", quote(text), ". ",
+                   lowerCase(text) == "fp8"
+                       ? "kiln keeps activations wider; use fp8_weight."
+                       : concat("Choose from ", join(std::span(precisionNames).subspan(1)), '.'));
 }
 
 CompilerOptions parseCompilerOptions(const Strings& words) {

@@ -7,6 +7,7 @@
 #include "kiln/lower/lower.h"
 #include "kiln/onnx/import.h"
 #include "kiln/transforms/passes.h"
+#include "kiln/transforms/precision.h"
 
 namespace kiln {
 
@@ -24,12 +25,22 @@ struct CompilerOptions {
   PassSwitches passes;
   std::string loss;
   Strings variables;  ///< what the loss is differentiated by
+  PrecisionOptions precision;
+  bool hasHalfPartials = false;
   int64_t batchesPerStep = 1;
   bool outlines = false;
   double outlineThreshold = 1;
   bool keepGlsl = false;
   bool serialiseIr = false;
   std::string serialisedIrPath;
+};
+
+struct CheckOptions {
+  bool isOn = false;
+  Strings inputDirectories;
+  Strings expectDirectories;  ///< none, or one for each of those
+  std::optional<double> tolerance;
+  std::optional<double> budget;
 };
 
 struct ConvertOptions {
@@ -44,11 +55,13 @@ struct ConvertOptions {
   std::vector<StatePair> states;
   ImportOptions import;
   CompilerOptions compiler;
+  CheckOptions check;
 };
 
 /// `key=value` words. A value that the shell has split at spaces inside brackets is put together again.
 CompilerOptions parseCompilerOptions(const Strings& words);
 int64_t parseBatchesPerStep(const std::string& text);
+Precision parsePrecision(const std::string& text);
 
 /// `name=1,3,224,224` words. An extent may also be -1 or ?, to leave it as it is, or a name.
 std::map<std::string, std::vector<ExtentChoice>> parseInputShapes(const Strings& words);

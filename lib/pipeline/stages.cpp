@@ -1,5 +1,7 @@
 #include "kiln/pipeline/stages.h"
 
+#include <algorithm>
+
 #include "kiln/ir/decomposition.h"
 #include "kiln/transforms/backward.h"
 #include "kiln/transforms/transforms.h"
@@ -30,10 +32,8 @@ std::unique_ptr<Transform> configured(const TransformCall& call) {
 }
 
 /// A transform that the user asked for is verified whatever it returned.
-void applyCustom(Ir& ir, const TransformCall& call, Checkpoint checkpoint) {
+void applyCustom(Ir& ir, const TransformCall& call, const std::string& culprit) {
   const std::unique_ptr<Transform> copy = configured(call);
-  const std::string culprit =
-      concat("the transform ", quote(call.name), " at the checkpoint ", nameOf(checkpoint));
   const char* fault = " failed: ";
   try {
     (copy ? *copy : transformNamed(call.name)).apply(ir.getMainGraph());
@@ -48,6 +48,15 @@ void applyCustom(Ir& ir, const TransformCall& call, Checkpoint checkpoint) {
   }
 }
 
+/// A name that the imported model did not have may be of an operator that has been added since.
+void checkSkippedNames(Ir& ir, PrecisionOptions precision, const Strings& unknown) {
+  precision.skippedNames = unknown;
+  const Strings missing = markSkipped(ir, precision);
+  if (missing.empty()) return;
+  throw UsageError("--fp16_skip_op_names: the model has no node ", quote(missing[0]), ". ",
+                   suggestName(missing[0], narrowableLayers(ir)));
+}
+
 }  // namespace
 
 void checkNames(const CompilerOptions& options) {
@@ -57,10 +66,26 @@ void checkNames(const CompilerOptions& options) {
     for (const TransformCall& call : calls) configured(call);
   }
   if (options.loss.empty() && !options.variables.empty()) throw UsageError("--wrt needs --loss");
+  const PrecisionOptions& precision = options.precision;
+  const Strings types = importableOperators();
+  for (const std::string& type : precision.skippedTypes) {
+    if (std::ranges::count(types, type) == 0)
+      throw UsageError("--fp16_skip_op_types: there is no operator ", quote(type), ". ",
+                       suggestName(type, types));
+  }
 }
 
-void runStages(Ir& ir, const CompilerOptions& options, const std::function<void(Checkpoint)>& observe) {
+void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks) {
   checkNames(options);
+  bool hasMainLoop = false;
+  const auto done = [&](Progress step) {
+    step.hasMainLoop = hasMainLoop;
+    if (hooks.afterStep) hooks.afterStep(step);
+  };
+  const auto runPasses = [&](Checkpoint checkpoint) {
+    const Strings applied = simplify(ir, options.passes);
+    if (!applied.empty()) done({concat("the passes before the checkpoint ", nameOf(checkpoint)), applied});
+  };
   const auto reach = [&](Checkpoint checkpoint, const std::function<void()>& stage) {
     try {
       stage();
@@ -70,24 +95,49 @@ void runStages(Ir& ir, const CompilerOptions& options, const std::function<void(
           : error.within(concat("before the checkpoint ", nameOf(checkpoint)));
     }
     if (options.transforms.contains(checkpoint)) {
-      for (const TransformCall& call : options.transforms.at(checkpoint)) applyCustom(ir, call, checkpoint);
+      for (const TransformCall& call : options.transforms.at(checkpoint)) {
+        const std::string description =
+            concat("the transform ", quote(call.name), " at the checkpoint ", nameOf(checkpoint));
+        applyCustom(ir, call, description);
+        done({description});
+      }
     }
-    observe(checkpoint);
+    if (hooks.atCheckpoint) hooks.atCheckpoint(checkpoint);
   };
 
+  const Strings unknownNames = markSkipped(ir, options.precision);
   std::optional<BackwardPass> backward;
-  reach(Checkpoint::Fwd0, [] {});
+  reach(Checkpoint::Fwd0, [&] { done({"the import"}); });
   reach(Checkpoint::Fwd1, [&] {
-    if (!options.loss.empty()) backward.emplace(ir, options.loss, options.variables);
-    simplify(ir, options.passes);
+    if (!options.loss.empty()) {
+      backward.emplace(ir, options.loss, options.variables);
+      done({"preparing for --loss"});
+    }
+    runPasses(Checkpoint::Fwd1);
   });
   reach(Checkpoint::Bwd0, [&] {
     if (backward) backward->appendGradients();
   });
-  reach(Checkpoint::Prealias, [&] { simplify(ir, options.passes); });
-  reach(Checkpoint::MainLoops, [&] { addMainLoop(ir, options.batchesPerStep); });
+  reach(Checkpoint::Prealias, [&] {
+    checkSkippedNames(ir, options.precision, unknownNames);
+    if (options.precision.format != Precision::Own) {
+      PrecisionOptions precision = options.precision;
+      if (hooks.chooseWideLayers) precision.skippedNames = hooks.chooseWideLayers();
+      const std::string summary = applyPrecision(ir, precision);
+      if (hooks.report) hooks.report(summary);
+      done({.description = concat("the conversion to ", precision.format), .isPrecision = true});
+    }
+    runPasses(Checkpoint::Prealias);
+  });
+  reach(Checkpoint::MainLoops, [&] {
+    hasMainLoop = addMainLoop(ir, options.batchesPerStep);
+    if (hasMainLoop) done({"the main loop"});
+  });
   reach(Checkpoint::Final, [&] {
-    if (options.outlines && outlineSubgraphs(ir.getMainGraph(), options.outlineThreshold)) ir.verify();
+    if (options.outlines && outlineSubgraphs(ir.getMainGraph(), options.outlineThreshold)) {
+      ir.verify();
+      done({"outlining"});
+    }
     const auto pruning = options.passes.find("eliminate_deadend");
     if (pruning == options.passes.end() || pruning->second) transformNamed("Prune").apply(ir.getMainGraph());
   });

@@ -6,10 +6,28 @@
 
 namespace kiln {
 
+/// One thing that has been done to the graph.
+struct Progress {
+  std::string description;
+  Strings passes{};  ///< those that applied, if it was the passes
+  bool isPrecision = false;
+  bool hasMainLoop = false;  ///< by now
+};
+
+/// Any may be left out.
+struct StageHooks {
+  /// Called after the checkpoint's transforms.
+  std::function<void(Checkpoint)> atCheckpoint{};
+  /// Called after each step that may have changed what the graph computes.
+  std::function<void(const Progress&)> afterStep{};
+  /// Called before the precision changes, for more layers to skip.
+  std::function<Strings()> chooseWideLayers{};
+  std::function<void(const std::string&)> report{};
+};
+
 /// Takes a freshly imported model through every stage and checkpoint. The graph is verified after each
-/// transform, and one that throws or breaks it is named in an InternalError. `observe` is called at each
-/// checkpoint, after its transforms.
-void runStages(Ir& ir, const CompilerOptions& options, const std::function<void(Checkpoint)>& observe);
+/// transform, and one that throws or breaks it is named in an InternalError.
+void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks = {});
 
 /// Throws UsageError if the options name a transform, an argument or a pass that there is not.
 void checkNames(const CompilerOptions& options);

@@ -52,6 +52,27 @@ Array Array::ofList(const std::vector<int64_t>& values) {
   return ofIntegers(ElementType::Int64, {std::ssize(values)}, values);
 }
 
+Array Array::converted(ElementType type) const {
+  const int64_t count = size();
+  std::string bytes(count * byteSize(type), '\0');
+  for (int64_t i = 0; i < count; ++i)
+    storeScalar(type, bytes.data(), i,
+                isReal(type) && isReal(type_) ? at(i) : castScalar(at(i), type_, type));
+  return {type, shape_, Buffer(std::move(bytes))};
+}
+
+Buffer Array::packedBytes() const {
+  const int bits = bitSize(type_);
+  if (bits >= 8) return bytes_;
+  const int64_t count = size();
+  std::string bytes((count * bits + 7) / 8, '\0');
+  for (int64_t i = 0; i < count; ++i) {
+    const int code = static_cast<uint8_t>(bytes_.data()[i]) % (1 << bits);
+    bytes[i * bits / 8] = static_cast<char>(bytes[i * bits / 8] | code << (i * bits % 8));
+  }
+  return Buffer(std::move(bytes));
+}
+
 std::vector<double> Array::reals() const {
   std::vector<double> values(size());
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = realAt(i);

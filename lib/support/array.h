@@ -29,9 +29,15 @@ class Array {
   int64_t size() const { return static_cast<int64_t>(bytes_.size()) / byteSize(type_); }
 
   Scalar at(int64_t index) const { return loadScalar(type_, bytes_.data(), index); }
-  double realAt(int64_t index) const { return castScalar(at(index), type_, ElementType::Float64).real(); }
+  double realAt(int64_t index) const {
+    return (isReal(type_) ? at(index) : castScalar(at(index), type_, ElementType::Float64)).real();
+  }
   std::vector<double> reals() const;
   std::vector<int64_t> integers() const;
+  /// By ONNX's Cast.
+  Array converted(ElementType type) const;
+  /// With several elements of under 8 bits in a byte, from its low bits up, as ONNX stores them.
+  Buffer packedBytes() const;
 
  private:
   ElementType type_;

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <chrono>
-#include <random>
+#include <cmath>
 
 #include "kiln/bundle/bundle.h"
 #include "kiln/pipeline/options.h"
 #include "kiln/tool/json.h"
-#include "kiln/tool/tensor_folders.h"
+#include "kiln/tool/runner.h"
 
 namespace kiln::tool {
 namespace {
@@ -19,14 +19,6 @@ double timeInMilliseconds(const std::function<void()>& action) {
 double quantile(std::vector<double> times, double fraction) {
   std::ranges::sort(times);
   return times[std::lround(fraction * static_cast<double>(times.size() - 1))];
-}
-
-/// Integers are 0 or 1, which suits indices, token ids and masks alike.
-Array randomArray(ElementType type, const Integers& shape, std::mt19937& random) {
-  std::vector<double> values(countElements(shape));
-  for (double& value : values)
-    value = isReal(type) ? static_cast<double>(random()) / 0x1p31 - 1 : static_cast<double>(random() % 2);
-  return Array::ofReals(type, shape, values);
 }
 
 /// A size takes its value from `--input_shape` or a given input, and is otherwise 1.
@@ -52,7 +44,6 @@ void addRandomInputs(const Plan& plan, const BenchArguments& arguments, NamedArr
       if (extent && !size && port->shape[axis] != *extent && !inputs.contains(name)) throw mismatch();
     }
   }
-  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): the inputs must be the same every time
   for (const Port& port : plan.inputs) {
     if (inputs.contains(port.name) || port.defaultWeight) continue;
     for (const Expr& extent : port.shape) {
@@ -60,8 +51,8 @@ void addRandomInputs(const Plan& plan, const BenchArguments& arguments, NamedArr
       if (size && sizes.emplace(size->name, 1).second)
         logInfo(concat("taking ", size->name, " as 1; set it with --input_shape"));
     }
-    inputs.emplace(port.name, randomArray(port.type, evaluate(port.shape, sizes), random));
   }
+  addSeededInputs(plan, sizes, inputs);
 }
 
 /// The least time of each step over several runs.

@@ -25,6 +25,33 @@ void addTargetOption(CLI::App& command, std::string& target) {
       ->type_name("NAME");
 }
 
+void addPrecisionOptions(CLI::App& app, ConvertArguments& arguments) {
+  app.add_option("--precision", arguments.precision, "fp32, fp16, int8_weight, int4_weight or fp8_weight")
+      ->type_name("NAME");
+  app.add_option("--fp16_skip_op_types", arguments.skippedTypes, "Operators that any --precision leaves wide")
+      ->delimiter(',')
+      ->type_name("A,B");
+  app.add_option("--fp16_skip_op_names,--fp8_skip_op_names", arguments.skippedNames, "Nodes, likewise")
+      ->delimiter(',')
+      ->type_name("A,B");
+  app.add_flag("--enable_avoid_overflow_patterns", arguments.avoidsOverflow, "Always on")->group("");
+  app.add_flag("--check", arguments.check,
+               "Compare the result with the imported model, and exit 1 if they differ");
+  app.add_option("--error_budget", arguments.errorBudget,
+                 "Keep as few layers wide as meet this relative error")
+      ->type_name("X")
+      ->check(CLI::NonNegativeNumber.description(""));
+  app.add_option("--tolerance", arguments.tolerance, "The relative error that --check allows")
+      ->type_name("X")
+      ->check(CLI::NonNegativeNumber.description(""));
+  app.add_option("--input_dir", arguments.inputDirectories,
+                 "Folders of input_N for those two (default: seeded)")
+      ->type_name("DIR");
+  app.add_option("--expect_dir", arguments.expectDirectories, "Folders of output_N to compare with instead")
+      ->type_name("DIR");
+  app.add_option("--device", arguments.device, "For those two, and for --target native")->type_name("N");
+}
+
 void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
   app.add_option("-i,--input_model", arguments.inputModel, "The ONNX model to convert")->type_name("FILE");
   app.add_option("--output_dir", arguments.outputDirectory,
@@ -35,6 +62,7 @@ void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
   app.add_flag("--export_bundle", arguments.exportBundle, "Also write executable.kiln");
   app.add_flag("--export_popef", arguments.exportPopef, "Also write the bundle as executable.popef");
   addTargetOption(app, arguments.target);
+  addPrecisionOptions(app, arguments);
   app.add_option("--input_shape", arguments.inputShapes, "Pin dynamic dimensions")->type_name("NAME=1,128");
   app.add_option("--bind", arguments.bindings, "Make an input a constant")->type_name("NAME=FILE");
   app.add_option("--state", arguments.states, "Keep an output on the device as an input of the next run")

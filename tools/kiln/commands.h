@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,16 @@ struct ConvertArguments {
   Words passes;
   Words skippedPasses;
   Words states;
+  std::string precision;
+  Words skippedTypes;
+  Words skippedNames;
+  bool avoidsOverflow = false;
+  bool check = false;
+  Words inputDirectories;
+  Words expectDirectories;
+  std::optional<double> tolerance;
+  std::optional<double> errorBudget;
+  size_t device = 0;
   std::string loss;
   Words variables;
   std::string batchesPerStep;

@@ -18,15 +18,27 @@ void printLists(const ConvertArguments& arguments) {
   printTable(rows);
 }
 
+/// Without the spaces and the empty words that a list may be typed with.
+Strings tidied(const Words& words) {
+  Strings result;
+  for (const std::string& word : words) {
+    if (!trim(word).empty()) result.emplace_back(trim(word));
+  }
+  return result;
+}
+
 CompilerOptions compilerOptionsOf(const ConvertArguments& arguments) {
   CompilerOptions options = parseCompilerOptions(arguments.compilerOptions);
   if (!arguments.batchesPerStep.empty())
     options.batchesPerStep = parseBatchesPerStep(arguments.batchesPerStep);
   options.loss = arguments.loss;
   options.variables = arguments.variables;
-  for (const std::string& name : arguments.passes) options.passes[std::string(trim(name))] = true;
-  for (const std::string& name : arguments.skippedPasses) options.passes[std::string(trim(name))] = false;
+  for (const std::string& name : tidied(arguments.passes)) options.passes[name] = true;
+  for (const std::string& name : tidied(arguments.skippedPasses)) options.passes[name] = false;
   options.passes.erase("");
+  options.precision.format = parsePrecision(arguments.precision);
+  options.precision.skippedTypes = tidied(arguments.skippedTypes);
+  options.precision.skippedNames = tidied(arguments.skippedNames);
   return options;
 }
 
@@ -58,10 +70,17 @@ int convertCommand(const ConvertArguments& arguments) {
     options.states.push_back({input, output});
   }
   options.import.freezeDefaults = options.compiler.passes["remove_initializer_from_input"];
-  options.target = resolveTarget(arguments.target);
+  options.target = resolveTarget(arguments.target, arguments.device);
+  options.check = {arguments.check || arguments.errorBudget, arguments.inputDirectories,
+                   arguments.expectDirectories, arguments.tolerance, arguments.errorBudget};
+  if (options.check.isOn) announceDevice(arguments.device);
 
-  for (const std::string& path : convert(options, logInfo)) logInfo("wrote " + path);
-  return 0;
+  const auto execute = [&](const Bundle& bundle, const std::vector<NamedArrays>& samples) {
+    return runSamples(bundle, arguments.device, samples);
+  };
+  const std::optional<Strings> paths = convert(options, {logInfo, printLine<std::string>, execute});
+  for (const std::string& path : paths.value_or(Strings())) logInfo("wrote " + path);
+  return paths ? 0 : 1;
 }
 
 }  // namespace kiln::tool

@@ -6,7 +6,7 @@
 #include "kiln/support/npy.h"
 #include "kiln/support/output_files.h"
 #include "kiln/tool/console.h"
-#include "kiln/tool/tensor_folders.h"
+#include "kiln/tool/runner.h"
 
 namespace kiln::tool {
 namespace {
@@ -64,13 +64,9 @@ int runCommand(const RunArguments& arguments) {
   Runner runner(arguments);
   const Words names = runner.outputNames();
   const TensorSet inputs = readInputs(arguments, runner.inputNames());
-  NamedArrays expected;
-  if (!arguments.expectDirectory.empty()) {
-    expected = readTensorFolder(arguments.expectDirectory, "output", names).arrays;
-    if (expected.empty())
-      throw InputError(quote(arguments.expectDirectory),
-                       " holds no output_N.pb or output_N.npy to compare with");
-  }
+  const NamedArrays expected = arguments.expectDirectory.empty()
+                                   ? NamedArrays()
+                                   : readExpectedOutputs(arguments.expectDirectory, names);
   for (const std::string& folder : arguments.earlierDirectories)
     runner.run(readTensorFolder(folder, "input", runner.inputNames()).arrays);
   runner.run(inputs.arrays);

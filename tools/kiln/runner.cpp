@@ -1,12 +1,13 @@
 #include "kiln/tool/runner.h"
 
-#include "kiln/support/error.h"
+#include <algorithm>
+
+#include "kiln/onnx/tensor_file.h"
+#include "kiln/pipeline/options.h"
 #include "kiln/tool/console.h"
 
 namespace kiln::tool {
 namespace {
-
-using Strings = std::vector<std::string>;
 
 Strings namesOf(const kiln_context* context, size_t count,
                 kiln_status (*describe)(const kiln_context*, size_t, kiln_tensor*)) {
@@ -37,30 +38,48 @@ Strings targetsOf(size_t device) {
   return split(targets, ' ');
 }
 
-std::string resolveTarget(const std::string& name) {
+std::string resolveTarget(const std::string& name, size_t index) {
   if (name != "native") return name;
-  const kiln_device_info device = describeDevice(0);
-  std::string target = targetsOf(0)[0];
+  const kiln_device_info device = describeDevice(index);
+  std::string target = targetsOf(index)[0];
   logInfo(concat("the native target is ", target, ", for ",
                  device.is_fallback != 0 ? "the built-in lavapipe, " : "", device.name));
   return target;
 }
 
-Runner::Runner(const ExecutionArguments& arguments) {
-  const size_t deviceIndex = arguments.device;
-  const kiln_device_info info = describeDevice(deviceIndex);
-  logInfo(concat(info.is_fallback != 0 && deviceIndex == 0
-                     ? "no GPU found; falling back to the built-in lavapipe, "
-                     : "running on ",
+void announceDevice(size_t index) {
+  const kiln_device_info info = describeDevice(index);
+  logInfo(concat(info.is_fallback != 0 && index == 0 ? "no GPU found; falling back to the built-in lavapipe, "
+                                                     : "running on ",
                  info.name));
+}
+
+Runner::Runner(const ExecutionArguments& arguments) {
+  announceDevice(arguments.device);
+  open(arguments.device, arguments.model.empty() ? nullptr : arguments.model.c_str(),
+       [&](kiln_device* device, kiln_module** module) {
+         return kiln_module_load(device, arguments.bundle.c_str(), module);
+       });
+}
+
+Runner::Runner(const Bundle& bundle, size_t device) {
+  std::string bytes;
+  writeBundle(bundle, [&](std::string_view piece) { bytes += piece; });
+  open(device, nullptr, [&](kiln_device* opened, kiln_module** module) {
+    return kiln_module_load_memory(opened, bytes.data(), bytes.size(), module);
+  });
+}
+
+void Runner::open(size_t index, const char* model,
+                  const std::function<kiln_status(kiln_device*, kiln_module**)>& load) {
   kiln_device* device = nullptr;
-  check(kiln_device_open(deviceIndex, &device));
+  check(kiln_device_open(index, &device));
   const std::unique_ptr<kiln_device, void (*)(kiln_device*)> deviceOwner(device, kiln_device_free);
   kiln_module* module = nullptr;
-  check(kiln_module_load(device, arguments.bundle.c_str(), &module));
+  check(load(device, &module));
   const std::unique_ptr<kiln_module, void (*)(kiln_module*)> moduleOwner(module, kiln_module_free);
   kiln_context* context = nullptr;
-  check(kiln_context_create(module, arguments.model.empty() ? nullptr : arguments.model.c_str(), &context));
+  check(kiln_context_create(module, model, &context));
   context_.reset(context);
 }
 
@@ -86,6 +105,34 @@ Array Runner::output(size_t index) const {
   return {elementTypeOfCode(tensor.type),
           {tensor.shape, tensor.shape + tensor.rank},
           Buffer(std::string(static_cast<const char*>(tensor.data), tensor.bytes))};
+}
+
+std::vector<NamedArrays> runSamples(const Bundle& bundle, size_t device,
+                                    const std::vector<NamedArrays>& samples) {
+  Runner runner(bundle, device);
+  const Strings names = runner.outputNames();
+  std::vector<NamedArrays> results;
+  for (const NamedArrays& sample : samples) {
+    check(kiln_context_reset_state(runner.context()));
+    runner.run(sample);
+    NamedArrays& outputs = results.emplace_back();
+    for (size_t i = 0; i < names.size(); ++i) outputs.emplace(names[i], runner.output(i));
+  }
+  return results;
+}
+
+TensorSet readInputs(const ExecutionArguments& arguments, const Words& names) {
+  TensorSet inputs = arguments.inputDirectory.empty()
+                         ? TensorSet()
+                         : readTensorFolder(arguments.inputDirectory, "input", names);
+  for (const std::string& word : arguments.inputs) {
+    const auto [name, path] = parseAssignment(word, "--input");
+    if (std::ranges::count(names, name) == 0)
+      throw UsageError("--input: the model has no input ", quote(name), ". ", suggestName(name, names));
+    inputs.arrays.insert_or_assign(name, readTensorFile(path).data);
+    inputs.isNpy = !path.ends_with(".pb");
+  }
+  return inputs;
 }
 
 }  // namespace kiln::tool

@@ -1,16 +1,13 @@
 // The runtime, used through its C API as an application would use it.
 #pragma once
 
-#include <map>
 #include <memory>
 
+#include "kiln/pipeline/samples.h"
 #include "kiln/runtime.h"
-#include "kiln/support/array.h"
 #include "kiln/tool/commands.h"
 
 namespace kiln::tool {
-
-using NamedArrays = std::map<std::string, Array>;
 
 /// Throws the runtime's error.
 void check(kiln_status status);
@@ -18,12 +15,13 @@ kiln_device_info describeDevice(size_t index);
 /// The targets whose bundles the device can run, the best first.
 std::vector<std::string> targetsOf(size_t device);
 /// `name` itself, unless that is "native".
-std::string resolveTarget(const std::string& name);
+std::string resolveTarget(const std::string& name, size_t index = 0);
 
 /// A bundle, loaded on a device.
 class Runner {
  public:
   explicit Runner(const ExecutionArguments& arguments);
+  Runner(const Bundle& bundle, size_t device);
 
   kiln_context* context() const { return context_.get(); }
   std::vector<std::string> inputNames() const;
@@ -33,7 +31,18 @@ class Runner {
   Array output(size_t index) const;
 
  private:
+  void open(size_t index, const char* model,
+            const std::function<kiln_status(kiln_device*, kiln_module**)>& load);
+
   std::unique_ptr<kiln_context, void (*)(kiln_context*)> context_{nullptr, kiln_context_free};
 };
+
+/// Says which device it is.
+void announceDevice(size_t index);
+/// For a check. See `Executor`.
+std::vector<NamedArrays> runSamples(const Bundle& bundle, size_t device,
+                                    const std::vector<NamedArrays>& samples);
+/// `--input_dir`, overridden by each `--input`.
+TensorSet readInputs(const ExecutionArguments& arguments, const Words& names);
 
 }  // namespace kiln::tool

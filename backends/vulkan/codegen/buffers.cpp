@@ -9,9 +9,9 @@ namespace kiln::vulkan {
 namespace {
 
 std::string fromStorage(Shader& shader, ElementType type, const std::string& element) {
-  if (isByteReal(type)) return decodeText(shader, concat("uint(", element, ')'), type);
+  if (isByteReal(type) || type == ElementType::Bfloat16)
+    return bitcastText(shader, concat("uint(", element, ')'), type);
   if (type == ElementType::Bool) return concat("uint(", element, ") != 0u");
-  if (type == ElementType::Bfloat16) return concat("uintBitsToFloat(uint(", element, ") << 16)");
   return byteSize(type) < 4 ? concat(glslType(type), '(', element, ')') : element;
 }
 
@@ -35,8 +35,7 @@ std::string fromWords(Shader& shader, ElementType type, const std::string& array
   const auto [word, shift] = placeInWords(type, array, index);
   const std::string bits = concat("bitfieldExtract(", isSignedInteger(type) ? "int(" : "(", word, "), ",
                                   shift, ", ", 8 * byteSize(type), ')');
-  return type == ElementType::Float16 ? concat("unpackHalf2x16(", bits, ").x")
-                                      : fromStorage(shader, type, bits);
+  return type == ElementType::Float16 ? bitcastText(shader, bits, type) : fromStorage(shader, type, bits);
 }
 
 // Atomic, because other invocations write the rest of the word.

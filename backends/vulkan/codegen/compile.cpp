@@ -5,6 +5,7 @@
 #include "kiln/codegen/reflection.h"
 #include "kiln/codegen/schedules.h"
 #include "kiln/codegen/spirv.h"
+#include "kiln/codegen/word_weights.h"
 #include "kiln/ir/decomposition.h"
 #include "kiln/kernel/traversal.h"
 #include "kiln/lower/analysis.h"
@@ -20,8 +21,10 @@ const char* emitKernel(Shader& shader, Buffers& buffers, Stage& kernel, Program&
     return "custom";
   }
   const Target& target = shader.target();
-  Emitter emitter(shader, buffers);
+  Emitter emitter(shader, buffers,
+                  target.hasHalfPartials && kernel.isHalfProduct && target.allows("shaderFloat16"));
   if (kernel.body->opcode == Opcode::Scatter) {
+    packSubByteWeights(kernel, program);
     emitScatter(emitter, buffers, kernel);
     return "scatter";
   }
@@ -30,6 +33,7 @@ const char* emitKernel(Shader& shader, Buffers& buffers, Stage& kernel, Program&
     return "shared_tiles";
   }
   if (suitsRowReduction(kernel, target)) {
+    packSubByteWeights(kernel, program);
     emitRowReduction(emitter, kernel);
     return "row_reduction";
   }

@@ -124,7 +124,7 @@ Code Emitter::compute(const Value& value, Point& point) {
   }
   const std::string text =
       value->opcode == Opcode::Cast      ? castText(shader_, operands[0], first.type(), value.type())
-      : value->opcode == Opcode::Bitcast ? bitcastText(operands[0], value.type())
+      : value->opcode == Opcode::Bitcast ? bitcastText(shader_, operands[0], value.type())
       : value->opcode == Opcode::Select  ? selectText(operands[0], operands[1], operands[2])
                                          : operationText(shader_, value->opcode, first.type(), operands);
   return {shader_.bind(glslType(value.type()), text), varies};
@@ -140,10 +140,29 @@ void Emitter::accumulate(const Value& reduction, const std::string& accumulator,
                operationText(shader_, reduction->combiner, reduction.type(), {accumulator, term}), ';');
 }
 
+std::string Emitter::declareSum(const Value& reduction) {
+  if (!sumsInHalf_) return declareAccumulator(reduction);
+  shader_.extension("GL_EXT_shader_explicit_arithmetic_types_float16");
+  return shader_.declare("float16_t", "0.0hf");
+}
+
+void Emitter::multiplyAdd(const std::string& sum, const std::string& left, const std::string& right) {
+  const auto factor = [&](const std::string& value) {
+    return sumsInHalf_ ? shader_.bind("float16_t", concat("float16_t(", value, ')')) : value;
+  };
+  shader_.line(sum, " = fma(", factor(left), ", ", factor(right), ", ", sum, ");");
+}
+
+std::string Emitter::finishSum(const std::string& sum) {
+  return sumsInHalf_ ? shader_.declare("float", concat("float(", sum, ')')) : sum;
+}
+
 void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points) {
   const Value& term = reduction->operands[0];
+  const bool isProduct = reduction->isContraction && isReal(reduction.type());
   std::vector<Code> totals;
-  for (size_t i = 0; i < points.size(); ++i) totals.push_back({declareAccumulator(reduction)});
+  for (size_t i = 0; i < points.size(); ++i)
+    totals.push_back({isProduct ? declareSum(reduction) : declareAccumulator(reduction)});
 
   // The budget is in multiply-adds, so a costlier term is unrolled less.
   const int64_t cost = reduction->isContraction ? 1 : 2 * std::ssize(nodesOf(term));
@@ -158,10 +177,10 @@ void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points) 
     for (size_t i = 0; i < points.size(); ++i) {
       Point point = points[i].with(reduction->indices, step);
       Code& total = totals[i];
-      if (reduction->isContraction && isReal(reduction.type())) {
+      if (isProduct) {
         const Code right = emit(term->operands[1], point);
         const Code left = emit(term->operands[0], point);
-        shader_.line(total.text, " = fma(", left.text, ", ", right.text, ", ", total.text, ");");
+        multiplyAdd(total.text, left.text, right.text);
         total.varies = total.varies || left.varies || right.varies;
       } else {
         const Code value = emit(term, point);
@@ -170,7 +189,9 @@ void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points) 
       }
     }
   });
-  for (size_t i = 0; i < points.size(); ++i) points[i].known[reduction.get()] = totals[i];
+  for (size_t i = 0; i < points.size(); ++i)
+    points[i].known[reduction.get()] = {isProduct ? finishSum(totals[i].text) : totals[i].text,
+                                        totals[i].varies};
 }
 
 void Emitter::emitResult(const Stage& kernel, Point& point, const Code& condition) {

@@ -18,7 +18,8 @@ struct Point {
 
 class Emitter {
  public:
-  Emitter(Shader& shader, Buffers& buffers) : shader_(shader), buffers_(buffers) {}
+  Emitter(Shader& shader, Buffers& buffers, bool sumsInHalf)
+      : shader_(shader), buffers_(buffers), sumsInHalf_(sumsInHalf) {}
   Shader& shader() { return shader_; }
 
   Code emit(const Value& value, Point& point);
@@ -28,6 +29,10 @@ class Emitter {
   void emitReduction(const Value& reduction, std::vector<Point>& points);
   std::string declareAccumulator(const Value& reduction);
   void accumulate(const Value& reduction, const std::string& accumulator, const std::string& term);
+  /// The same for a contraction of reals, which may be summed in half.
+  std::string declareSum(const Value& reduction);
+  void multiplyAdd(const std::string& sum, const std::string& left, const std::string& right);
+  std::string finishSum(const std::string& sum);
 
   /// Computes the kernel's element and stores it, if `condition` holds.
   void emitResult(const Stage& kernel, Point& point, const Code& condition);
@@ -40,6 +45,7 @@ class Emitter {
 
   Shader& shader_;
   Buffers& buffers_;
+  bool sumsInHalf_;
 };
 
 }  // namespace kiln::vulkan

@@ -127,7 +127,10 @@ std::string castText(Shader& shader, const std::string& value, ElementType from,
   return wrapped(converted, to);
 }
 
-std::string bitcastText(const std::string& value, ElementType to) {
+std::string bitcastText(Shader& shader, const std::string& value, ElementType to) {
+  if (isByteReal(to)) return decodeText(shader, value, to);
+  if (to == ElementType::Float16) return concat("unpackHalf2x16(", value, ").x");
+  if (to == ElementType::Bfloat16) return concat("uintBitsToFloat(", value, " << 16)");
   const bool wide = byteSize(to) == 8;
   if (isReal(to)) return concat(wide ? "uint64BitsToDouble(" : "uintBitsToFloat(", value, ')');
   return concat(wide ? "doubleBitsToUint64(" : "floatBitsToUint(", value, ')');

@@ -14,7 +14,7 @@ inline bool isByteReal(ElementType type) { return isReal(type) && byteSize(type)
 /// Between a float and the uint code of a real that is stored in a byte.
 std::string encodeText(Shader& shader, const std::string& value, ElementType type);
 std::string decodeText(Shader& shader, const std::string& code, ElementType type);
-std::string bitcastText(const std::string& value, ElementType to);
+std::string bitcastText(Shader& shader, const std::string& value, ElementType to);
 /// `type` is that of the operands. Throws InputError for what Vulkan lacks in that type.
 std::string operationText(Shader& shader, Opcode opcode, ElementType type, const Strings& operands);
 /// Chooses without branching.

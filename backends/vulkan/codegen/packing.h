@@ -6,10 +6,11 @@ namespace kiln::vulkan {
 
 /// If the right operand of the kernel's contraction is constant, replaces it with a weight that is laid out
 /// in the order in which a schedule reads it: panels of `width` along the lane axis, each contiguous over the
-/// whole reduction. The last panel is filled with zeros.
-void packRightOperand(Stage& kernel, Program& program, int64_t width);
+/// whole reduction. The last panel is filled with zeros. No weight becomes wider, and those of under 8 bits
+/// are packed wherever they are read.
+void packWeights(Stage& kernel, Program& program, int64_t width);
 
-/// Whether `packRightOperand` would do anything.
+/// Whether `packWeights` would lay the right operand out in panels.
 bool canPack(const Contraction& contraction);
 
 }  // namespace kiln::vulkan

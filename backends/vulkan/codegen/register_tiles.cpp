@@ -137,7 +137,7 @@ void emitRegisterTiles(Emitter& emitter, Stage& kernel, Program& program) {
                             ? tileContraction(kernel, *contraction, *contraction->laneAxis, target)
                             : tileMap(kernel, target);
   constexpr int64_t coalescedWidth = 8;
-  packRightOperand(kernel, program, std::max(tiling.vectors * lanes, coalescedWidth));
+  packWeights(kernel, program, std::max(tiling.vectors * lanes, coalescedWidth));
 
   const AxisGroup laneGroup(kernel, tiling.laneAxes);
   const AxisGroup rowGroup(kernel, tiling.rowAxes);

@@ -58,7 +58,7 @@ class SharedTiles {
     const Expr firstRow = owner[0] * side;
     const Expr firstColumn = owner[1] * side;
     Strings sums;
-    for (int64_t i = 0; i < side * side; ++i) sums.push_back(emitter_.declareAccumulator(reduction_));
+    for (int64_t i = 0; i < side * side; ++i) sums.push_back(emitter_.declareSum(reduction_));
 
     emitLoop(shader_, ceilDiv(depth_.extent(), tileDepth_), [&](const Expr& slab) {
       stage(rows_, slab);
@@ -69,7 +69,7 @@ class SharedTiles {
           const std::string left = shader_.bind("float", sharedElement(rows_, step[0], firstRow + i / side));
           const std::string right =
               shader_.bind("float", sharedElement(columns_, step[0], firstColumn + i % side));
-          shader_.line(sums[i], " = fma(", left, ", ", right, ", ", sums[i], ");");
+          emitter_.multiplyAdd(sums[i], left, right);
         }
       });
       shader_.line("barrier();");
@@ -79,7 +79,7 @@ class SharedTiles {
       Point point{batchBindings_};
       const Code rowIsInside = place(rows_, firstRow + i / side, point);
       const Code columnIsInside = place(columns_, firstColumn + i % side, point);
-      point.known[reduction_.get()] = {sums[i], true};
+      point.known[reduction_.get()] = {emitter_.finishSum(sums[i]), true};
       emitter_.emitResult(kernel_, point, both(rowIsInside, columnIsInside));
     }
   }
@@ -157,8 +157,9 @@ void emitSharedTiles(Emitter& emitter, Stage& kernel, Program& program) {
   Direction columns("rightTile", {kernel, columnAxes}, target);
   // Panels of one 128-byte line pad little, and a row of invocations still reads whole lines.
   constexpr int64_t panelWidth = 32;
-  packRightOperand(kernel, program, panelWidth);
+  packWeights(kernel, program, panelWidth);
   contraction->reduction = findReduction(kernel.body);
+  contraction->left = contraction->reduction->operands[0]->operands[0];
   contraction->right = contraction->reduction->operands[0]->operands[1];
   SharedTiles(emitter, kernel, *contraction, std::move(rows), std::move(columns)).emit();
 }

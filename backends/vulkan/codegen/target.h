@@ -29,6 +29,9 @@ struct Target {
   int64_t sharedTileSide = 0;
   int64_t sharedTileDepth = 16;
 
+  /// Whether products of float16 may be summed in float16. The user chooses this, and not the device.
+  bool hasHalfPartials = false;
+
   bool usesAddresses() const { return vectorLanes > 1; }
   const Profile& profile() const;
   /// Whether kernels may use the feature, by its name in Vulkan.

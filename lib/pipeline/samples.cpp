@@ -1,14 +1,15 @@
-#include "kiln/tool/tensor_folders.h"
+#include "kiln/pipeline/samples.h"
 
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <random>
 #include <set>
 
 #include "kiln/onnx/tensor_file.h"
-#include "kiln/pipeline/options.h"
+#include "kiln/support/error.h"
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,7 +26,8 @@ std::optional<size_t> positionInName(const fs::path& file, const std::string& ro
 
 }  // namespace
 
-TensorSet readTensorFolder(const std::string& folder, const std::string& role, const Words& names) {
+TensorSet readTensorFolder(const std::string& folder, const std::string& role,
+                           const std::vector<std::string>& names) {
   std::error_code error;
   const std::set<fs::path> files{fs::directory_iterator(folder, error), fs::directory_iterator()};
   if (error) throw InputError("cannot read the folder ", quote(folder), ": ", error.message());
@@ -51,18 +53,24 @@ TensorSet readTensorFolder(const std::string& folder, const std::string& role, c
   return result;
 }
 
-TensorSet readInputs(const ExecutionArguments& arguments, const Words& names) {
-  TensorSet inputs = arguments.inputDirectory.empty()
-                         ? TensorSet()
-                         : readTensorFolder(arguments.inputDirectory, "input", names);
-  for (const std::string& word : arguments.inputs) {
-    const auto [name, path] = parseAssignment(word, "--input");
-    if (std::ranges::count(names, name) == 0)
-      throw UsageError("--input: the model has no input ", quote(name), ". ", suggestName(name, names));
-    inputs.arrays.insert_or_assign(name, readTensorFile(path).data);
-    inputs.isNpy = !path.ends_with(".pb");
-  }
-  return inputs;
+NamedArrays readExpectedOutputs(const std::string& folder, const std::vector<std::string>& names) {
+  NamedArrays outputs = readTensorFolder(folder, "output", names).arrays;
+  if (outputs.empty())
+    throw InputError(quote(folder), " holds no output_N.pb or output_N.npy to compare with");
+  return outputs;
 }
 
-}  // namespace kiln::tool
+void addSeededInputs(const Plan& plan, const SizeValues& sizes, NamedArrays& inputs) {
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed)
+  for (const Port& port : plan.inputs) {
+    if (inputs.contains(port.name) || port.defaultWeight) continue;
+    const std::vector<int64_t> shape = evaluate(port.shape, sizes);
+    std::vector<double> values(countElements(shape));
+    for (double& value : values)
+      value =
+          isReal(port.type) ? static_cast<double>(random()) / 0x1p31 - 1 : static_cast<double>(random() % 2);
+    inputs.emplace(port.name, Array::ofReals(port.type, shape, values));
+  }
+}
+
+}  // namespace kiln

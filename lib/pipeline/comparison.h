@@ -1,0 +1,26 @@
+// How far one tensor is from another, on a scale that does not depend on its units.
+#pragma once
+
+#include <string>
+
+#include "kiln/support/array.h"
+
+namespace kiln {
+
+struct Difference {
+  /// Of reals, the largest difference over the largest expected magnitude. Of others, the share that differ.
+  /// Infinite if there is a `fault`.
+  double error = 0;
+  double largestDifference = 0;
+  double cosine = 1;
+  std::string fault{};  ///< such as another shape, or NaN where a number is expected
+
+  /// Keeps the worse of each figure.
+  void include(const Difference& other);
+};
+
+/// Reals of different types may be compared.
+Difference compare(const Array& actual, const Array& expected);
+std::string toString(const Difference& difference);
+
+}  // namespace kiln

@@ -1,0 +1,116 @@
+#include "kiln/pipeline/diagnosis.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace kiln {
+namespace {
+
+struct Version {
+  const Ir& ir;
+  Checker::Loop loop;
+};
+
+Version versionOf(const Snapshot& snapshot) {
+  return {*snapshot.ir, snapshot.step.hasMainLoop ? Checker::Loop::Present : Checker::Loop::Lacking};
+}
+
+/// The first number in (passing, failing] at which `fails` holds, if it holds from there on.
+size_t bisect(size_t passing, size_t failing, const std::function<bool(size_t)>& fails) {
+  while (passing + 1 < failing) {
+    const size_t middle = (passing + failing) / 2;
+    (fails(middle) ? failing : passing) = middle;
+  }
+  return failing;
+}
+
+/// Prints the first tensor of `wrong` that `right` has under the same name, and with other values.
+void printFirstDivergence(const Version& right, const Version& wrong, const Checker& checker,
+                          const Report& print) {
+  constexpr size_t tensorsInRun = 256;  // bounds the memory
+  Strings names;
+  for (const Op* op : wrong.ir.getMainGraph().ops()) {
+    for (const Tensor* tensor : op->outputs()) {
+      const Tensor* twin = right.ir.getMainGraph().findTensor(tensor->name());
+      if (twin && (right.loop == wrong.loop || twin->isOutput())) names.push_back(tensor->name());
+    }
+  }
+  for (size_t first = 0; first < names.size(); first += tensorsInRun) {
+    const Strings batch(names.begin() + first, names.begin() + std::min(first + tensorsInRun, names.size()));
+    const std::vector<NamedArrays> expected = checker.run(right.ir, right.loop, batch);
+    const std::vector<NamedArrays> actual = checker.run(wrong.ir, wrong.loop, batch);
+    for (const std::string& name : batch) {
+      Difference worst;
+      for (size_t i = 0; i < actual.size(); ++i) {
+        if (actual[i].contains(name) && expected[i].contains(name))
+          worst.include(compare(actual[i].at(name), expected[i].at(name)));
+      }
+      if (worst.error <= checker.tolerance()) continue;
+      const Op& op = *wrong.ir.getMainGraph().findTensor(name)->producer();
+      return print(concat("first tensor to diverge: ", quote(name), ", from the ", op.type(), " node",
+                          op.name().empty() ? "" : ' ' + quote(op.name()), ": ", worst));
+    }
+  }
+  print("no tensor that kept its name diverges by the tolerance in this step alone");
+}
+
+/// Turns the passes that applied off one after another, until the result is right.
+void blamePass(const Snapshot& before, const Snapshot& after, const Checker& checker,
+               const PassSwitches& passes, const Report& print) {
+  const Strings& applied = after.step.passes;
+  const auto withOnlyFirst = [&](size_t count) {
+    PassSwitches fewer = passes;
+    for (const PassDescription& pass : describePasses()) {
+      if (std::ranges::count(applied | std::views::take(count), pass.name) == 0 &&
+          pass.state != PassDescription::State::Always && pass.name != "remove_duplicated_initializer") {
+        fewer[pass.name] = false;
+      }
+    }
+    std::unique_ptr<Ir> copy = before.ir->clone();
+    simplify(*copy, fewer);
+    return copy;
+  };
+  const Checker::Loop loop = versionOf(before).loop;
+  const size_t count = bisect(0, applied.size(), [&](size_t some) {
+    return checker.errorOf(*withOnlyFirst(some), loop) > checker.tolerance();
+  });
+  print(concat("culprit: the pattern or pass ", quote(applied[count - 1]), ", among ", after.step.description,
+               "; --skip_passes turns it off"));
+  printFirstDivergence({*withOnlyFirst(count - 1), loop}, {*withOnlyFirst(count), loop}, checker, print);
+}
+
+bool drawsRandomNumbers(const Ir& ir) {
+  return std::ranges::any_of(
+      ir.getAllGraphs(), [](const Graph* graph) { return std::ranges::any_of(graph->ops(), &Op::isRandom); });
+}
+
+}  // namespace
+
+void diagnose(const std::vector<Snapshot>& history, const Checker& checker, const PassSwitches& passes,
+              const Report& print) {
+  const auto fails = [&](size_t index) {
+    const auto [ir, loop] = versionOf(history[index]);
+    return checker.errorOf(ir, loop) > checker.tolerance();
+  };
+  if (drawsRandomNumbers(*history[0].ir))
+    print(
+        "the model draws random numbers, which differ between two conversions unless the operators have "
+        "seeds");
+  if (history.size() == 1 || (checker.hasUsersOutputs() && fails(0))) {
+    return print(
+        "culprit: no transform; the model differs from the expected outputs as it is imported. Either they "
+        "are "
+        "not this model's for these inputs, or one of kiln's operators is wrong.");
+  }
+  const size_t culprit = bisect(0, history.size() - 1, fails);
+  const Snapshot& before = history[culprit - 1];
+  const Snapshot& after = history[culprit];
+  if (!after.step.passes.empty()) return blamePass(before, after, checker, passes, print);
+  print(concat("culprit: ", after.step.description,
+               after.step.isPrecision
+                   ? "; --error_budget finds the layers to keep wide, and --fp16_skip_op_names keeps them"
+                   : ""));
+  printFirstDivergence(versionOf(before), versionOf(after), checker, print);
+}
+
+}  // namespace kiln

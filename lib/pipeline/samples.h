@@ -1,0 +1,27 @@
+// Tensors to run a model on: from folders in the layout of ONNX's test data, or seeded.
+#pragma once
+
+#include "kiln/bundle/bundle.h"
+#include "kiln/support/array.h"
+
+namespace kiln {
+
+using NamedArrays = std::map<std::string, Array>;
+
+struct TensorSet {
+  NamedArrays arrays;
+  bool isNpy = false;  ///< the format of the files, or of the last one if they differ
+};
+
+/// Reads `<role>_N.pb` and `<role>_N.npy`. A file stands for the tensor that it names, or else for
+/// `names[N]`.
+TensorSet readTensorFolder(const std::string& folder, const std::string& role,
+                           const std::vector<std::string>& names);
+/// Throws InputError if the folder has none.
+NamedArrays readExpectedOutputs(const std::string& folder, const std::vector<std::string>& names);
+
+/// Adds those that are missing and have no default: reals from -1 to 1, and integers 0 or 1, which suits
+/// indices, token ids and masks alike. They are the same every time.
+void addSeededInputs(const Plan& plan, const SizeValues& sizes, NamedArrays& inputs);
+
+}  // namespace kiln
