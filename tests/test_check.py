@@ -219,3 +219,10 @@ def test_the_budget_keeps_only_the_layers_that_need_it(tmp_path):
 )
 def test_flags_that_do_not_go_together(flags, complaint, tmp_path):
     assert complaint in check(DIGITS / "model.onnx", tmp_path, *flags, code=2).err
+
+
+def test_seeded_ids_reach_the_whole_table(tmp_path):
+    table = normal(500, 32)
+    table[:2] = 0
+    onnx.save(infer_outputs("int64[b,n] ids", "y = Gather(table, ids)", table=table), tmp_path / "m.onnx")
+    check(tmp_path / "m.onnx", tmp_path, "--check", "--precision", "int4_weight", "--tolerance", 1e-3, code=1)

@@ -69,7 +69,7 @@ HAZARDS = {
 CONSTANTS = {
     **{
         name: np.float32(value)
-        for name, value in dict(f60=60, two=2, eight=8, tiny=1e-12, zero=0, minus=-1e4).items()
+        for name, value in {"f60": 60, "two": 2, "eight": 8, "tiny": 1e-12, "zero": 0, "minus": -1e4}.items()
     },
     "lowest": np.finfo(np.float32).min,
     "last": [-1],

@@ -178,7 +178,7 @@ def test_launches_that_do_not_fit(device, tmp_path):
     assert stream.is_done()
 
 
-MANY = {name: "float32[n]" for name in "abcde"}
+MANY = dict.fromkeys("abcde", "float32[n]")
 REFUSALS = [
     ("kernel: {}", "line 1: there is no key 'kernel' here. Did you mean 'kernels'?"),
     ("", "holds 0 YAML or JSON documents"),

@@ -10,7 +10,6 @@ std::map<std::string, Decomposition>& decompositions() {
 
 bool decomposeOp(Op& op, const Decomposition& decomposition) {
   GraphBuilder builder(op.graph(), op.name());
-  const int64_t firstNew = op.graph().getIr().opCount();
   const Tensors results = decomposition.build(builder, op);
   if (results.empty()) return false;
   for (size_t i = 0; i < std::min(results.size(), op.outputs().size()); ++i) {
@@ -22,7 +21,6 @@ bool decomposeOp(Op& op, const Decomposition& decomposition) {
     throw InternalError("its output ", i, " is not the ", promised.type(), promised.shape(),
                         " of the shape rule");
   }
-  if (op.keepsPrecision()) op.graph().keepPrecisionFrom(firstNew);
   op.graph().replaceOp(&op, results);
   for (const Tensor* input : op.inputs()) op.graph().eraseIfUnused(input ? input->producer() : nullptr);
   return true;
@@ -45,7 +43,7 @@ bool decompose(Ir& ir, const std::function<bool(const Op&, const Decomposition&)
         const std::string subject = describe(*op);
         try {
           if (depth == deepest) throw InternalError("it keeps decomposing into itself");
-          changed = decomposeOp(*op, found->second) || changed;
+          changed = op->graph().passingOnMarks([&] { return decomposeOp(*op, found->second); }) || changed;
         } catch (const std::runtime_error& error) {
           throw InternalError("the decomposition of the ", subject, " failed: ", error.what());
         }

@@ -278,8 +278,13 @@ void Graph::keepPrecision(Op* op) {
   op->keepsPrecision_ = true;
 }
 
-void Graph::keepPrecisionFrom(int64_t id) {
-  for (auto op = ops_.rbegin(); op != ops_.rend() && op->id_ >= id; ++op) op->keepsPrecision_ = true;
+bool Graph::passingOnMarks(const std::function<bool()>& rewrite) {
+  const size_t count = ops_.size();
+  const int64_t marks = erasedMarks_;
+  const bool result = rewrite();
+  auto op = ops_.rbegin();
+  for (size_t i = count; erasedMarks_ != marks && i < ops_.size(); ++i, ++op) op->keepsPrecision_ = true;
+  return result;
 }
 
 void Graph::swapNames(Tensor* first, Tensor* second) {
@@ -327,6 +332,7 @@ void Graph::replaceOp(Op* op, const Tensors& replacements) {
 void Graph::eraseOp(Op* op) {
   if (op->erased_) return;
   op->erased_ = true;
+  if (op->keepsPrecision_) ++erasedMarks_;
   for (Tensor* input : op->inputs_) {
     if (input) input->consumers_.erase(std::ranges::find(input->consumers_, op));
   }

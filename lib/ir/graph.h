@@ -178,8 +178,8 @@ class Graph {
   void setInput(Op* op, size_t index, Tensor* tensor);
   void setAttribute(Op* op, const std::string& name, Attribute value);
   void keepPrecision(Op* op);
-  /// The same, for every operator with this id or a later one.
-  void keepPrecisionFrom(int64_t id);
+  /// Does `rewrite`. If that erases an operator that keeps its precision, so do all that it adds.
+  bool passingOnMarks(const std::function<bool()>& rewrite);
   /// Makes all that used `old` use `replacement`, apart from the operators that compute `replacement` from
   /// it. Graph outputs keep their names, and a generated name gives way to `old`'s.
   void replaceUses(Tensor* old, Tensor* replacement);
@@ -215,6 +215,7 @@ class Graph {
   std::unordered_map<std::string, Tensor*> byName_;
   Tensors inputs_;
   Tensors outputs_;
+  int64_t erasedMarks_ = 0;
 };
 
 }  // namespace kiln

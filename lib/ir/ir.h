@@ -51,8 +51,6 @@ class Ir {
   /// Keeps `uniqueName` from ever returning this name.
   void reserveName(const std::string& name) { names_.insert(name); }
   std::string uniqueName(const std::string& hint);
-  /// The id that the next operator will have.
-  int64_t opCount() const { return opCount_; }
   int64_t nextOpId() { return opCount_++; }
 
  private:

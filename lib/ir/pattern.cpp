@@ -37,10 +37,6 @@ bool Match::isSelfContained() const {
   });
 }
 
-bool Match::keepsPrecision() const {
-  return root_.keepsPrecision() || std::ranges::any_of(absorbed_, &Op::keepsPrecision);
-}
-
 bool Match::replace(const Tensors& replacements) {
   if (!isSelfContained() || replacements.size() > root_.outputs().size()) return false;
   for (size_t i = 0; i < root_.outputs().size(); ++i) {

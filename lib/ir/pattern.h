@@ -34,9 +34,6 @@ class Match : public GraphBuilder {
   /// `replace` checks this too; ask first to spare costly work.
   bool isSelfContained() const;
 
-  /// Whether the root, or an operator that was absorbed, keeps its precision.
-  bool keepsPrecision() const;
-
   /// Puts the tensors in place of the root's outputs, and erases what is left unused. Declines, and returns
   /// false, if the match is not self-contained or a type or a shape would change. Outputs of the root beyond
   /// those given must be unused.

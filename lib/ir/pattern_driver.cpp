@@ -53,9 +53,7 @@ Strings applyPatterns(Graph& graph, const std::vector<const Pattern*>& patterns)
       if (op.isErased()) break;
       if (!pattern->roots.empty() && std::ranges::count(pattern->roots, op.type()) == 0) continue;
       Match match(op);
-      const int64_t firstNew = graph.getIr().opCount();
-      if (!tryPattern(*pattern, match)) continue;
-      if (match.keepsPrecision()) graph.keepPrecisionFrom(firstNew);
+      if (!graph.passingOnMarks([&] { return tryPattern(*pattern, match); })) continue;
       ++counts[pattern->name];
       if (++rewrites > mostRewrites) {
         std::erase_if(counts, [&](const auto& entry) { return entry.second < mostRewrites / 20; });

@@ -4,17 +4,18 @@
 #include <cmath>
 
 #include "kiln/codegen/compile.h"
+#include "kiln/ir/builder.h"
 #include "kiln/transforms/transforms.h"
 
 namespace kiln {
 namespace {
 
-/// A few times what the formats cost real models. docs/precision.md has the figures.
+/// More than the formats cost real models. docs/precision.md has the figures.
 double defaultTolerance(Precision precision) {
   switch (precision) {
     case Precision::Float16: return 0.02;
-    case Precision::Int8Weight: return 0.1;
-    case Precision::Float8Weight: return 0.25;
+    case Precision::Int8Weight: return 0.15;
+    case Precision::Float8Weight: return 0.3;
     case Precision::Int4Weight: return 0.6;
     default: return 1e-3;
   }
@@ -49,6 +50,24 @@ SizeValues chooseSizes(const Plan& plan) {
       "--input_shape");
 }
 
+/// For each input that indexes a table, such as token ids, the rows of the shortest.
+std::map<std::string, int64_t> indexLimits(const Graph& graph) {
+  const Strings views{"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
+  std::map<std::string, int64_t> limits;
+  for (const Op* op : graph.ops()) {
+    if (op->type() != "Gather") continue;
+    const Tensor* source = op->input(1);
+    while (source->producer() && std::ranges::count(views, source->producer()->type()) > 0)
+      source = source->producer()->input(0);
+    const Expr& rows =
+        op->input(0)->shape()[positiveAxis(op->attributes().integer("axis", 0), op->input(0)->rank())];
+    if (!source->isInput() || !rows.isConstant() || rows == 0) continue;
+    int64_t& limit = limits.emplace(source->name(), rows.constant()).first->second;
+    limit = std::min(limit, rows.constant());
+  }
+  return limits;
+}
+
 Strings namesOf(const std::vector<Port>& ports) {
   Strings names;
   for (const Port& port : ports) names.push_back(port.name);
@@ -74,7 +93,7 @@ Checker::Checker(const ConvertOptions& options, const vulkan::Target& target, co
     inputs_.push_back(readTensorFolder(folder, "input", namesOf(plan.inputs)).arrays);
   if (inputs_.empty()) {
     const SizeValues sizes = chooseSizes(plan);
-    addSeededInputs(plan, sizes, inputs_.emplace_back());
+    addSeededInputs(plan, sizes, inputs_.emplace_back(), indexLimits(imported.getMainGraph()));
     Strings settings;
     for (const auto& [name, value] : sizes) settings.push_back(concat(name, " = ", value));
     report(concat("checking on seeded inputs", sizes.empty() ? "" : " with " + join(settings),

@@ -54,18 +54,13 @@ void printFirstDivergence(const Version& right, const Version& wrong, const Chec
   print("no tensor that kept its name diverges by the tolerance in this step alone");
 }
 
-/// Turns the passes that applied off one after another, until the result is right.
+/// Finds the pass that makes the result wrong when it is added to those that applied before it.
 void blamePass(const Snapshot& before, const Snapshot& after, const Checker& checker,
                const PassSwitches& passes, const Report& print) {
   const Strings& applied = after.step.passes;
   const auto withOnlyFirst = [&](size_t count) {
     PassSwitches fewer = passes;
-    for (const PassDescription& pass : describePasses()) {
-      if (std::ranges::count(applied | std::views::take(count), pass.name) == 0 &&
-          pass.state != PassDescription::State::Always && pass.name != "remove_duplicated_initializer") {
-        fewer[pass.name] = false;
-      }
-    }
+    for (const std::string& name : applied | std::views::drop(count)) fewer[name] = false;
     std::unique_ptr<Ir> copy = before.ir->clone();
     simplify(*copy, fewer);
     return copy;

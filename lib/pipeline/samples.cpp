@@ -60,15 +60,17 @@ NamedArrays readExpectedOutputs(const std::string& folder, const std::vector<std
   return outputs;
 }
 
-void addSeededInputs(const Plan& plan, const SizeValues& sizes, NamedArrays& inputs) {
+void addSeededInputs(const Plan& plan, const SizeValues& sizes, NamedArrays& inputs,
+                     const std::map<std::string, int64_t>& limits) {
   std::mt19937 random;  // NOLINT(bugprone-random-generator-seed)
   for (const Port& port : plan.inputs) {
     if (inputs.contains(port.name) || port.defaultWeight) continue;
     const std::vector<int64_t> shape = evaluate(port.shape, sizes);
+    const int64_t limit = limits.contains(port.name) ? limits.at(port.name) : 2;
     std::vector<double> values(countElements(shape));
     for (double& value : values)
-      value =
-          isReal(port.type) ? static_cast<double>(random()) / 0x1p31 - 1 : static_cast<double>(random() % 2);
+      value = isReal(port.type) ? static_cast<double>(random()) / 0x1p31 - 1
+                                : static_cast<double>(random() % limit);
     inputs.emplace(port.name, Array::ofReals(port.type, shape, values));
   }
 }

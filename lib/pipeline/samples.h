@@ -20,8 +20,9 @@ TensorSet readTensorFolder(const std::string& folder, const std::string& role,
 /// Throws InputError if the folder has none.
 NamedArrays readExpectedOutputs(const std::string& folder, const std::vector<std::string>& names);
 
-/// Adds those that are missing and have no default: reals from -1 to 1, and integers 0 or 1, which suits
-/// indices, token ids and masks alike. They are the same every time.
-void addSeededInputs(const Plan& plan, const SizeValues& sizes, NamedArrays& inputs);
+/// Adds those that are missing and have no default, the same every time. Reals are from -1 to 1. Integers are
+/// below the input's entry in `limits`, and otherwise 0 or 1, which suits indices, token ids and masks alike.
+void addSeededInputs(const Plan& plan, const SizeValues& sizes, NamedArrays& inputs,
+                     const std::map<std::string, int64_t>& limits = {});
 
 }  // namespace kiln
