@@ -107,7 +107,7 @@ def downloading(repository: str, name: str) -> Callable[[Path], None]:
     return write
 
 
-MODELS = {
+MODELS: dict[str, Callable[[Path], None]] = {
     "resnet50": exporting(resnet50, dynamo=True),
     "resnet50_torchscript": exporting(resnet50, dynamo=False),
     "resnet50_dynamic": exporting(resnet50, dynamo=False, any_size=True),

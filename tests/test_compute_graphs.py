@@ -160,3 +160,11 @@ def test_calls_are_checked_when_packaging(call, complaint, tmp_path):
     said = package(tmp_path, PIPELINE, graph, code=3)
     assert "the graph 'g': line 6: " in said
     assert complaint in said
+
+
+def test_a_models_options(device, tmp_path):
+    options = "precision: fp16, input_shape: {image: [10, 1, 8, 8]}"
+    digits = model_module(device, tmp_path, onnx.load(DIGITS / "model.onnx"), options=options)["m"]
+    assert digits.parameters[0].shape == (10, 1, 8, 8)
+    error = abs(digits(IMAGES)[1] - np.load(DIGITS / "sample/output_1.npy")).max()
+    assert 1e-6 < error < 5e-3

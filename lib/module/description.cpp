@@ -240,7 +240,7 @@ Parameter* SizeScope::integerNamed(const std::string& name) {
   return isSignedInteger(found->type) || isUnsignedInteger(found->type) ? &*found : nullptr;
 }
 
-const Expr& SizeScope::check(const Expr& size, const Setting& place) {
+Expr SizeScope::check(const Expr& size, const Setting& place) {
   forEachVariable(size, [&](const Atom& atom) {
     if (Parameter* parameter = integerNamed(atom.name)) {
       parameter->isSize = true;

@@ -45,7 +45,7 @@ class SizeScope {
   /// Checks the parameters' own shapes, which may use the sizes of earlier ones.
   SizeScope(Signature& signature, const Setting& place);
   /// Throws if the expression uses a name that nothing sets.
-  const Expr& check(const Expr& size, const Setting& place);
+  Expr check(const Expr& size, const Setting& place);
   /// Those that extents set.
   const Strings& names() const { return names_; }
 

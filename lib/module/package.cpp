@@ -35,6 +35,8 @@ ConvertOptions optionsFrom(const Setting& setting) {
     return assignments;
   };
   ConvertOptions options;
+  if (const Setting* format = find(setting, "precision"))
+    options.compiler.precision.format = parsePrecision(wordOf(*format));
   options.import.inputShapes = parseInputShapes(words("input_shape"));
   for (const auto& [input, output] : entriesOf(setting, "state"))
     options.states.push_back({input, wordOf(*output)});
@@ -130,7 +132,7 @@ class Packager {
       add(file, readPackaged(file), find(entry, "prefix") ? wordOf(*find(entry, "prefix")) : "");
     }
     for (const auto& [name, entry] : entriesOf(description, "models"))
-      addModel(name, fileOf(*entry, {"file", "input_shape", "state"}), *entry);
+      addModel(name, fileOf(*entry, {"file", "input_shape", "precision", "state"}), *entry);
     merge(compileUserKernels(description, path, target_), "", bundle_);
     for (const auto& [name, entry] : entriesOf(description, "graphs"))
       bundle_.graphs.push_back(parseGraph(name, *entry, bundle_));

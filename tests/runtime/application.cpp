@@ -117,7 +117,7 @@ Application::Application(bool hasFeatures) : vulkan_(found()) {
   REQUIRE(VK(CreateCommandPool)(vulkan_.device, &pool, nullptr, &pool_) == VK_SUCCESS);
 }
 
-Application::~Application() {
+Application::~Application() {  // NOLINT(bugprone-exception-escape): the constructor has found the device
   for (const auto& [buffer, memory] : buffers_) {
     VK(DestroyBuffer)(vulkan_.device, buffer, nullptr);
     VK(FreeMemory)(vulkan_.device, memory, nullptr);
