@@ -62,6 +62,7 @@ def test_the_module_of_the_manual_runs_from_cxx_and_python(tmp_path):
         f"#include <kiln/runtime.hpp>\nint main() {{ {listing('runtime.md', 'cpp')} {ending} }}"
     )
     execute(program=compile_with_kiln(source, tmp_path / "reader", "-std=c++17"), cwd=tmp_path)
+    assert "libkiln.so" not in execute(tmp_path / "reader", program="ldd").out
     script = (
         listing("runtime.md", "python")
         + "print(count, round(probabilities.sum()), round(outputs['probabilities'].sum()))"

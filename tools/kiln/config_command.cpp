@@ -26,8 +26,10 @@ int configCommand(bool compileFlags, bool linkFlags) {
   if (compileFlags || !linkFlags) flags.push_back(concat("-I", root, "/include"));
   if (linkFlags || !compileFlags) {
     flags.push_back(concat("-L", root, "/lib -Wl,-rpath,", root, "/lib"));
-    // Only as needed: an application must not come to depend on the compiler.
-    flags.emplace_back("-Wl,--push-state,--as-needed -lkiln_runtime -lpopart -lkiln -Wl,--pop-state");
+    // Only as needed: an application must not come to depend on the compiler. That exports some of the C++
+    // library's templates, so the library itself comes first.
+    flags.emplace_back(
+        "-Wl,--push-state,--as-needed -lkiln_runtime -l:libstdc++.so.6 -lpopart -lkiln -Wl,--pop-state");
   }
   printLine(join(flags, " "));
   return 0;
