@@ -109,7 +109,7 @@ def lacks_float64(target, model):
     return target in ("mobile", "portable") and doubles is not None
 
 
-def convert(model, folder, *flags, target="cpu"):
+def convert(model, folder, *flags, target=TARGETS[0]):
     """Returns the paths of the export and the bundle, both checked by their standards' own tools."""
     if isinstance(model, onnx.ModelProto):
         onnx.save(model, folder / "source.onnx")

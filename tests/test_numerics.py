@@ -92,3 +92,9 @@ def test_zero_times_nan_is_nan(tmp_path):
         assert_same(
             run_bundle(bundle, {"x": np.float32([1, np.inf, np.nan])}), [np.float32([0, np.nan, np.nan])]
         )
+
+
+@pytest.mark.parametrize(("name", "function"), [("Sin", np.sin), ("Cos", np.cos), ("Tan", np.tan)])
+def test_waves_are_more_exact_than_vulkan_promises(name, function, tmp_path):
+    x = np.float32([*np.linspace(-7, 7, 200), *np.linspace(100, 8000, 200), 0, 1e-20, np.inf, np.nan])
+    check(f"y = {name}(x)", reference(function, x), tmp_path, x=x)

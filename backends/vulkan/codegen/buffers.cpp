@@ -185,10 +185,12 @@ Code Buffers::load(const Stage& stage, const Indices& position, const Activity& 
     return {shader_.bind(type, fromStorage(shader_, stage.type, element)), varies};
   }
 
-  std::string text = loadText(stage, shader_.index(start(stage) + offset).text);
-  if (!guard.text.empty())
-    text = concat(guard.text, " ? (", text, ") : ", literalText(shader_, arithmeticType(stage.type), {}));
-  return {shader_.bind(type, text), varies};
+  const std::string index = shader_.index(start(stage) + offset).text;
+  if (guard.text.empty()) return {shader_.bind(type, loadText(stage, index)), varies};
+  // With no branch, of which some drivers take minutes to compile a few hundred. Element 0 is always bound.
+  const std::string element = loadText(stage, shader_.bind("int", selectText(guard.text, index, "0")));
+  const std::string zero = literalText(shader_, arithmeticType(stage.type), {});
+  return {shader_.bind(type, selectText(guard.text, element, zero)), varies};
 }
 
 void Buffers::store(const Indices& position, const std::string& value, const Code& condition) {
@@ -200,7 +202,7 @@ void Buffers::store(const Indices& position, const std::string& value, const Cod
   if (type == ElementType::Bfloat16) stored = concat("floatBitsToUint(", stored, ") >> 16");
   if (type == ElementType::Bool) stored = concat("uint(", stored, ')');
   if (isWords(boundFor(output_))) {
-    stored = type == ElementType::Float16 ? concat("packHalf2x16(vec2(", stored, ", 0.0))")
+    stored = type == ElementType::Float16 ? callFunction(shader_, "float16Bits", {stored})
                                           : concat("uint(", stored, ')');
   } else if (byteSize(type) < 4) {
     stored = concat(storageType(type), '(', stored, ')');

@@ -18,9 +18,8 @@ std::string wrapped(const std::string& text, ElementType type) {
 std::string realText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
   static const std::map<Opcode, const char*> exact{{Abs, "abs"},         {Floor, "floor"}, {Ceil, "ceil"},
                                                    {Round, "roundEven"}, {Sqrt, "sqrt"},   {IsNan, "isnan"}};
-  static const std::map<Opcode, const char*> builtIn{
-      {Exp, "exp"}, {Sin, "sin"}, {Cos, "cos"}, {Tan, "tan"}, {Atan, "atan"}};
   static const std::map<Opcode, const char*> own{
+      {Exp, "exponential"},   {Sin, "sine"},       {Cos, "cosine"},       {Tan, "tangent"},
       {Expm1, "expm1"},       {Log, "logarithm"},  {Log1p, "log1p"},      {Erf, "erf"},
       {Asin, "arcSine"},      {Acos, "arcCosine"}, {Sinh, "hyperSine"},   {Cosh, "hyperCosine"},
       {Tanh, "hyperTangent"}, {Asinh, "areaSine"}, {Acosh, "areaCosine"}, {Atanh, "areaTangent"},
@@ -36,7 +35,7 @@ std::string realText(Shader& shader, Opcode opcode, ElementType type, const Stri
     if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x);
     throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
   }
-  if (builtIn.contains(opcode)) return concat(builtIn.at(opcode), '(', x[0], ')');
+  if (opcode == Atan) return concat("atan(", x[0], ')');
   return callFunction(shader, own.at(opcode), x);
 }
 

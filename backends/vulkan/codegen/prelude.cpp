@@ -22,10 +22,12 @@ constexpr auto prelude = std::to_array<Function>({
     {"withSign", R"(float withSign(float magnitude, float x) {
   return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
 })"},
+    // Some drivers clamp the argument, which loses NaN.
+    {"exponential", "float exponential(float x) { return mix(exp(x), x, isnan(x)); }"},
     // Near 0 the series replace formulas that cancel.
     {"expm1", R"(float expm1(float x) {
   float series = x * (1.0 + x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040))))));
-  return mix(exp(x) - 1.0, series, abs(x) < 0.3);
+  return mix(exponential(x) - 1.0, series, abs(x) < 0.3);
 })"},
     {"logNearOne", R"(float logNearOne(float x) {
   float s = x / (2.0 + x), t = s * s;
@@ -42,8 +44,22 @@ constexpr auto prelude = std::to_array<Function>({
   float s = x * x, t = 1.0 / (1.0 + 0.3275911 * abs(x));
   float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
   float series = 1.1283791671 * x * (1.0 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216)))));
-  return mix(withSign(1.0 - tail * exp(-s), x), series, s < 0.16);
+  return mix(withSign(1.0 - tail * exponential(-s), x), series, s < 0.16);
 })"},
+    // Vulkan's own may be off by 2^-11. The pieces of pi / 2 are so short that their products are exact.
+    {"wave", R"(float wave(float x, int quarters) {
+  float k = roundEven(x * 0.63661977);
+  precise float rest = x - k * 1.5703125 - k * 4.84466552734375e-4 - k * -6.407499313354492e-7 - k * 9.92093579680540e-10;
+  float r = mix(rest, clamp(rest, -0.8, 0.8), abs(rest) > 0.8), s = r * r;
+  int quadrant = int(k - 4.0 * floor(k * 0.25)) + quarters;
+  float odd = r + r * s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s / 362880)));
+  float even = 1.0 + s * (-0.5 + s * (1.0 / 24 + s * (-1.0 / 720 + s / 40320)));
+  float y = mix(odd, even, (quadrant & 1) != 0);
+  return mix(y, -y, (quadrant & 2) != 0);
+})"},
+    {"sine", "float sine(float x) { return wave(x, 0); }"},
+    {"cosine", "float cosine(float x) { return wave(x, 1); }"},
+    {"tangent", "float tangent(float x) { return wave(x, 0) / wave(x, 1); }"},
     {"arcSine",
      "float arcSine(float x) { return mix(atan(x, sqrt((1.0 - x) * (1.0 + x))), "
      "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
@@ -52,9 +68,10 @@ constexpr auto prelude = std::to_array<Function>({
      "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
     {"hyperSine", R"(float hyperSine(float x) {
   float a = abs(x), e = expm1(a);
-  return withSign(mix(0.5 * (e + e / (e + 1.0)), exp(a - 0.69314718), a > 20.0), x);
+  return withSign(mix(0.5 * (e + e / (e + 1.0)), exponential(a - 0.69314718), a > 20.0), x);
 })"},
-    {"hyperCosine", "float hyperCosine(float x) { return exp(x - 0.69314718) + exp(-x - 0.69314718); }"},
+    {"hyperCosine",
+     "float hyperCosine(float x) { return exponential(x - 0.69314718) + exponential(-x - 0.69314718); }"},
     {"hyperTangent", R"(float hyperTangent(float x) {
   float e = expm1(-2.0 * abs(x));
   return withSign(abs(e) / (e + 2.0), x);
@@ -71,7 +88,7 @@ constexpr auto prelude = std::to_array<Function>({
     // Small whole exponents multiply, so that exact results stay exact.
     {"realPower", R"(float realPower(float x, float y) {
   bool whole = y == floor(y);
-  float result = exp(y * logarithm(abs(x)));
+  float result = exponential(y * logarithm(abs(x)));
   result = mix(mix(result, 1.0, abs(x) == 1.0), uintBitsToFloat(0x7fc00000u), x < 0.0 && !whole && !isinf(x));
   result = mix(result, withSign(result, x), whole && 0.5 * y != floor(0.5 * y));
   int n = int(min(abs(y), 16.0));
@@ -99,6 +116,13 @@ constexpr auto prelude = std::to_array<Function>({
   float rounded = uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & ~0x1fffu);
   rounded = mix(rounded, roundEven(a * 16777216.0) * (1.0 / 16777216.0), a < 1.0 / 16384.0);
   return mix(withSign(mix(rounded, uintBitsToFloat(0x7f800000u), a >= 65520.0), x), x, isnan(x));
+})"},
+    // Of a value that has been rounded. packHalf2x16 may make infinity NaN, and flush small numbers.
+    {"float16Bits", R"(uint float16Bits(float x) {
+  uint bits = floatBitsToUint(x), magnitude = bits & 0x7fffffffu;
+  uint code = mix((magnitude >> 13) - 0x1c000u, uint(min(abs(x), 1.0) * 16777216.0), magnitude < 0x38800000u);
+  code = mix(code, mix(0x7c00u, 0x7e00u, magnitude > 0x7f800000u), magnitude >= 0x47800000u);
+  return code | (bits >> 16 & 0x8000u);
 })"},
     {"roundToBfloat16", R"(float roundToBfloat16(float x) {
   uint bits = floatBitsToUint(x);
