@@ -1,5 +1,6 @@
 """Runs kiln under the Vulkan validation layer, and compares what it makes with onnxruntime."""
 
+import functools
 import json
 import os
 import re
@@ -25,6 +26,7 @@ DIGITS = ROOT / "models" / "digits"
 # scripts/test-drivers chooses the targets, for a driver that cannot run them all.
 CHOSEN_TARGETS = os.environ.get("KILN_TEST_TARGETS", "").split()
 TARGETS = CHOSEN_TARGETS or ["cpu", "desktop", "portable"]
+NO_MATRICES = {"KILN_NO_COOPERATIVE_MATRICES": "1"}
 
 VALIDATION = {
     "VK_ADD_LAYER_PATH": str(ENVIRONMENT / "share" / "vulkan" / "explicit_layer.d"),
@@ -144,12 +146,13 @@ def save_inputs(folder, inputs):
     return folder
 
 
-def run_bundle(bundle, inputs, after=()):
+def run_bundle(bundle, inputs, after=(), env=None):
     """`after` has the inputs of earlier runs in the same context."""
     with tempfile.TemporaryDirectory() as name:
         folder = save_inputs(Path(name), inputs)
         earlier = [f"--after={save_inputs(folder / str(index), feed)}" for index, feed in enumerate(after)]
-        kiln("run", bundle, *earlier, "--input_dir", folder, "--output_dir", folder)
+        run = functools.partial(execute, env=env) if env else kiln
+        run("run", bundle, *earlier, "--input_dir", folder, "--output_dir", folder)
         return [numpy_helper.to_array(tensor) for tensor in read_tensors(folder, "output")]
 
 
@@ -231,6 +234,10 @@ def inspect(path):
 
 def count_dispatches(bundle):
     return sum(kernel["dispatches"] for kernel in inspect(bundle)["kernels"])
+
+
+def schedules_of(bundle):
+    return [kernel["schedule"] for kernel in inspect(bundle)["kernels"]]
 
 
 def compile_with_kiln(source, output, *flags, kiln_program=KILN):

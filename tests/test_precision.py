@@ -5,6 +5,7 @@ import onnx
 import pytest
 from harness import (
     DIGITS,
+    NO_MATRICES,
     TARGETS,
     assert_same,
     check_model,
@@ -182,7 +183,9 @@ def test_sums_are_in_float32_unless_partials_are_half(target, tmp_path):
         bundle = convert(
             model, tmp_path, *FP16, "--compiler_options", f"partials_type={partials}", target=target
         )[1]
-        assert (run_bundle(bundle, {"x": np.ones((16, 4096), np.float32)})[0] == total).all()
+        inputs = {"x": np.ones((16, 4096), np.float32)}
+        assert (run_bundle(bundle, inputs, env=NO_MATRICES)[0] == total).all()
+        assert (run_bundle(bundle, inputs)[0] >= total).all()
 
 
 @pytest.mark.parametrize("name", ["float16", "double"])
@@ -240,7 +243,9 @@ def test_a_weight_stays_small(name, precision, tmp_path):
         # Panels of up to 32 columns are padded, and there is a page of zeros.
         assert inspect(bundle)["weight_bytes"] <= 1.7 * weight.size * bits / 8 + 8192
         assert len(inspect(bundle)["kernels"]) == len(
-            inspect(convert(model, tmp_path, target=target)[1])["kernels"]
+            inspect(convert(model, tmp_path, "--compiler_options", "use_winograd=false", target=target)[1])[
+                "kernels"
+            ]
         )
 
     exported = onnx.load(convert(model, tmp_path, "--precision", precision)[0])

@@ -191,3 +191,9 @@ def test_tensors_over_the_range_of_one_binding(tmp_path):
     # Two halves in, two halves out and k.
     with pytest.raises(AssertionError, match="'Mul scaled': its kernel needs 5 bindings"):
         check_model(model, tmp_path, feed, targets=["portable"])
+
+
+def test_division_by_sizes_is_exact_at_every_size(tmp_path):
+    model = parse("(int32[a,b,c] x) => (int32[c,a,b] y) { y = Transpose<perm=[2,0,1]>(x) }")
+    shapes = [(1, 1, 1), (3, 7, 1), (2, 1, 65537), (641, 3, 127), (5, 4096, 3)]
+    check_model(model, tmp_path, *({"x": np.arange(np.prod(s), dtype=np.int32).reshape(s)} for s in shapes))

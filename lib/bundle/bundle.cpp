@@ -19,4 +19,11 @@ std::vector<Signature> Bundle::signatures() const {
   return list;
 }
 
+void Bundle::dropSources() {
+  for (KernelCode& kernel : kernels) {
+    kernel.source.clear();
+    if (kernel.withMatrices) kernel.withMatrices->source.clear();
+  }
+}
+
 }  // namespace kiln

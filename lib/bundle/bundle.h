@@ -17,6 +17,17 @@ enum class BufferAccess : uint8_t {
 /// Kernels that use addresses may read this many bytes past the end of any buffer.
 inline constexpr int64_t readSlack = 64;
 
+/// A second form of a kernel, which takes the same arguments and uses cooperative matrices of float16 with
+/// sums of float32. Its specialisation constants 0 to 2 are a matrix's rows, columns and depth, and 3 is the
+/// number of subgroups in a workgroup.
+struct MatrixCode {
+  std::array<int64_t, 3> tile{};  ///< the rows, columns and depth that the matrix's must divide
+  int64_t workgroupSize = 0;
+  DeviceNeeds needs{};
+  Buffer spirv{};
+  std::string source{};
+};
+
 struct KernelCode {
   std::string schedule;
   BufferAccess access = BufferAccess::Descriptors;
@@ -24,8 +35,9 @@ struct KernelCode {
   int64_t sizeCount = 0;  ///< int32 push constants, after any addresses
   Buffer spirv{};
   std::string source{};  ///< GLSL for people to read; written beside the SPIR-V unless empty, and never read
-  std::vector<int64_t> bindings{};  ///< the number of each buffer, unless they are 0, 1, ...
-  bool hasUniform = false;          ///< the first buffer is a uniform buffer
+  std::vector<int64_t> bindings{};           ///< the number of each buffer, unless they are 0, 1, ...
+  bool hasUniform = false;                   ///< the first buffer is a uniform buffer
+  std::optional<MatrixCode> withMatrices{};  ///< preferred on a device that can run it
 };
 
 /// A range of a weight, or of one of the plan's tensors.
@@ -55,6 +67,9 @@ struct Step {
   std::array<Expr, 3> grid{};
   std::vector<std::string> names{};
   int64_t target = 0;
+  // For profiles, and 0 if unknown
+  Expr operations{};
+  Expr traffic{};  ///< in bytes
 };
 
 /// A tensor that lasts from one run to the next. Its extents are constants or lone sizes.
@@ -103,6 +118,8 @@ struct Bundle {
 
   /// Of the models, the named kernels and the graphs, in that order.
   std::vector<Signature> signatures() const;
+  /// Forgets the GLSL.
+  void dropSources();
 };
 
 /// The latest. A bundle states the earliest version that can hold it.

@@ -40,7 +40,8 @@ const std::vector<Profile>& allProfiles() {
        .offer = {{"bufferDeviceAddress", "shaderInt64", "subgroupBasic"}, {}, 8},
        .isForSoftware = true},
       {.target = "desktop",
-       .offer = {{"shaderInt64", "storageBuffer16BitAccess", "storageBuffer8BitAccess"},
+       .offer = {{"shaderInt64", "storageBuffer16BitAccess", "storageBuffer8BitAccess", "subgroupArithmetic",
+                  "subgroupBasic"},
                  limitsWith(256, 24)}},
       // What Android 15 requires of new chipsets.
       {.target = "mobile",

@@ -49,6 +49,8 @@ Step decodeStep(const Json& json, const Bundle& bundle, const Plan& plan, size_t
             json.at("label").get<std::string>(), decodeRanges(list("reads"), bundle, plan),
             decodeRanges(list("writes"), bundle, plan), decodeExprs(list("sizes"))};
   list("names").get_to(step.names);
+  if (json.contains("operations")) step.operations = decodeExpr(json.at("operations"));
+  if (json.contains("traffic")) step.traffic = decodeExpr(json.at("traffic"));
   if (step.kind == Step::Kind::Jump) step.target = indexBelow(json.at("target"), stepCount + 1, "step");
   if (step.kind == Step::Kind::Dispatch) {
     step.kernel = indexBelow(json.at("kernel"), bundle.kernels.size(), "kernel");
@@ -92,14 +94,24 @@ Plan decodePlan(const Json& json, const Bundle& bundle) {
   return plan;
 }
 
+DeviceNeeds decodeNeeds(const Json& json) {
+  DeviceNeeds needs;
+  json.at("features").get_to(needs.features);
+  json.at("limits").get_to(needs.limits);
+  json.at("subgroup_size").get_to(needs.subgroupSize);
+  return needs;
+}
+
+MatrixCode decodeMatrixCode(const Json& json, const Entries& entries) {
+  return {json.at("tile").get<std::array<int64_t, 3>>(), json.at("workgroup_size").get<uint16_t>(),
+          decodeNeeds(json.at("needs")), entryNamed(entries, json.at("file").get<std::string>())};
+}
+
 Bundle decodeBundle(const Json& root, const Entries& entries) {
   Bundle bundle;
   bundle.producer = root.at("producer").get<std::string>();
   bundle.target = root.at("target").get<std::string>();
-  const Json& needs = root.at("needs");
-  needs.at("features").get_to(bundle.needs.features);
-  needs.at("limits").get_to(bundle.needs.limits);
-  needs.at("subgroup_size").get_to(bundle.needs.subgroupSize);
+  bundle.needs = decodeNeeds(root.at("needs"));
   for (const Json& kernel : root.at("kernels")) {
     bundle.kernels.push_back({kernel.at("schedule").get<std::string>(),
                               kernel.at("access").get<std::string>() == "addresses"
@@ -110,6 +122,8 @@ Bundle decodeBundle(const Json& root, const Entries& entries) {
     KernelCode& code = bundle.kernels.back();
     if (kernel.contains("bindings")) kernel.at("bindings").get_to(code.bindings);
     code.hasUniform = kernel.contains("has_uniform");
+    if (kernel.contains("with_matrices"))
+      code.withMatrices = decodeMatrixCode(kernel.at("with_matrices"), entries);
     if (!code.bindings.empty() && std::ssize(code.bindings) != code.bufferCount)
       throw InputError("a kernel has the wrong number of bindings");
   }

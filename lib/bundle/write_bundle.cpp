@@ -69,7 +69,13 @@ Json encode(const Step& step) {
   if (!step.sizes.empty()) json["sizes"] = encodeAll(step.sizes);
   if (step.kind == Step::Kind::Dispatch) json["grid"] = encodeAll(step.grid);
   if (step.kind == Step::Kind::Jump) json["target"] = step.target;
+  if (step.operations != 0) json["operations"] = encode(step.operations);
+  if (step.traffic != 0) json["traffic"] = encode(step.traffic);
   return json;
+}
+
+Json encode(const DeviceNeeds& needs) {
+  return {{"features", needs.features}, {"limits", needs.limits}, {"subgroup_size", needs.subgroupSize}};
 }
 
 Json encode(const State& state) {
@@ -177,18 +183,27 @@ Json encode(const ComputeGraph& graph) {
 
 void writeBundle(const Bundle& bundle, const ByteSink& sink) {
   std::vector<ZipEntry> entries{{manifest::fileName, {}}};
+  const auto addCode = [&](const std::string& stem, const auto& code) {
+    if (!code.source.empty()) entries.push_back({stem + ".comp", {Buffer(code.source)}});
+    entries.push_back({stem + ".spv", {code.spirv}});
+    return entries.back().name;
+  };
   Json kernels = Json::array();
   for (const KernelCode& kernel : bundle.kernels) {
     const std::string stem = concat("kernels/", kernels.size(), '_', kernel.schedule);
-    if (!kernel.source.empty()) entries.push_back({stem + ".comp", {Buffer(kernel.source)}});
-    entries.push_back({stem + ".spv", {kernel.spirv}});
-    kernels.push_back({{"file", entries.back().name},
+    kernels.push_back({{"file", addCode(stem, kernel)},
                        {"schedule", kernel.schedule},
                        {"access", kernel.access == BufferAccess::Addresses ? "addresses" : "descriptors"},
                        {"buffers", kernel.bufferCount},
                        {"sizes", kernel.sizeCount}});
     if (!kernel.bindings.empty()) kernels.back()["bindings"] = kernel.bindings;
     if (kernel.hasUniform) kernels.back()["has_uniform"] = true;
+    if (const auto& matrices = kernel.withMatrices) {
+      kernels.back()["with_matrices"] = {{"file", addCode(stem + "_matrices", *matrices)},
+                                         {"tile", matrices->tile},
+                                         {"workgroup_size", matrices->workgroupSize},
+                                         {"needs", encode(matrices->needs)}};
+    }
   }
   entries.push_back({manifest::weightsFileName, bundle.weights});
   Json weights = Json::array();
@@ -201,10 +216,7 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
             {"format_version", 1},
             {"producer", bundle.producer},
             {"target", bundle.target},
-            {"needs",
-             {{"features", bundle.needs.features},
-              {"limits", bundle.needs.limits},
-              {"subgroup_size", bundle.needs.subgroupSize}}},
+            {"needs", encode(bundle.needs)},
             {"kernels", kernels},
             {"weights", weights},
             {"models", encodeAll(bundle.plans)}};

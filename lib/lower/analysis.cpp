@@ -24,6 +24,49 @@ bool stepsByOne(const Expr& expr, const Expr& variable) {
   });
 }
 
+Contraction describeContraction(const Stage& stage, const Value& reduction) {
+  const Value& term = reduction->operands[0];
+  Contraction result{reduction, term->operands[0], term->operands[1], {}, {}, {}, std::nullopt};
+  for (size_t axis = 0; axis < stage.rank(); ++axis) {
+    const Expr& variable = stage.axes[axis];
+    if (variable.isConstant()) continue;
+    auto& list = !mentions(result.right, variable) ? result.rowAxes
+                 : mentions(result.left, variable) ? result.sharedAxes
+                                                   : result.columnAxes;
+    list.push_back(axis);
+  }
+  // The stage's own minor axis if it can be, since the epilogue's operands are laid out like the stage.
+  const std::vector<size_t>& candidates = result.columnAxes.empty() ? result.sharedAxes : result.columnAxes;
+  for (const size_t axis : storageOrder(stage)) {
+    if (std::ranges::find(candidates, axis) == candidates.end()) continue;
+    constexpr double worthwhile = 8;
+    const double best = result.laneAxis ? std::min(estimate(stage.shape[*result.laneAxis]), worthwhile) : 0;
+    if (estimate(stage.shape[axis]) >= best) result.laneAxis = axis;
+  }
+  return result;
+}
+
+/// Whether every reduction can be computed before the loops and the conditions around it.
+bool hasOnlyHoistableReductions(const Value& body) {
+  return std::ranges::all_of(nodesOf(body), [](const Value& node) {
+    if (node->indices.empty() || node->operands.empty()) return true;
+    return std::ranges::all_of(nodesOf(node, Opcode::Reduce), [&](const Value& inner) {
+      const auto isUsed = [&](const Expr& variable) { return mentions(inner, variable); };
+      return inner.get() == node.get() ||
+             (node->opcode == Opcode::Reduce && std::ranges::none_of(node->indices, isUsed));
+    });
+  });
+}
+
+/// The division that `fuseAttention` makes, or null. Nothing else puts a reduction into a contraction.
+Value findNormalisedSum(const Value& body) {
+  for (const Value& quotient : nodesOf(body, Opcode::Div)) {
+    const Value& sum = quotient->operands[0];
+    if (sum->isContraction && findReduction(sum->operands[0])) return quotient;
+  }
+  return {};
+}
+
 }  // namespace
 
 double estimate(const Expr& size) {
@@ -66,6 +109,12 @@ bool isContiguousAlong(const Value& load, const Expr& variable) {
   return !variable.isConstant() && stepsByOne(storageOffset(*load->stage, load->indices), variable);
 }
 
+bool readsAlong(const Value& value, const Expr& variable) {
+  const std::vector<Value> loads = nodesOf(value, Opcode::Load);
+  const auto size = [](const Value& load) { return estimate(storageBytes(*load->stage)); };
+  return !loads.empty() && isContiguousAlong(*std::ranges::max_element(loads, {}, size), variable);
+}
+
 Value findReduction(const Value& value) {
   const std::vector<Value> reductions = nodesOf(value, Opcode::Reduce);
   return reductions.empty() ? Value() : reductions.back();
@@ -73,26 +122,53 @@ Value findReduction(const Value& value) {
 
 std::optional<Contraction> findContraction(const Stage& stage) {
   const Value reduction = findReduction(stage.body);
-  if (!reduction || !reduction->isContraction) return std::nullopt;
-  const Value& term = reduction->operands[0];
-  Contraction result{reduction, term->operands[0], term->operands[1], {}, {}, {}, std::nullopt};
-  for (size_t axis = 0; axis < stage.rank(); ++axis) {
-    const Expr& variable = stage.axes[axis];
-    if (variable.isConstant()) continue;
-    auto& list = !mentions(result.right, variable) ? result.rowAxes
-                 : mentions(result.left, variable) ? result.sharedAxes
-                                                   : result.columnAxes;
-    list.push_back(axis);
+  if (!reduction || !reduction->isContraction || findReduction(reduction->operands[0])) return std::nullopt;
+  return describeContraction(stage, reduction);
+}
+
+std::optional<Statistics> findStatistics(const Stage& stage) {
+  Statistics result{nodesOf(stage.body, Opcode::Reduce), {}, {}};
+  if (result.reductions.empty() || stage.body->opcode == Opcode::Scatter ||
+      !hasOnlyHoistableReductions(stage.body) ||
+      std::ranges::any_of(result.reductions, [](const Value& sum) { return sum->isContraction; })) {
+    return std::nullopt;
   }
-  // The stage's own minor axis if it can be, since the epilogue's operands are laid out like the stage.
-  const std::vector<size_t>& candidates = result.columnAxes.empty() ? result.sharedAxes : result.columnAxes;
   for (const size_t axis : storageOrder(stage)) {
-    if (std::ranges::find(candidates, axis) == candidates.end()) continue;
-    constexpr double worthwhile = 8;
-    const double best = result.laneAxis ? std::min(estimate(stage.shape[*result.laneAxis]), worthwhile) : 0;
-    if (estimate(stage.shape[axis]) >= best) result.laneAxis = axis;
+    if (stage.axes[axis].isConstant()) continue;
+    const auto count = std::ranges::count_if(
+        result.reductions, [&](const Value& sum) { return mentions(sum, stage.axes[axis]); });
+    if (count != 0 && count != std::ssize(result.reductions)) return std::nullopt;
+    (count == 0 ? result.alongRow : result.acrossRows).push_back(axis);
   }
   return result;
+}
+
+std::optional<Attention> findAttention(const Stage& stage) {
+  // A query and its results are held in registers.
+  constexpr int64_t widestHead = 256;
+  const auto isNarrow = [](const Expr& width) {
+    return width.isConstant() && width.constant() <= widestHead;
+  };
+  const Value quotient = findNormalisedSum(stage.body);
+  if (!quotient || quotient.type() != ElementType::Float32) return std::nullopt;
+  const Contraction mixing = describeContraction(stage, quotient->operands[0]);
+  const Value& score = mixing.left->operands[0]->operands[0];
+  const std::vector<Value> products = nodesOf(score, Opcode::Reduce);
+  if (products.size() != 1 || !products[0]->isContraction || products[0]->indices.size() != 1 ||
+      products[0].type() != ElementType::Float32 || !isNarrow(extentsOf(products[0]->indices)[0])) {
+    return std::nullopt;
+  }
+  Expr width = 1;
+  for (const size_t axis : mixing.columnAxes) width = width * stage.shape[axis];
+  const Expr& key = mixing.reduction->indices[0];
+  std::vector<Value> operands = products[0]->operands[0]->operands;
+  if (mentions(operands[0], key)) std::swap(operands[0], operands[1]);
+  const auto bindsPosition = [](const Value& node) {
+    return node->opcode == Opcode::Lookup && findReduction(node);
+  };
+  if (!isNarrow(width) || mentions(operands[0], key) || std::ranges::any_of(nodesOf(score), bindsPosition))
+    return std::nullopt;
+  return Attention{mixing, quotient->operands[1], score, products[0], operands[0], operands[1]};
 }
 
 }  // namespace kiln

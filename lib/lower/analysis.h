@@ -20,6 +20,9 @@ Expr storageBytes(const Stage& stage);
 /// Whether the load moves to the next element in memory when `variable` steps, at least between wrap-arounds.
 bool isContiguousAlong(const Value& load, const Expr& variable);
 
+/// Whether the largest tensor that `value` loads is contiguous along `variable`.
+bool readsAlong(const Value& value, const Expr& variable);
+
 /// The outermost reduction in the value, or null.
 Value findReduction(const Value& value);
 
@@ -35,6 +38,31 @@ struct Contraction {
   std::optional<size_t> laneAxis;
 };
 
+/// Nothing if an operand has a reduction of its own.
 std::optional<Contraction> findContraction(const Stage& stage);
+
+/// A kernel whose reductions, none of them a contraction, each have one value for a whole row of it.
+struct Statistics {
+  std::vector<Value> reductions;   ///< each after those that it uses
+  std::vector<size_t> acrossRows;  ///< the axes that they depend on, in storage order
+  std::vector<size_t> alongRow;    ///< the others
+};
+
+std::optional<Statistics> findStatistics(const Stage& stage);
+/// A shorter row is not worth a workgroup.
+inline constexpr double shortestSharedRow = 8;
+
+/// A kernel that sums exp(score - largest score) * value over keys, and those weights alone too. Its `mixing`
+/// has queries for rows, and the features of the values for columns.
+struct Attention {
+  Contraction mixing;
+  Value total;    ///< the sum of the weights
+  Value score;    ///< in terms of the variable of `mixing`
+  Value product;  ///< the contraction in the score
+  Value query;    ///< its operand that is the same for all keys
+  Value key;      ///< its other operand
+};
+
+std::optional<Attention> findAttention(const Stage& stage);
 
 }  // namespace kiln

@@ -1,17 +1,14 @@
 // Stages are visited consumers first. Each is inlined into the kernels that load it, or becomes a kernel.
 #include <algorithm>
 #include <ranges>
-#include <utility>
 
 #include "kiln/kernel/traversal.h"
 #include "kiln/lower/analysis.h"
+#include "kiln/lower/merging.h"
 #include "kiln/lower/passes.h"
 
 namespace kiln {
 namespace {
-
-/// Bounds the size of a shader, and the depth of recursion over its values.
-constexpr size_t mostNodesInKernel = 400;
 
 /// Every stage that `outputs` need, producers first.
 std::vector<Stage*> sortStages(Program& program, const std::vector<const Stage*>& outputs) {
@@ -151,16 +148,6 @@ class Fusion {
     }
   }
 
-  bool fits(const Stage& kernel, const Value& body) const {
-    int64_t bindings = limits_.bindingsFor(kernel);
-    bool hasPool = false;
-    for (const Stage* source : sourcesOf(body)) {
-      const bool isPooled = limits_.poolsConstants && source->data && limits_.bindingsFor(*source) == 1;
-      if (!isPooled || !std::exchange(hasPool, true)) bindings += limits_.bindingsFor(*source);
-    }
-    return bindings <= limits_.mostBuffers && nodesOf(body).size() <= mostNodesInKernel;
-  }
-
   bool isWorthInlining(const Stage& stage, const std::vector<Stage*>& readers) const {
     if (isView(stage) || isDecodedWeight_[stage.id]) return true;
     if (readers.size() != 1 || readers[0]->segment != stage.segment) return false;
@@ -176,22 +163,12 @@ class Fusion {
     return !repeatsWork(kernel, stage, use) || (isCheap(stage) && !use.inReduction);
   }
 
-  static Value inlined(const Stage& stage, const Value& body) {
-    std::map<Indices, Value> copies;
-    return rewrite(body, [&](const Value& node) {
-      if (node->stage != &stage) return node;
-      Value& copy = copies[node->indices];
-      if (!copy) copy = bodyAt(stage, node->indices);
-      return copy;
-    });
-  }
-
   bool tryInline(const Stage& stage, const std::vector<Stage*>& readers) {
     if (!isWorthInlining(stage, readers)) return false;
     std::vector<Value> bodies;
     for (const Stage* reader : readers) {
       bodies.push_back(inlined(stage, reader->body));
-      if (!fits(*reader, bodies.back())) return false;
+      if (!fitsInKernel(*reader, bodies.back(), limits_)) return false;
     }
     for (size_t i = 0; i < readers.size(); ++i) {
       readers[i]->body = bodies[i];
@@ -210,11 +187,6 @@ class Fusion {
 };
 
 }  // namespace
-
-int64_t BindingLimits::bindingsFor(const Stage& stage) const {
-  const Expr bytes = storageBytes(stage);
-  return bytes.isConstant() ? std::max<int64_t>(ceilDiv(bytes, largestRange).constant(), 1) : 1;
-}
 
 std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
                          const BindingLimits& limits) {

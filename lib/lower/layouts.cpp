@@ -39,9 +39,12 @@ Stage* copyOperand(Stage& kernel, const Contraction& contraction, Program& progr
 
 void inheritLayout(Stage& stage) {
   if (stage.minorAxis || stage.isPinned || findContraction(stage)) return;
+  const auto last = std::find_if(stage.axes.rbegin(), stage.axes.rend(),
+                                 [](const Expr& axis) { return !axis.isConstant(); });
   std::vector<double> votes(stage.rank());
   for (const Value& load : nodesOf(stage.body, Opcode::Load)) {
-    if (load->stage->data) continue;
+    // What is the same all along the last axis, such as the ids of a gather, has no say against that axis.
+    if (load->stage->data || (last != stage.axes.rend() && !mentions(load, *last))) continue;
     for (size_t axis = 0; axis < stage.rank(); ++axis) {
       if (isContiguousAlong(load, stage.axes[axis])) votes[axis] += estimate(product(load->stage->shape));
     }

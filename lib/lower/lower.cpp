@@ -76,7 +76,7 @@ void Lowering::addModel(const Graph& graph, const std::vector<StatePair>& states
   finishStates();
 }
 
-LoweredModel lower(const Ir& ir, const BindingLimits& limits, const std::vector<StatePair>& states) {
+LoweredModel lower(const Ir& ir, const LoweringOptions& options, const std::vector<StatePair>& states) {
   LoweredModel model;
   Lowering(model).addModel(ir.getMainGraph(), states);
   Stages roots;
@@ -84,9 +84,13 @@ LoweredModel lower(const Ir& ir, const BindingLimits& limits, const std::vector<
     if (control.source) roots.push_back(control.source);
   }
   for (const LoweredPort& output : model.outputs) roots.push_back(output.stage);
-  model.kernels = fuse(model.program, roots, limits);
+  model.kernels = fuse(model.program, roots, options.bindings);
   std::ranges::stable_sort(model.kernels, {}, &Stage::segment);
+  fuseStatistics(model, options.bindings);
+  fuseAttention(model, options.bindings);
+  if (options.usesWinograd) applyWinograd(model, options);
   alignOperandLayouts(model);
+  splitContractions(model, options.resultsToFill);
   return model;
 }
 

@@ -15,6 +15,16 @@ struct BindingLimits {
   int64_t bindingsFor(const Stage& stage) const;
 };
 
+/// What lowering knows of the device.
+struct LoweringOptions {
+  BindingLimits bindings;
+  /// How many multiply-adds take as long as moving one element to or from memory.
+  double movementCost = 0;
+  /// A contraction with fewer results than this leaves part of the device idle.
+  int64_t resultsToFill = 0;
+  bool usesWinograd = true;
+};
+
 struct LoweredPort {
   const Tensor* tensor;
   const Stage* stage;  ///< dense and row-major
@@ -46,6 +56,6 @@ struct LoweredModel {
 
 /// The graph must hold no operator that has only a decomposition. Throws UsageError for a state that does not
 /// fit.
-LoweredModel lower(const Ir& ir, const BindingLimits& limits, const std::vector<StatePair>& states);
+LoweredModel lower(const Ir& ir, const LoweringOptions& options, const std::vector<StatePair>& states);
 
 }  // namespace kiln

@@ -21,8 +21,20 @@ void inheritLayout(Stage& stage);
 std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
                          const BindingLimits& limits);
 
+/// Merges the kernels that reduce each row into the one that uses their results. See `Statistics`.
+void fuseStatistics(LoweredModel& model, const BindingLimits& limits);
+
+/// Merges a product, the softmax of it and a second product into one kernel. See `Attention`.
+void fuseAttention(LoweredModel& model, const BindingLimits& limits);
+
+/// Replaces a 3x3 convolution in float32 with one of fewer multiplications, where that is faster.
+void applyWinograd(LoweredModel& model, const LoweringOptions& options);
+
 /// Makes the right operand of each contraction contiguous along its columns: by having its producer store
 /// it so if nothing else reads it, and otherwise by a copy.
 void alignOperandLayouts(LoweredModel& model);
+
+/// Cuts a deep contraction with few results into pieces that run side by side, and a kernel that adds them.
+void splitContractions(LoweredModel& model, int64_t resultsToFill);
 
 }  // namespace kiln

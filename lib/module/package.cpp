@@ -113,7 +113,7 @@ class Packager {
       const std::unique_ptr<Ir> ir = importModel(path, options.import);
       runStages(*ir, options.compiler);
       part = vulkan::compileBundle(*ir, target_, options.states);
-      for (KernelCode& kernel : part.kernels) kernel.source.clear();
+      part.dropSources();
     }
     part.plans[0].name = name;
     add(path, std::move(part), "");

@@ -98,8 +98,10 @@ std::optional<Strings> convert(const ConvertOptions& options, const ConvertServi
   const std::unique_ptr<Ir> ir = importModel(options.inputModel, options.import);
   const Counts imported = countOperators(*ir);
   std::optional<Checker> checker;
+  target.usesWinograd = false;
   if (options.check.isOn) checker.emplace(options, target, *ir, services.execute, services.report);
-  // Only now, so that the model which a check expects sums in float32.
+  // Only now, so that the model which a check expects sums directly, and in float32.
+  target.usesWinograd = options.compiler.usesWinograd;
   target.hasHalfPartials = options.compiler.hasHalfPartials;
   std::vector<Snapshot> history;
   runStages(*ir, options.compiler, hooksFor(*ir, options, checker ? &*checker : nullptr, history, services));
@@ -116,9 +118,7 @@ std::optional<Strings> convert(const ConvertOptions& options, const ConvertServi
   }
   if (options.exportBundle || options.exportPopef || checker) {
     Bundle bundle = vulkan::compileBundle(*ir, target, options.states);
-    if (!options.compiler.keepGlsl) {
-      for (KernelCode& kernel : bundle.kernels) kernel.source.clear();
-    }
+    if (!options.compiler.keepGlsl) bundle.dropSources();
     services.report(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
                            " dispatches of ", bundle.kernels.size(), " kernels for the target ",
                            target.name));

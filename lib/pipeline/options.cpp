@@ -105,6 +105,7 @@ const std::map<std::string, OptionParser>& optionParsers() {
        [](Text text, CompilerOptions& options) { options.outlineThreshold = parseNumber(text); }},
       {"int4_block_size", parseBlockSize},
       {"partials_type", parsePartials},
+      {"use_winograd", [](Text text, CompilerOptions& options) { options.usesWinograd = parseFlag(text); }},
       {"keep_glsl", [](Text text, CompilerOptions& options) { options.keepGlsl = parseFlag(text); }},
       {"serialize_ir", [](Text text, CompilerOptions& options) { options.serialiseIr = parseFlag(text); }},
       {"serialized_ir_dest",

@@ -27,6 +27,7 @@ struct CompilerOptions {
   Strings variables;  ///< what the loss is differentiated by
   PrecisionOptions precision;
   bool hasHalfPartials = false;
+  bool usesWinograd = true;
   int64_t batchesPerStep = 1;
   bool outlines = false;
   double outlineThreshold = 1;
@@ -43,6 +44,12 @@ struct CheckOptions {
   std::optional<double> budget;
 };
 
+struct TuningOptions {
+  bool isOn = false;
+  std::string file;  ///< is read, and with `isOn` need not exist and is written too
+  double seconds = 0;
+};
+
 struct ConvertOptions {
   std::string inputModel;
   std::string outputDirectory = ".";
@@ -56,6 +63,7 @@ struct ConvertOptions {
   ImportOptions import;
   CompilerOptions compiler;
   CheckOptions check;
+  TuningOptions tuning;
 };
 
 /// `key=value` words. A value that the shell has split at spaces inside brackets is put together again.

@@ -38,6 +38,17 @@ std::string fromWords(Shader& shader, ElementType type, const std::string& array
   return type == ElementType::Float16 ? bitcastText(shader, bits, type) : fromStorage(shader, type, bits);
 }
 
+std::string quadType(ElementType type) {
+  return type == ElementType::Float16 ? "f16vec4"
+         : isReal(type)               ? "vec4"
+         : isSignedInteger(type)      ? "ivec4"
+                                      : "uvec4";
+}
+
+std::string guarded(const Code& condition, const std::string& statement) {
+  return condition.text.empty() ? statement : concat("if (", condition.text, ") { ", statement, " }");
+}
+
 // Atomic, because other invocations write the rest of the word.
 std::string storeInWords(ElementType type, const std::string& array, const std::string& index,
                          const std::string& bits) {
@@ -127,12 +138,11 @@ std::string Buffers::address(const Stage& stage, const Expr& offset, const Code&
 // Every lane reads the same adjacent elements and keeps its own, which lavapipe folds into one vector load.
 // A load whose address differs by lane would be eight scalar loads.
 std::string Buffers::loadLanes(const Stage& stage, const Expr& offset, const Code& guard) {
-  const std::string type = glslType(stage.type);
-  const std::string quad = type == "float" ? "vec4" : type == "int" ? "ivec4" : "uvec4";
+  const std::string type = quadType(stage.type);
   const std::string start = address(stage, offset, guard);
   std::string value;
   for (int64_t lane = 0; lane < shader_.target().vectorLanes; ++lane) {
-    const std::string four = shader_.bind(quad, pointer(quad, 4, concat(start, " + ", lane / 4 * 16)));
+    const std::string four = shader_.bind(type, pointer(type, 4, concat(start, " + ", lane / 4 * 16)));
     const std::string element = concat(four, '.', "xyzw"[lane % 4]);
     value = lane == 0 ? element : selectText(concat("isLane", lane), element, value);
   }
@@ -169,26 +179,66 @@ std::string Buffers::loadText(const Stage& stage, const std::string& offset) {
   return text;
 }
 
+bool Buffers::isInQuad(const Stage& stage, const Expr& offset) {
+  const auto keepsAlignment = [](const Term& term) { return term.coefficient % quad == 0; };
+  return !shader_.target().usesAddresses() &&
+         (byteSize(stage.type) == 4 || stage.type == ElementType::Float16) &&
+         std::ranges::all_of(offset.terms(), keepsAlignment) && output_.body->opcode != Opcode::Scatter &&
+         &boundFor(stage) == &stage && !isWords(stage) && mod(product(stage.shape), quad) == 0 &&
+         piecesOf(stage).size() == 1;
+}
+
+std::string Buffers::quadsOf(const Stage& stage) {
+  viewedAsQuads_.insert(&stage);
+  return nameOf(stage) + "_quads";
+}
+
+std::string Buffers::loadFromQuad(const Stage& stage, const Expr& offset, const Code& guard) {
+  std::string index = shader_.index(floorDiv(offset, quad)).text;
+  if (!guard.text.empty()) index = shader_.bind("int", selectText(guard.text, index, "0"));
+  const std::string type = quadType(arithmeticType(stage.type));
+  return concat(shader_.bind(type, concat(type, '(', quadsOf(stage), '[', index, "])")), '.',
+                "xyzw"[mod(offset, quad).constant()]);
+}
+
+// Loads that are safe anyway stay unguarded, so that the points of a tile can share them.
+Code Buffers::guardOf(const Stage& stage, const Indices& position, const Activity& activity) {
+  if (activity.exists.text.empty()) return activity.guard;
+  Bindings firstLane;
+  bindIndex(firstLane, shader_.lane(), 0);
+  const bool isSafe =
+      std::ranges::all_of(inside(substitute(position, firstLane), stage.shape), provablyNonNegative);
+  return isSafe ? activity.guard : both(activity.guard, activity.exists);
+}
+
 Code Buffers::load(const Stage& stage, const Indices& position, const Activity& activity) {
   const Expr offset = storageOffset(stage, position);
   const std::string type = glslType(stage.type);
-  const bool varies = shader_.varies(offset) || activity.guard.varies;
-  const Code guard = varies ? both(activity.guard, activity.isUseful) : activity.guard;
+  const Code isWanted = guardOf(stage, position, activity);
+  const bool varies = shader_.varies(offset) || isWanted.varies;
+  const Code guard = varies ? both(isWanted, activity.isUseful) : isWanted;
 
   if (shader_.target().usesAddresses()) {
     const Expr firstLane = offset - shader_.lane();
-    if (byteSize(stage.type) == 4 && !activity.guard.varies && !shader_.varies(firstLane)) {
-      return {shader_.bind(type, loadLanes(stage, firstLane, activity.guard)), true};
+    if (byteSize(stage.type) == 4 && !isWanted.varies && !shader_.varies(firstLane)) {
+      return {shader_.bind(type, loadLanes(stage, firstLane, isWanted)), true};
     }
     const std::string element =
         pointer(storageType(stage.type), byteSize(stage.type), address(stage, offset, guard));
     return {shader_.bind(type, fromStorage(shader_, stage.type, element)), varies};
   }
 
-  const std::string index = shader_.index(start(stage) + offset).text;
-  if (guard.text.empty()) return {shader_.bind(type, loadText(stage, index)), varies};
-  // With no branch, of which some drivers take minutes to compile a few hundred. Element 0 is always bound.
-  const std::string element = loadText(stage, shader_.bind("int", selectText(guard.text, index, "0")));
+  // With no branch, of which some drivers take minutes to compile a few hundred. Element 0 is always bound,
+  // even of an empty tensor, but not the three after it.
+  std::string element;
+  if (isInQuad(stage, offset) && (guard.text.empty() || provablyLess(0, product(stage.shape)))) {
+    element = loadFromQuad(stage, offset, guard);
+  } else {
+    const std::string index = shader_.index(start(stage) + offset).text;
+    element =
+        loadText(stage, guard.text.empty() ? index : shader_.bind("int", selectText(guard.text, index, "0")));
+  }
+  if (guard.text.empty()) return {shader_.bind(type, element), varies};
   const std::string zero = literalText(shader_, arithmeticType(stage.type), {});
   return {shader_.bind(type, selectText(guard.text, element, zero)), varies};
 }
@@ -219,7 +269,27 @@ void Buffers::store(const Indices& position, const std::string& value, const Cod
       statement += isHere.empty() ? write : concat("if (", isHere, ") ", write, " else ");
     }
   }
-  shader_.line(condition.text.empty() ? statement : concat("if (", condition.text, ") { ", statement, " }"));
+  shader_.line(guarded(condition, statement));
+}
+
+bool Buffers::canStoreTogether(const std::vector<Indices>& positions) {
+  if (positions.size() != quad || shader_.target().usesAddresses()) return false;
+  const Expr first = storageOffset(output_, positions[0]);
+  for (int64_t i = 1; i < quad; ++i) {
+    if (storageOffset(output_, positions[i]) != first + i) return false;
+  }
+  return mod(first, quad) == 0 && isInQuad(output_, first);
+}
+
+void Buffers::storeTogether(const Indices& first, const Strings& values, const Code& condition) {
+  const ElementType type = output_.type;
+  const ElementType wide = arithmeticType(type);
+  Strings rounded;
+  for (const std::string& value : values)
+    rounded.push_back(type == wide ? value : castText(shader_, value, wide, type));
+  const std::string index = shader_.index(floorDiv(storageOffset(output_, first), quad)).text;
+  shader_.line(guarded(condition, concat(quadsOf(output_), '[', index, "] = ", quadType(type), '(',
+                                         quadType(wide), '(', join(rounded), "));")));
 }
 
 std::string Buffers::finish() {
@@ -234,12 +304,18 @@ std::string Buffers::finish() {
       continue;
     }
     for (size_t piece = 0; piece < piecesOf(*stage).size(); ++piece, ++binding) {
-      blocks += concat("layout(binding = ", binding, ", std430) restrict ",
-                       stage != &output_                                             ? "readonly"
-                       : output_.body->opcode == Opcode::Scatter || isWords(output_) ? ""
-                                                                                     : "writeonly",
-                       " buffer Block", binding, " { ", isWords(*stage) ? "uint" : storageType(stage->type),
+      const bool isRead = output_.body->opcode == Opcode::Scatter || isWords(output_);
+      const std::string start = concat("layout(binding = ", binding, ", std430) restrict ",
+                                       stage != &output_ ? "readonly"
+                                       : isRead          ? ""
+                                                         : "writeonly",
+                                       " buffer ");
+      blocks += concat(start, "Block", binding, " { ", isWords(*stage) ? "uint" : storageType(stage->type),
                        ' ', nameOf(*stage), '_', piece, "[]; };\n");
+      // No element is written through one of the two views and touched through the other.
+      if (viewedAsQuads_.contains(stage))
+        blocks +=
+            concat(start, "Quads", binding, " { ", quadType(stage->type), ' ', quadsOf(*stage), "[]; };\n");
     }
   }
   return shader_.text(addresses, blocks);

@@ -20,6 +20,10 @@ struct Activity {
   /// False in the invocations that only fill up a vector or a workgroup. They may load any value.
   /// It is never false for the first lane.
   Code isUseful;
+  /// False where a tile overhangs the result. A load that may be outside its stage is then not made.
+  Code exists{};
+
+  Activity under(const Code& condition) const { return {both(guard, condition), isUseful, exists}; }
 };
 
 class Buffers {
@@ -32,6 +36,9 @@ class Buffers {
 
   Code load(const Stage& stage, const Indices& position, const Activity& activity);
   void store(const Indices& position, const std::string& value, const Code& condition);
+  /// Whether the positions are one aligned run of four, on a target that stores those at once.
+  bool canStoreTogether(const std::vector<Indices>& positions);
+  void storeTogether(const Indices& first, const Strings& values, const Code& condition);
 
   /// The text of a load at an offset that is itself text, for kernels that plugins write. The offset must
   /// include the stage's `start`.
@@ -53,6 +60,10 @@ class Buffers {
   std::string pointer(const std::string& glslType, int64_t alignment, const std::string& address);
   std::string address(const Stage& stage, const Expr& offset, const Code& guard);
   std::string loadLanes(const Stage& stage, const Expr& offset, const Code& guard);
+  bool isInQuad(const Stage& stage, const Expr& offset);
+  std::string quadsOf(const Stage& stage);
+  std::string loadFromQuad(const Stage& stage, const Expr& offset, const Code& guard);
+  Code guardOf(const Stage& stage, const Indices& position, const Activity& activity);
   const Stage& boundFor(const Stage& stage);
   /// Whether what is bound is declared as 32-bit words, whatever it holds.
   bool isWords(const Stage& bound);
@@ -71,6 +82,7 @@ class Buffers {
   Program& program_;
   std::optional<Pooled> pooled_;
   std::vector<const Stage*> sources_;
+  std::set<const Stage*> viewedAsQuads_;
 };
 
 }  // namespace kiln::vulkan

@@ -1,6 +1,7 @@
 #include "kiln/codegen/emitter.h"
 
 #include <algorithm>
+#include <span>
 
 #include "kiln/codegen/glsl.h"
 #include "kiln/codegen/loops.h"
@@ -15,10 +16,31 @@ Point Point::with(const Indices& variables, const Indices& values) const {
 }
 
 Code Emitter::emit(const Value& value, Point& point) {
-  const auto found = point.known.find(value.get());
-  if (found != point.known.end()) return found->second;
+  for (const auto* values : {&point.known, &defined_}) {
+    if (const auto found = values->find(value.get()); found != values->end()) return found->second;
+  }
   Code code = compute(value, point);
   return point.known[value.get()] = std::move(code);
+}
+
+std::string Emitter::emitOrZero(const Value& value, Point& point) {
+  const std::string text = emit(value, point).text;
+  const std::string& exists = point.activity.exists.text;
+  return exists.empty() ? text : shader_.bind("float", selectText(exists, text, "0.0"));
+}
+
+void Emitter::defineWhatFollows(const Value& body) {
+  const auto isDefined = [&](const Value& node) {
+    return node->opcode == Opcode::Constant || defined_.contains(node.get());
+  };
+  for (const Value& node : nodesOf(body)) {
+    // A size is left to its cast, which may need only 32 bits of it.
+    const bool castsSize = node->opcode == Opcode::Cast && node->operands[0]->opcode == Opcode::Index &&
+                           !node->operands[0]->indices[0].hasIndex();
+    if (castsSize ||
+        (node->indices.empty() && !node->operands.empty() && std::ranges::all_of(node->operands, isDefined)))
+      define(node, emitAt(node, {}));
+  }
 }
 
 Code Emitter::emitGuard(const Value& value, Point& point) {
@@ -34,8 +56,7 @@ Code Emitter::emitGuard(const Value& value, Point& point) {
 
   // Padding does not branch: the loads are made safe, and the result is chosen afterwards.
   if (other->opcode == Opcode::Constant) {
-    Code inside =
-        emitAt(taken, {point.bindings, {both(point.activity.guard, condition), point.activity.isUseful}});
+    Code inside = emitAt(taken, {point.bindings, point.activity.under(condition)});
     if (taken->opcode == Opcode::Load && other->literal.integer() == 0) return inside;
     return {shader_.bind(type, selectText(condition.text, inside.text, emit(other, point).text)),
             inside.varies || condition.varies};
@@ -47,8 +68,7 @@ Code Emitter::emitGuard(const Value& value, Point& point) {
     shader_.open(isTaken ? concat("if (", condition.text, ')') : "else");
     // A vector load is valid only if its first lane is, and a branch that varies does not promise that.
     const bool needsGuard = condition.varies && shader_.target().usesAddresses();
-    const Activity activity{needsGuard ? both(point.activity.guard, here) : point.activity.guard,
-                            point.activity.isUseful};
+    const Activity activity = point.activity.under(needsGuard ? here : Code());
     const Code side = emitAt(isTaken ? taken : other, {point.bindings, activity});
     shader_.line(result.text, " = ", side.text, ';');
     result.varies = result.varies || side.varies;
@@ -157,38 +177,61 @@ std::string Emitter::finishSum(const std::string& sum) {
   return sumsInHalf_ ? shader_.declare("float", concat("float(", sum, ')')) : sum;
 }
 
+// LLVM orders a block's instructions from its end, and with 32 registers would finish one sum after another:
+// slowly, since each waits on itself, and with the operands that they share spilled. So every sum is made to
+// depend on all.
+void Emitter::keepInStep(const Strings& sums) {
+  if (!shader_.target().usesAddresses() || sums.size() < 4) return;
+  Strings bits;
+  for (const std::string& sum : sums) bits.push_back(concat("floatBitsToUint(", sum, ')'));
+  const std::string zero = shader_.declare("uint", concat("gl_WorkGroupID.z & (", join(bits, " ^ "), ')'));
+  for (size_t i = 0; i < sums.size(); ++i)
+    shader_.line(sums[i], " = uintBitsToFloat(", bits[i], " ^ ", zero, ");");
+}
+
 void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points) {
+  // The budget is in multiply-adds, so a costlier term is unrolled less.
+  const int64_t cost = reduction->isContraction ? 1 : 2 * std::ssize(nodesOf(reduction->operands[0]));
+  emitReduction(reduction, points,
+                shader_.target().unrollBudget / (cost * std::max<int64_t>(std::ssize(points), 4)));
+}
+
+void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points, int64_t mostSteps) {
   const Value& term = reduction->operands[0];
   const bool isProduct = reduction->isContraction && isReal(reduction.type());
   std::vector<Code> totals;
   for (size_t i = 0; i < points.size(); ++i)
     totals.push_back({isProduct ? declareSum(reduction) : declareAccumulator(reduction)});
 
-  // The budget is in multiply-adds, so a costlier term is unrolled less.
-  const int64_t cost = reduction->isContraction ? 1 : 2 * std::ssize(nodesOf(term));
-  int64_t mostSteps = shader_.target().unrollBudget / (cost * std::max<int64_t>(std::ssize(points), 4));
   // With no loop left around a long product, LLVM can take a minute over the one basic block.
   constexpr int64_t longestWithoutLoop = 32;
   if (const Expr steps = product(extentsOf(reduction->indices));
       steps.isConstant() && steps.constant() > longestWithoutLoop) {
     mostSteps = std::min(mostSteps, steps.constant() / 2);
   }
-  emitLoops(shader_, extentsOf(reduction->indices), mostSteps, [&](const Indices& step) {
-    for (size_t i = 0; i < points.size(); ++i) {
-      Point point = points[i].with(reduction->indices, step);
-      Code& total = totals[i];
-      if (isProduct) {
-        const Code right = emit(term->operands[1], point);
-        const Code left = emit(term->operands[0], point);
-        multiplyAdd(total.text, left.text, right.text);
-        total.varies = total.varies || left.varies || right.varies;
-      } else {
-        const Code value = emit(term, point);
-        accumulate(reduction, total.text, value.text);
-        total.varies = total.varies || value.varies;
-      }
-    }
-  });
+  Strings sums;
+  for (const Code& total : totals) sums.push_back(total.text);
+  emitLoops(
+      shader_, extentsOf(reduction->indices), mostSteps,
+      [&](const Indices& step) {
+        for (size_t i = 0; i < points.size(); ++i) {
+          Point point = points[i].with(reduction->indices, step);
+          Code& total = totals[i];
+          if (isProduct) {
+            const Code right = emit(term->operands[1], point);
+            const Code left = emit(term->operands[0], point);
+            multiplyAdd(total.text, left.text, right.text);
+            total.varies = total.varies || left.varies || right.varies;
+          } else {
+            const Code value = emit(term, point);
+            accumulate(reduction, total.text, value.text);
+            total.varies = total.varies || value.varies;
+          }
+        }
+      },
+      [&] {
+        if (isProduct && reduction.type() == ElementType::Float32 && !sumsInHalf_) keepInStep(sums);
+      });
   for (size_t i = 0; i < points.size(); ++i)
     points[i].known[reduction.get()] = {isProduct ? finishSum(totals[i].text) : totals[i].text,
                                         totals[i].varies};
@@ -196,6 +239,35 @@ void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points) 
 
 void Emitter::emitResult(const Stage& kernel, Point& point, const Code& condition) {
   buffers_.store(substitute(kernel.axes, point.bindings), emit(kernel.body, point).text, condition);
+}
+
+void Emitter::emitResults(const Stage& kernel, std::vector<Point>& points) {
+  const auto conditionOf = [](const Point& point) {
+    return both(point.activity.exists, point.activity.isUseful);
+  };
+  for (std::span<Point> rest(points); !rest.empty();) {
+    const Code condition = conditionOf(rest[0]);
+    std::vector<Indices> run;
+    for (const Point& point : rest.first(std::min<size_t>(rest.size(), quad))) {
+      if (conditionOf(point).text == condition.text) run.push_back(substitute(kernel.axes, point.bindings));
+    }
+    if (!buffers_.canStoreTogether(run)) run.resize(1);
+    Strings values;
+    for (Point& point : rest.first(run.size())) values.push_back(emit(kernel.body, point).text);
+    if (run.size() == 1) {
+      buffers_.store(run[0], values[0], condition);
+    } else {
+      buffers_.storeTogether(run[0], values, condition);
+    }
+    rest = rest.subspan(run.size());
+  }
+}
+
+void Emitter::emitResultsApart(const Stage& kernel, std::vector<Point>& points) {
+  if (!shader_.target().usesAddresses()) return emitResults(kernel, points);
+  shader_.open("if (arguments.result != 0l)");  // always
+  emitResults(kernel, points);
+  shader_.close();
 }
 
 }  // namespace kiln::vulkan

@@ -1,6 +1,7 @@
 #include "kiln/codegen/loops.h"
 
 #include <algorithm>
+#include <span>
 
 namespace kiln::vulkan {
 namespace {
@@ -23,19 +24,23 @@ int64_t unrollFactor(const Expr& extent, int64_t most) {
 }
 
 void emitFrom(Shader& shader, const Shape& extents, const Integers& factors, const Indices& outer,
-              const std::function<void(const Indices&)>& step) {
+              const std::function<void(const Indices&)>& step, const std::function<void()>& afterSteps) {
   const size_t axis = outer.size();
   if (axis == extents.size()) {
     step(outer);
     return;
   }
   const auto inner = [&](const Expr& index) {
-    emitFrom(shader, extents, factors, joined(outer, {index}), step);
+    emitFrom(shader, extents, factors, joined(outer, {index}), step, afterSteps);
   };
   const int64_t factor = factors[axis];
   const Expr blocks = floorDiv(extents[axis], factor);
   emitLoop(shader, blocks, [&](const Expr& block) {
     for (int64_t i = 0; i < factor; ++i) inner(block * factor + i);
+    const auto isWhole = [](const Expr& extent, int64_t copies) { return extent == copies; };
+    if (afterSteps && blocks != 1 &&
+        std::ranges::equal(sublist(extents, axis + 1), std::span(factors).subspan(axis + 1), isWhole))
+      afterSteps();
   });
   const Expr rest = mod(extents[axis], factor);
   if (rest.isConstant()) {
@@ -66,7 +71,7 @@ void emitLoop(Shader& shader, const Expr& count, const std::function<void(const 
 }
 
 void emitLoops(Shader& shader, const Shape& extents, int64_t mostSteps,
-               const std::function<void(const Indices&)>& step) {
+               const std::function<void(const Indices&)>& step, const std::function<void()>& afterSteps) {
   Integers factors(extents.size(), 1);
   for (size_t axis = extents.size(); axis-- > 0 && mostSteps > 1;) {
     const int64_t factor = unrollFactor(extents[axis], mostSteps);
@@ -75,7 +80,7 @@ void emitLoops(Shader& shader, const Shape& extents, int64_t mostSteps,
     factors[axis] = factor;
     mostSteps = extents[axis] == factor ? mostSteps / factor : 1;
   }
-  emitFrom(shader, extents, factors, {}, step);
+  emitFrom(shader, extents, factors, {}, step, afterSteps);
 }
 
 Expr invocationIndex(Shader& shader, const Expr& count) {
@@ -86,10 +91,15 @@ Expr invocationIndex(Shader& shader, const Expr& count) {
   return shader.variable(index, count);
 }
 
-Expr tileElement(Shader& shader, const Expr& tile, int64_t size, const Expr& offset, const Expr& extent) {
-  Expr element = tile * size + offset;
-  if (mod(extent, size) == 0 || provablyLess(element, extent)) return element;
-  return shader.variable(shader.index(min(element, extent - 1)), extent);
+void forEachShare(Shader& shader, const Expr& worker, int64_t workers, int64_t count,
+                  const std::function<void(const Expr&)>& visit) {
+  int64_t first = 0;
+  for (; first + workers <= count; first += workers) visit(first + worker);
+  if (first == count) return;
+  const Code number = shader.index(worker);
+  shader.open(concat("if (", number.text, " < ", count - first, ')'));
+  visit(first + shader.variable(number, count - first));
+  shader.close();
 }
 
 AxisGroup::AxisGroup(const Stage& stage, const std::vector<size_t>& axes) {

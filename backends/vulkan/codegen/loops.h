@@ -9,16 +9,16 @@ namespace kiln::vulkan {
 void emitLoop(Shader& shader, const Expr& count, const std::function<void(const Expr&)>& body);
 
 /// Visits every position in `extents`, in loops that are unrolled from the inside out to at most `mostSteps`
-/// steps. `step` is called for each copy of the body.
+/// steps. `step` is called for each copy of the body, and `afterSteps` at the end of the innermost loop.
 void emitLoops(Shader& shader, const Shape& extents, int64_t mostSteps,
-               const std::function<void(const Indices&)>& step);
+               const std::function<void(const Indices&)>& step, const std::function<void()>& afterSteps = {});
 
 /// Gives each of `count` invocations its number, and ends any others.
 Expr invocationIndex(Shader& shader, const Expr& count);
 
-/// Element `offset` of tile `tile`, where tiles of `size` cover `extent`. In a tile that overhangs, the last
-/// valid element is repeated, so that what follows is in bounds by construction.
-Expr tileElement(Shader& shader, const Expr& tile, int64_t size, const Expr& offset, const Expr& extent);
+/// Shares the numbers below `count` out among `workers`, of which this invocation is the one called `worker`.
+void forEachShare(Shader& shader, const Expr& worker, int64_t workers, int64_t count,
+                  const std::function<void(const Expr&)>& visit);
 
 /// Some axes of a stage, walked as if they were one.
 struct AxisGroup {

@@ -135,7 +135,6 @@ void packWeights(Stage& kernel, Program& program, int64_t width) {
     kernel.body = replaceNode(kernel.body, contraction->reduction,
                               contractScaled(contraction->reduction->indices, contraction->left, right));
   }
-  packSubByteWeights(kernel, program);
 }
 
 }  // namespace kiln::vulkan

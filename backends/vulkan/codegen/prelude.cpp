@@ -17,6 +17,11 @@ constexpr auto prelude = std::to_array<Function>({
   return q - int(q * b != a && (a < 0) != (b < 0));
 })"},
     {"floorMod", "int floorMod(int a, int b) { return a - floorDiv(a, b) * b; }"},
+    {"quotientBy", R"(int quotientBy(int a, int b, int multiplier) {
+  uint q, low;
+  umulExtended(2u * uint(a), uint(multiplier), q, low);
+  return int(q) + int(a - int(q) * b >= b);
+})"},
     {"least", "T least(T a, T b) { return mix(mix(b, a, a < b), a, isnan(a)); }"},
     {"most", "T most(T a, T b) { return mix(mix(b, a, a > b), a, isnan(a)); }"},
     {"withSign", R"(float withSign(float magnitude, float x) {

@@ -53,6 +53,8 @@ const char* featureFor(uint32_t capability) {
       {CapabilityVariablePointers, "variablePointers"},
       {CapabilityVariablePointersStorageBuffer, "variablePointersStorageBuffer"},
       {CapabilityPhysicalStorageBufferAddresses, "bufferDeviceAddress"},
+      {CapabilityCooperativeMatrixKHR, "cooperativeMatrix"},
+      {CapabilityVulkanMemoryModel, "vulkanMemoryModel"},
       {CapabilityAtomicFloat16AddEXT, "shaderBufferFloat16AtomicAdd"},
       {CapabilityAtomicFloat32AddEXT, "shaderBufferFloat32AtomicAdd"},
       {CapabilityAtomicFloat64AddEXT, "shaderBufferFloat64AtomicAdd"},
@@ -92,6 +94,7 @@ class Scanner {
   ShaderInterface finish() const {
     ShaderInterface result{{}, workgroupSize_, {}};
     std::map<std::string, int64_t>& limits = result.needs.limits;
+    std::set<int64_t> bindings;  // several blocks may view one
     for (const auto& [variable, isWritten] : uses_) {
       const Words& definition = definitions_.at(variable);
       const uint32_t type = definitions_.at(definition[1])[3];
@@ -103,7 +106,8 @@ class Scanner {
         continue;
       }
       const Block& block = result.blocks.emplace_back(describeBlock(variable, type, storage, isWritten));
-      if (block.kind == Block::Kind::Storage) ++limits["maxPerStageDescriptorStorageBuffers"];
+      if (block.kind == Block::Kind::Storage && bindings.insert(block.binding).second)
+        ++limits["maxPerStageDescriptorStorageBuffers"];
       if (block.kind == Block::Kind::PushConstants) limits["maxPushConstantsSize"] = block.bytes;
     }
     limits["maxComputeWorkGroupInvocations"] = workgroupSize_[0] * workgroupSize_[1] * workgroupSize_[2];

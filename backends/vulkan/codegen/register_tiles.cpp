@@ -1,38 +1,11 @@
 #include <algorithm>
-#include <cmath>
-#include <utility>
 
-#include "kiln/codegen/loops.h"
-#include "kiln/codegen/packing.h"
 #include "kiln/codegen/schedules.h"
+#include "kiln/codegen/tiles.h"
 #include "kiln/kernel/traversal.h"
 
 namespace kiln::vulkan {
 namespace {
-
-using Axes = std::vector<size_t>;
-
-/// A tile is `rows` positions of the row axes by `vectors` vectors of the lane axes.
-struct Tiling {
-  Axes laneAxes;
-  Axes rowAxes;
-  Axes outerAxes;
-  int64_t rows = 1;
-  int64_t vectors = 1;
-  /// Consecutive tiles share a panel of the right operand, and not rows of the left.
-  bool rowsInnermost = false;
-};
-
-Axes without(Axes axes, const Axes& dropped) {
-  std::erase_if(axes, [&](size_t axis) { return std::ranges::count(dropped, axis) > 0; });
-  return axes;
-}
-
-/// The share of a tiling's work that is not overhang.
-double coverage(const Expr& extent, int64_t size) {
-  const double count = estimate(extent);
-  return count / (std::ceil(count / static_cast<double>(size)) * static_cast<double>(size));
-}
 
 double bytesLoaded(const Value& value) {
   double bytes = 0;
@@ -40,140 +13,96 @@ double bytesLoaded(const Value& value) {
   return bytes;
 }
 
-Tiling tileContraction(const Stage& kernel, const Contraction& contraction, size_t laneAxis,
-                       const Target& target) {
-  Tiling tiling{{laneAxis},
-                contraction.rowAxes,
-                without(without(storageOrder(kernel), {laneAxis}), contraction.rowAxes)};
-  const Expr rowCount = AxisGroup(kernel, tiling.rowAxes).extent();
-  const Expr vectorCount = ceilDiv(kernel.shape[laneAxis], target.vectorLanes);
+/// A tile is `rows` positions of the row axes by `vectors` vectors of the lane axis.
+struct Tiling {
+  Contraction contraction;
+  size_t laneAxis;
+  Axes rowAxes;
+  bool isDepthwise = false;
+};
 
-  if (contraction.columnAxes.empty() &&
-      std::ranges::any_of(nodesOf(contraction.left, Opcode::Load), [&](const Value& load) {
-        return isContiguousAlong(load, kernel.axes[laneAxis]);
-      })) {
-    // Depthwise: neighbours in one row of the image share most of their loads, so a tile stays inside a row.
-    if (tiling.rowAxes.empty()) return tiling;
-    const size_t width = tiling.rowAxes.back();
-    tiling.outerAxes = without(storageOrder(kernel), {laneAxis, width});
-    tiling.rowAxes = {width};
-    double best = 0;
-    for (int64_t rows = 1; rows <= std::min<int64_t>(target.mostAccumulators, 8); ++rows) {
-      const bool exact = mod(kernel.shape[width], rows) == 0;
-      const double score = coverage(kernel.shape[width], rows) * static_cast<double>(rows) /
-                           static_cast<double>(rows + 2) * (exact ? 1 : 0.5);
-      if (score > best) std::tie(best, tiling.rows) = std::pair(score, rows);
-    }
-    return tiling;
-  }
-
-  // Per step, a tile does rows * vectors multiply-adds for rows + vectors loads.
-  double best = 0;
-  for (int64_t vectors = 1; vectors <= target.mostVectorsPerRow; ++vectors) {
-    for (int64_t rows = 1; rows <= 8 && rows * vectors <= target.mostAccumulators; ++rows) {
-      const auto work = static_cast<double>(rows * vectors);
-      const double score = coverage(rowCount, rows) * coverage(vectorCount, vectors) * work /
-                           (work + 0.5 * static_cast<double>(rows + vectors) + 1);
-      if (score > best) std::tie(best, tiling.rows, tiling.vectors) = std::tuple(score, rows, vectors);
-    }
-  }
-  tiling.rowsInnermost =
-      target.usesAddresses() && bytesLoaded(contraction.right) > bytesLoaded(contraction.left);
+std::optional<Tiling> findTiling(const Stage& kernel) {
+  const auto contraction = findContraction(kernel);
+  if (!contraction || !contraction->laneAxis) return std::nullopt;
+  Tiling tiling{*contraction, *contraction->laneAxis, contraction->rowAxes};
+  const auto runsAlongLanes = [&](const Value& load) {
+    return isContiguousAlong(load, kernel.axes[tiling.laneAxis]);
+  };
+  tiling.isDepthwise = contraction->columnAxes.empty() &&
+                       std::ranges::any_of(nodesOf(contraction->left, Opcode::Load), runsAlongLanes);
+  // Neighbours in one row of the image share most of their loads, so a tile stays inside a row.
+  if (tiling.isDepthwise && !tiling.rowAxes.empty()) tiling.rowAxes = {tiling.rowAxes.back()};
   return tiling;
 }
 
-/// The axis along which most bytes are loaded contiguously. A store costs a vector target the same either
-/// way.
-size_t chooseLaneAxis(const Stage& kernel) {
-  const std::vector<Value> loads = nodesOf(kernel.body, Opcode::Load);
-  size_t choice = 0;
-  double best = -1;
-  for (const size_t axis : storageOrder(kernel)) {
-    if (kernel.axes[axis].isConstant()) continue;
-    double bytes = 0;
-    for (const Value& load : loads) {
-      if (isContiguousAlong(load, kernel.axes[axis])) bytes += estimate(storageBytes(*load->stage));
-    }
-    if (bytes >= best) std::tie(best, choice) = std::pair(bytes, axis);
-  }
-  return choice;
-}
-
-Tiling tileMap(const Stage& kernel, const Target& target) {
-  Tiling tiling{storageOrder(kernel), {}, {}};
-  if (!target.usesAddresses() || kernel.rank() == 0) return tiling;
-  const size_t axis = chooseLaneAxis(kernel);
-  const Expr& extent = kernel.shape[axis];
-  tiling.laneAxes = without(tiling.laneAxes, {axis});
-  // Running on into the next row fills the vectors of a short axis, at the price of scattered broadcasts.
-  if (!extent.isConstant() ||
-      (extent.constant() % target.vectorLanes != 0 && coverage(extent, target.vectorLanes) > 0.7)) {
-    tiling.outerAxes = std::exchange(tiling.laneAxes, {});
-  }
-  tiling.laneAxes.push_back(axis);
-  const Expr vectorCount = ceilDiv(AxisGroup(kernel, tiling.laneAxes).extent(), target.vectorLanes);
-  constexpr size_t smallBody = 40;
-  for (const int64_t vectors : {2, 4}) {
-    if (mod(vectorCount, vectors) == 0 && nodesOf(kernel.body).size() < smallBody) tiling.vectors = vectors;
-  }
-  return tiling;
-}
-
-/// Which tile this invocation works on.
-Expr tileIndex(Shader& shader, const Expr& tileCount) {
-  if (!shader.target().usesAddresses()) return invocationIndex(shader, tileCount);
-  shader.localIndex(shader.target().workgroupSize);
-  return shader.groupIndex(tileCount);
+/// The share of its time that a tile spends on multiply-adds that are wanted.
+double efficiency(const Tiling& tiling, const Expr& rowCount, const Expr& vectorCount, const Schedule& tile) {
+  const auto work = static_cast<double>(tile.rows * tile.vectors);
+  const double useful = coverage(rowCount, tile.rows) * coverage(vectorCount, tile.vectors) * work;
+  // Rows that are clamped at the edge no longer share their loads.
+  if (tiling.isDepthwise) return useful / (work + 2) * (mod(rowCount, tile.rows) == 0 ? 1 : 0.5);
+  return useful / (work + 0.5 * static_cast<double>(tile.rows + tile.vectors) + 1);
 }
 
 }  // namespace
 
-void emitRegisterTiles(Emitter& emitter, Stage& kernel, Program& program) {
-  Shader& shader = emitter.shader();
-  const Target& target = shader.target();
-  const int64_t lanes = target.vectorLanes;
-  const auto contraction = findContraction(kernel);
-  const Tiling tiling = contraction && contraction->laneAxis
-                            ? tileContraction(kernel, *contraction, *contraction->laneAxis, target)
-                            : tileMap(kernel, target);
-  constexpr int64_t coalescedWidth = 8;
-  packWeights(kernel, program, std::max(tiling.vectors * lanes, coalescedWidth));
-
-  const AxisGroup laneGroup(kernel, tiling.laneAxes);
-  const AxisGroup rowGroup(kernel, tiling.rowAxes);
-  const AxisGroup outerGroup(kernel, tiling.outerAxes);
-  const Expr vectorCount = ceilDiv(laneGroup.extent(), lanes);
-  Shape tiles{outerGroup.extent(), ceilDiv(rowGroup.extent(), tiling.rows),
-              ceilDiv(vectorCount, tiling.vectors)};
-  if (tiling.rowsInnermost) std::swap(tiles[1], tiles[2]);
-  Indices tile = unflatten(tileIndex(shader, product(tiles)), tiles);
-  for (size_t i = 0; i < tile.size(); ++i) tile[i] = shader.variable(shader.index(tile[i]), tiles[i]);
-  if (tiling.rowsInnermost) std::swap(tile[1], tile[2]);
-
-  std::vector<Point> points;
-  for (int64_t row = 0; row < tiling.rows; ++row) {
-    for (int64_t vector = 0; vector < tiling.vectors; ++vector) {
-      Point& point = points.emplace_back();
-      const Expr along =
-          tileElement(shader, tile[2], tiling.vectors, vector, vectorCount) * lanes + shader.lane();
-      outerGroup.bindTo(point.bindings, tile[0]);
-      rowGroup.bindTo(point.bindings, tileElement(shader, tile[1], tiling.rows, row, rowGroup.extent()));
-      laneGroup.bindTo(point.bindings, along);
-      if (mod(laneGroup.extent(), lanes) != 0)
-        point.activity.isUseful = shader.condition({laneGroup.extent() - 1 - along});
-      // Written now, the divisions in a position stay out of the loops.
-      if (contraction) {
-        for (const Expr& index : substitute(rowGroup.variables, point.bindings)) shader.index(index);
-      }
+Schedules proposeRegisterTiles(const Stage& kernel, const Target& target) {
+  const auto tiling = findTiling(kernel);
+  if (!tiling) return {};
+  const Expr rowCount = AxisGroup(kernel, tiling->rowAxes).extent();
+  const Expr vectorCount = ceilDiv(kernel.shape[tiling->laneAxis], target.vectorLanes);
+  const bool rowsInnermost = target.usesAddresses() && !tiling->isDepthwise &&
+                             bytesLoaded(tiling->contraction.right) > bytesLoaded(tiling->contraction.left);
+  Schedules tiles;
+  for (int64_t vectors = 1; vectors <= (tiling->isDepthwise ? 1 : target.mostVectorsPerRow); ++vectors) {
+    for (int64_t rows = 1; rows <= 8 && rows * vectors <= target.mostAccumulators; ++rows) {
+      tiles.push_back({.kind = Schedule::Kind::RegisterTiles,
+                       .rows = rows,
+                       .vectors = vectors,
+                       .steps = target.unrollBudget / std::max<int64_t>(rows * vectors, 4),
+                       .rowsInnermost = rowsInnermost});
     }
   }
-  if (const Value reduction = findReduction(kernel.body)) emitter.emitReduction(reduction, points);
-  // Always true. With the stores in the same basic block as an unrolled product, LLVM compiles 20 times
-  // slower.
-  const bool separatesStores = contraction && target.usesAddresses();
-  if (separatesStores) shader.open("if (arguments.result != 0l)");
-  for (Point& point : points) emitter.emitResult(kernel, point, point.activity.isUseful);
-  if (separatesStores) shader.close();
+  keepBest(tiles, 3, [&](const Schedule& tile) { return efficiency(*tiling, rowCount, vectorCount, tile); });
+  if (target.usesAddresses() && !tiling->isDepthwise) {
+    const Schedule best = tiles[0];
+    tiles.emplace_back(best).rowsInnermost = !rowsInnermost;
+    tiles.emplace_back(best).steps /= 2;
+  }
+  return tiles;
+}
+
+void emitRegisterTiles(Emitter& emitter, const Stage& kernel, const Schedule& schedule) {
+  Shader& shader = emitter.shader();
+  const auto tiling = findTiling(kernel);
+  if (!tiling)
+    return emitMap(emitter, kernel, {});  // a constant operand turned out to be the same everywhere
+  const int64_t lanes = shader.target().vectorLanes;
+  const AxisGroup laneGroup(kernel, {tiling->laneAxis});
+  const AxisGroup rowGroup(kernel, tiling->rowAxes);
+  const AxisGroup outerGroup(kernel,
+                             without(without(storageOrder(kernel), {tiling->laneAxis}), tiling->rowAxes));
+  const Expr vectorCount = ceilDiv(laneGroup.extent(), lanes);
+  Shape tiles{outerGroup.extent(), ceilDiv(rowGroup.extent(), schedule.rows),
+              ceilDiv(vectorCount, schedule.vectors)};
+  if (schedule.rowsInnermost) std::swap(tiles[1], tiles[2]);
+  Indices tile = tileOfInvocation(shader, tiles);
+  if (schedule.rowsInnermost) std::swap(tile[1], tile[2]);
+
+  std::vector<Point> points;
+  for (int64_t row = 0; row < schedule.rows; ++row) {
+    for (int64_t vector = 0; vector < schedule.vectors; ++vector) {
+      Point& point = points.emplace_back();
+      outerGroup.bindTo(point.bindings, tile[0]);
+      rowGroup.bindTo(point.bindings, tileElement(shader, tile[1], schedule.rows, row, rowGroup.extent()));
+      bindLanes(shader, laneGroup, tileElement(shader, tile[2], schedule.vectors, vector, vectorCount),
+                point);
+      // Written now, the divisions in a position stay out of the loops.
+      for (const Expr& index : substitute(rowGroup.variables, point.bindings)) shader.index(index);
+    }
+  }
+  emitter.emitReduction(tiling->contraction.reduction, points, schedule.steps);
+  emitter.emitResultsApart(kernel, points);
 }
 
 }  // namespace kiln::vulkan

@@ -1,56 +1,25 @@
 #include <algorithm>
+#include <cmath>
 
 #include "kiln/codegen/glsl.h"
-#include "kiln/codegen/loops.h"
 #include "kiln/codegen/packing.h"
 #include "kiln/codegen/schedules.h"
+#include "kiln/codegen/tiles.h"
+#include "kiln/codegen/workgroup.h"
 #include "kiln/kernel/traversal.h"
 
 namespace kiln::vulkan {
 namespace {
 
-/// Whether the largest tensor that `value` loads is contiguous along `variable`.
-bool readsAlong(const Value& value, const Expr& variable) {
-  const std::vector<Value> loads = nodesOf(value, Opcode::Load);
-  const auto size = [](const Value& load) { return estimate(storageBytes(*load->stage)); };
-  return !loads.empty() && isContiguousAlong(*std::ranges::max_element(loads, {}, size), variable);
-}
+double lengthOf(const Value& reduction) { return estimate(product(extentsOf(reduction->indices))); }
 
-/// Leaves the whole workgroup's total in every invocation's accumulator.
-void combineAcrossWorkgroup(Emitter& emitter, const Value& reduction, const std::string& total) {
-  Shader& shader = emitter.shader();
-  const std::string type = glslType(reduction.type());
-  const int64_t width = shader.workgroupSize();
-  if (shader.target().usesAddresses() && byteSize(reduction.type()) <= 4) {
-    shader.extension("GL_KHR_shader_subgroup_shuffle");
-    for (int64_t distance = width / 2; distance > 0; distance /= 2) {
-      emitter.accumulate(reduction, total,
-                         shader.declare(type, concat("subgroupShuffleXor(", total, ", ", distance, "u)")));
-    }
-    return;
-  }
-  shader.global(concat("shared ", type, " partials[", width, "];"));
-  shader.line("partials[local] = ", total, "; barrier();");
-  for (int64_t distance = width / 2; distance > 0; distance /= 2) {
-    shader.open(concat("if (local < ", distance, ')'));
-    emitter.accumulate(reduction, total, concat("partials[local + ", distance, ']'));
-    shader.line("partials[local] = ", total, ';');
-    shader.close(" barrier();");
-  }
-  shader.line(total, " = partials[0];");
-}
-
-}  // namespace
-
-bool suitsRowReduction(const Stage& kernel, const Target& target) {
+bool suitsRows(const Stage& kernel, const Target& target) {
   const Value reduction = findReduction(kernel.body);
-  if (!reduction) return false;
-  const double length = estimate(product(extentsOf(reduction->indices)));
-  if (length < (target.usesAddresses() ? 16 : 64)) return false;
+  if (!reduction || lengthOf(reduction) < (target.usesAddresses() ? 16 : 64)) return false;
   Value streamed = reduction;
   if (const auto contraction = findContraction(kernel); contraction && contraction->laneAxis) {
     // Tiles are better unless they would have to gather the right operand.
-    if (canPack(*contraction) || reduction->indices.size() > 1 || !target.usesAddresses()) return false;
+    if (canPack(*contraction) || reduction->indices.size() > 1) return false;
     streamed = contraction->right;
   }
   const bool fewResults = estimate(product(kernel.shape)) < static_cast<double>(target.workgroupSize);
@@ -61,46 +30,104 @@ bool suitsRowReduction(const Stage& kernel, const Target& target) {
          });
 }
 
-void emitRowReduction(Emitter& emitter, const Stage& kernel) {
-  Shader& shader = emitter.shader();
-  const Target& target = shader.target();
-  const Value reduction = findReduction(kernel.body);
-  const Value& term = reduction->operands[0];
-  Indices variables = reduction->indices;
-  std::ranges::stable_partition(variables, [&](const Expr& variable) { return !readsAlong(term, variable); });
-  const AxisGroup row(variables);
-  const AxisGroup results(kernel, storageOrder(kernel));
+class Rows {
+ public:
+  Rows(Emitter& emitter, const Schedule& schedule)
+      : emitter_(emitter),
+        shader_(emitter.shader()),
+        schedule_(schedule),
+        local_(shader_.localIndex(schedule.partitions)) {}
 
-  constexpr double shortRow = 512;
-  constexpr int64_t narrowGroup = 32;
-  const int64_t width =
-      estimate(row.extent()) < shortRow ? std::min(target.workgroupSize, narrowGroup) : target.workgroupSize;
-  const Expr local = shader.localIndex(width);
-  Point point;
-  results.bindTo(point.bindings, shader.groupIndex(results.extent()));
-
-  const std::string total = emitter.declareAccumulator(reduction);
-  const auto addBlock = [&](const Expr& block, const Code& isUseful) {
-    Point inner{point.bindings, {{}, isUseful}};
-    row.bindTo(inner.bindings, block * width + local);
-    std::string value = emitter.emit(term, inner).text;
-    if (!isUseful.text.empty()) {
-      const Scalar nothing = identityOf(reduction->combiner, reduction.type());
-      value = shader.bind(glslType(reduction.type()),
-                          selectText(isUseful.text, value, literalText(shader, reduction.type(), nothing)));
+  void emit(const Stage& kernel) {
+    const Statistics statistics =
+        findStatistics(kernel).value_or(Statistics{{findReduction(kernel.body)}, storageOrder(kernel), {}});
+    const AxisGroup rows(kernel, statistics.acrossRows);
+    rows.bindTo(row_.bindings, shader_.groupIndex(rows.extent()));
+    for (const Value& reduction : statistics.reductions) {
+      emitter_.define(reduction, {reduce(reduction), true});
+      emitter_.defineWhatFollows(kernel.body);
     }
-    emitter.accumulate(reduction, total, value);
-  };
-  const Expr blocks = floorDiv(row.extent(), width);
-  const Expr rest = mod(row.extent(), width);
-  emitLoops(shader, {blocks}, target.usesAddresses() ? 8 : 2,
-            [&](const Indices& block) { addBlock(block[0], {}); });
-  emitLoop(shader, min(rest, 1),
-           [&](const Expr&) { addBlock(blocks, shader.condition({rest - 1 - local})); });
+    if (statistics.alongRow.empty()) return emitter_.emitResult(kernel, row_, {"local == 0", true});
+    walk(AxisGroup(kernel, statistics.alongRow),
+         [&](std::vector<Point>& points) { emitter_.emitResults(kernel, points); });
+  }
 
-  combineAcrossWorkgroup(emitter, reduction, total);
-  point.known[reduction.get()] = {total, true};
-  emitter.emitResult(kernel, point, {"local == 0", true});
+ private:
+  /// Shares out the positions of `axes`. Neighbouring invocations get neighbouring ones.
+  void walk(const AxisGroup& axes, const std::function<void(std::vector<Point>&)>& visit) {
+    const int64_t run = mod(axes.extent(), schedule_.vectors) == 0 ? schedule_.vectors : 1;
+    const int64_t width = schedule_.partitions;
+    const auto visitBlock = [&](const Expr& block, const Code& isUseful) {
+      std::vector<Point> points(run, {row_.bindings, {{}, isUseful}});
+      for (int64_t i = 0; i < run; ++i) axes.bindTo(points[i].bindings, (block * width + local_) * run + i);
+      visit(points);
+    };
+    const Expr runs = floorDiv(axes.extent(), run);
+    const Expr blocks = floorDiv(runs, width);
+    const Expr rest = mod(runs, width);
+    emitLoops(shader_, {blocks}, schedule_.steps, [&](const Indices& block) { visitBlock(block[0], {}); });
+    emitLoop(shader_, min(rest, 1),
+             [&](const Expr&) { visitBlock(blocks, shader_.condition({rest - 1 - local_})); });
+  }
+
+  std::string reduce(const Value& reduction) {
+    const Value& term = reduction->operands[0];
+    const ElementType type = reduction.type();
+    Indices variables = reduction->indices;
+    std::ranges::stable_partition(variables,
+                                  [&](const Expr& variable) { return !readsAlong(term, variable); });
+    std::string total = emitter_.declareAccumulator(reduction);
+    walk(AxisGroup(variables), [&](std::vector<Point>& points) {
+      for (Point& point : points) {
+        std::string value = emitter_.emit(term, point).text;
+        if (const std::string& isUseful = point.activity.isUseful.text; !isUseful.empty()) {
+          const std::string nothing = literalText(shader_, type, identityOf(reduction->combiner, type));
+          value = shader_.bind(glslType(type), selectText(isUseful, value, nothing));
+        }
+        emitter_.accumulate(reduction, total, value);
+      }
+    });
+    combineAcrossWorkgroup(shader_, reduction->combiner, type, total);
+    return total;
+  }
+
+  Emitter& emitter_;
+  Shader& shader_;
+  const Schedule& schedule_;
+  Expr local_;
+  Point row_;
+};
+
+}  // namespace
+
+bool needsRows(const Stage& kernel) {
+  const auto statistics = findStatistics(kernel);
+  return statistics &&
+         (statistics->reductions.size() > 1 ||
+          (!statistics->alongRow.empty() && lengthOf(statistics->reductions[0]) >= shortestSharedRow));
+}
+
+Schedules proposeRows(const Stage& kernel, const Target& target) {
+  if (!needsRows(kernel) && !suitsRows(kernel, target)) return {};
+  const auto rows = [](int64_t width, int64_t vectors, int64_t steps) {
+    return Schedule{.kind = Schedule::Kind::Rows, .vectors = vectors, .partitions = width, .steps = steps};
+  };
+  if (target.usesAddresses()) return {rows(target.vectorLanes, 1, 8), rows(target.vectorLanes, 1, 4)};
+  constexpr int64_t narrowest = 32;
+  const double length = lengthOf(findReduction(kernel.body));
+  const int64_t vectors = length >= quad * narrowest ? quad : 1;
+  Schedules schedules;
+  for (int64_t width = narrowest; width <= target.mostInvocations(); width *= 2)
+    schedules.push_back(rows(width, vectors, 2));
+  // Each invocation should have several elements to set against the cost of combining.
+  keepBest(schedules, 3, [&](const Schedule& schedule) {
+    return -std::abs(std::log(length / static_cast<double>(2 * quad * schedule.partitions)));
+  });
+  return schedules;
+}
+
+void emitRows(Emitter& emitter, const Stage& kernel, const Schedule& schedule) {
+  Rows(emitter, schedule).emit(kernel);
 }
 
 }  // namespace kiln::vulkan

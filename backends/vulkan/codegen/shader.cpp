@@ -6,6 +6,14 @@
 
 namespace kiln::vulkan {
 
+namespace {
+
+/// The host works out what depends on sizes alone, until an unrolled loop threatens to use up the push
+/// constants.
+constexpr int64_t mostDerivedSizes = 12;
+
+}  // namespace
+
 Code both(const Code& first, const Code& second) {
   if (first.text.empty() || second.text.empty()) return first.text.empty() ? second : first;
   return {concat(first.text, " && ", second.text), first.varies || second.varies};
@@ -42,12 +50,20 @@ Expr Shader::variable(const Code& value, const Expr& extent) {
   return Expr::index(std::move(name), extent);
 }
 
+// Devices divide slowly. With m = (2^31 - 1) / d from the host, n * m / 2^31 is n / d or one less.
+std::optional<std::string> Shader::quotientBySize(const Expr& dividend, const Expr& divisor) {
+  if (divisor.isConstant() || divisor.hasIndex() || !dividend.hasIndex()) return std::nullopt;
+  const Expr multiplier = floorDiv(INT32_MAX, max(divisor, 1));
+  if (std::ssize(sizes_) >= mostDerivedSizes && std::ranges::count(sizes_, multiplier) == 0)
+    return std::nullopt;
+  const std::string factor = polynomial(multiplier, false);
+  return bind("int", callFunction(*this, "quotientBy",
+                                  {polynomial(dividend, false), polynomial(divisor, false), factor}));
+}
+
 std::string Shader::atom(const AtomPointer& atom) {
   using Kind = Atom::Kind;
   if (atom->kind == Kind::Index) return atom->name;
-  // The host works out what depends on sizes alone, until an unrolled loop threatens to use up the push
-  // constants.
-  constexpr int64_t mostDerivedSizes = 12;
   const auto place = std::ranges::find(sizes_, Expr(atom)) - sizes_.begin();
   if (!atom->hasIndex && (place < std::max(mostDerivedSizes, std::ssize(sizes_)) ||
                           atom->kind == Kind::Size || atom->kind == Kind::Broadcast)) {
@@ -61,6 +77,8 @@ std::string Shader::atom(const AtomPointer& atom) {
   }
   const bool quotient = atom->kind == Kind::FloorDiv;
   if (provablyNonNegative(atom->operands[0]) && provablyNonNegative(atom->operands[1])) {
+    if (const auto whole = quotientBySize(atom->operands[0], atom->operands[1]))
+      return quotient ? *whole : bind("int", concat(left, " - ", *whole, " * (", right, ')'));
     return bind("int", concat("int(uint(", left, quotient ? ") / uint(" : ") % uint(", right, "))"));
   }
   return bind("int", callFunction(*this, quotient ? "floorDiv" : "floorMod", {left, right}));
@@ -124,6 +142,8 @@ Code Shader::condition(const Indices& nonNegative) {
 }
 
 Expr Shader::localIndex(int64_t workgroupSize) {
+  if (workgroupSize_ == workgroupSize) return Expr::index("local", workgroupSize);
+  if (workgroupSize_ != 0) throw InternalError("a shader has workgroups of two sizes");
   workgroupSize_ = workgroupSize;
   if (target_.usesAddresses()) {
     // All here, before any loop: lavapipe no longer knows that a value is a constant once it has left one.
@@ -150,6 +170,12 @@ Expr Shader::groupIndex(const Expr& count) {
 
 void Shader::global(const std::string& text) {
   if (std::ranges::find(globals_, text) == globals_.end()) globals_.push_back(text);
+}
+
+std::string Shader::sharedArray(const std::string& type, int64_t length) {
+  std::string name = concat("shared", nameCount_++);
+  global(concat("shared ", type, ' ', name, '[', length, "];"));
+  return name;
 }
 
 std::string Shader::text(const std::string& addressMembers, const std::string& blocks) const {

@@ -14,6 +14,9 @@ struct Code {
   bool varies = false;
 };
 
+/// How many adjacent elements a GPU loads or stores at once.
+inline constexpr int64_t quad = 4;
+
 /// Both must hold. Empty text means "true".
 Code both(const Code& first, const Code& second);
 
@@ -58,6 +61,8 @@ class Shader {
 
   /// Adds a declaration before `main`, unless it is there.
   void global(const std::string& text);
+  /// A new array in shared memory.
+  std::string sharedArray(const std::string& type, int64_t length);
   void extension(const std::string& name) { extensions_.insert(name); }
 
   /// `addressMembers` go first in the push constants, and `blocks` before the other declarations.
@@ -68,6 +73,7 @@ class Shader {
 
  private:
   std::string atom(const AtomPointer& atom);
+  std::optional<std::string> quotientBySize(const Expr& dividend, const Expr& divisor);
   std::string polynomial(const Expr& expr, bool wide);
 
   const Target& target_;
@@ -79,7 +85,7 @@ class Shader {
   std::set<std::string> varyingNames_;
   std::vector<Expr> sizes_;
   std::array<Expr, 3> grid_;
-  int64_t workgroupSize_ = 1;
+  int64_t workgroupSize_ = 0;
   int64_t nameCount_ = 0;
 };
 

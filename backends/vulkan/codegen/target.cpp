@@ -16,18 +16,19 @@ const std::vector<Target>& allTargets() {
        .workgroupSize = 8,
        .mostAccumulators = 12,
        .mostVectorsPerRow = 3,
-       .unrollBudget = 768},
+       .unrollBudget = 768,
+       .fewRows = 2,
+       .movementCost = 12,
+       .resultsToFill = 0},
       // The range is the least that Vulkan allows, so that these bundles run on lavapipe too.
       {.name = "desktop",
        .bindings = {.mostBuffers = 24, .largestRange = 128 * mebibyte, .poolsConstants = true},
-       .sharedTileSide = 64},
-      // A tile of 64 would take 256 invocations.
+       .mostSharedAccumulators = 64,
+       .resultsToFill = 1 << 18},
       {.name = "mobile",
-       .bindings = {.mostBuffers = 12, .largestRange = 128 * mebibyte, .poolsConstants = true},
-       .sharedTileSide = 32},
+       .bindings = {.mostBuffers = 12, .largestRange = 128 * mebibyte, .poolsConstants = true}},
       {.name = "portable",
-       .bindings = {.mostBuffers = 4, .largestRange = 128 * mebibyte, .poolsConstants = true},
-       .sharedTileSide = 32},
+       .bindings = {.mostBuffers = 4, .largestRange = 128 * mebibyte, .poolsConstants = true}},
   };
   return targets;
 }

@@ -25,14 +25,27 @@ struct Target {
   /// How many multiply-adds one iteration of a loop is unrolled to.
   int64_t unrollBudget = 36;
 
-  /// The largest side of a tile in shared memory, or 0 not to use any.
-  int64_t sharedTileSide = 0;
-  int64_t sharedTileDepth = 16;
+  /// The sums that an invocation holds when its operands come through shared memory.
+  int64_t mostSharedAccumulators = 32;
+  /// A product with no more rows than this is scheduled as so many products of a vector.
+  int64_t fewRows = 4;
 
-  /// Whether products of float16 may be summed in float16. The user chooses this, and not the device.
+  // See `LoweringOptions`.
+  double movementCost = 32;
+  int64_t resultsToFill = 1 << 15;
+
+  // The user chooses these, and not the device.
+  /// Whether products of float16 may be summed in float16.
   bool hasHalfPartials = false;
+  bool usesWinograd = true;
+  /// Schedules as text, by `tuningKey`.
+  std::map<std::string, std::string> tuning{};
 
   bool usesAddresses() const { return vectorLanes > 1; }
+  /// How many invocations keep the device busy, if each has sixteen results.
+  int64_t invocationsToFill() const { return resultsToFill / 16; }
+  /// In one workgroup of a GPU.
+  int64_t mostInvocations() const { return profile().offer.limits.at("maxComputeWorkGroupInvocations"); }
   const Profile& profile() const;
   /// Whether kernels may use the feature, by its name in Vulkan.
   bool allows(const std::string& feature) const;

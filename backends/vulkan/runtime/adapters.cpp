@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kiln/runtime/device_features.h"
+#include "kiln/runtime/matrix_shapes.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {
@@ -80,6 +81,7 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
                     {"maxStorageBufferRange", has.maxStorageBufferRange},
                     {"spirvMinorVersion", adapter.properties.apiVersion >= VK_API_VERSION_1_2 ? 5 : 3}},
                    subgroups.subgroupSize};
+  adapter.matrixShapes = findMatrixShapes(adapter);
 
   std::vector<std::string> targets;
   for (const Profile& profile : allProfiles()) {

@@ -1,6 +1,7 @@
 // Finding the machine's Vulkan devices.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "kiln/bundle/profiles.h"
@@ -9,6 +10,9 @@
 
 namespace kiln::runtime {
 
+/// Rows, columns and depth.
+using MatrixShape = std::array<uint32_t, 3>;
+
 /// A physical device, and what it offers.
 struct Adapter {
   std::shared_ptr<const VulkanApi> api;
@@ -16,6 +20,7 @@ struct Adapter {
   VkPhysicalDeviceProperties properties{};
   std::string driver;
   DeviceNeeds offer;
+  std::vector<MatrixShape> matrixShapes;
   std::string featureList;
   std::string targetList;  ///< the fastest first
   uint64_t largestAllocation = 0;

@@ -37,6 +37,13 @@ constexpr std::array features{
     KILN_1_2(SHADER_ATOMIC_INT64_FEATURES, ShaderAtomicInt64Features, shaderBufferInt64Atomics),
     KILN_1_2(SHADER_FLOAT16_INT8_FEATURES, ShaderFloat16Int8Features, shaderFloat16),
     KILN_1_2(SHADER_FLOAT16_INT8_FEATURES, ShaderFloat16Int8Features, shaderInt8),
+    KILN_1_2(VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures, vulkanMemoryModel),
+    KILN_1_2(VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures, vulkanMemoryModelDeviceScope),
+    KILN_IN(SUBGROUP_SIZE_CONTROL_FEATURES_EXT, SubgroupSizeControlFeaturesEXT, computeFullSubgroups),
+#ifdef VK_KHR_cooperative_matrix
+    KILN_IN(VULKAN_1_3_FEATURES, Vulkan13Features, computeFullSubgroups),
+    KILN_IN(COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix),
+#endif
     KILN_ATOMIC(shaderBufferFloat32Atomics), KILN_ATOMIC(shaderBufferFloat32AtomicAdd),
     KILN_ATOMIC(shaderSharedFloat32AtomicAdd), KILN_ATOMIC(shaderBufferFloat64AtomicAdd),
     KILN_ATOMIC_2(shaderBufferFloat16AtomicAdd), KILN_ATOMIC_2(shaderBufferFloat16AtomicMinMax),
@@ -89,6 +96,13 @@ FeatureChain::FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32
     link(atomicFloats, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT);
   if (enable(VK_EXT_SHADER_ATOMIC_FLOAT_2_EXTENSION_NAME))
     link(moreAtomicFloats, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_2_FEATURES_EXT);
+#ifdef VK_KHR_cooperative_matrix
+  if (apiVersion >= VK_API_VERSION_1_2 && enable(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
+    link(matrices, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+    if (enable(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+      link(subgroupSizes, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT);
+  }
+#endif
   enable(VK_KHR_SHADER_NON_SEMANTIC_INFO_EXTENSION_NAME);
   api.vkGetPhysicalDeviceFeatures2(device, &core);
   keepOnlyKnown(core);
@@ -96,6 +110,12 @@ FeatureChain::FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32
   keepOnlyKnown(version12);
   keepOnlyKnown(atomicFloats);
   keepOnlyKnown(moreAtomicFloats);
+  keepOnlyKnown(subgroupSizes);
+#ifdef VK_KHR_cooperative_matrix
+  keepOnlyKnown(matrices);
+#endif
+  // With the model alone, no shader could use an atomic on a buffer.
+  version12.vulkanMemoryModel &= version12.vulkanMemoryModelDeviceScope;
 }
 
 std::set<std::string> featuresIn(const void* chain) {

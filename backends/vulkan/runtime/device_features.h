@@ -20,6 +20,10 @@ struct FeatureChain {
   VkPhysicalDeviceVulkan12Features version12{};
   VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomicFloats{};
   VkPhysicalDeviceShaderAtomicFloat2FeaturesEXT moreAtomicFloats{};
+  VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroupSizes{};
+#ifdef VK_KHR_cooperative_matrix
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{};
+#endif
   std::vector<const char*> extensions;
 };
 

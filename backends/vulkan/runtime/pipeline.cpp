@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kiln/bundle/zip.h"
+#include "kiln/runtime/matrix_shapes.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {
@@ -48,12 +49,14 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
   layout = {device, api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout, arguments,
             "create a pipeline layout"};
 
+  const auto shape = kernel.withMatrices ? specialise(*kernel.withMatrices, device.adapter()) : std::nullopt;
+  const Buffer& spirv = shape && kernel.withMatrices ? kernel.withMatrices->spirv : kernel.spirv;
   constexpr uint32_t spirvMagic = 0x07230203;
-  std::vector<uint32_t> words(kernel.spirv.size() / 4 + 1);  // an entry of the archive is not aligned
-  std::memcpy(words.data(), kernel.spirv.data(), kernel.spirv.size());
-  if (words[0] != spirvMagic || kernel.spirv.size() % 4 != 0) throw InputError("a kernel is not SPIR-V");
-  const VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
-                                      kernel.spirv.size(), words.data()};
+  std::vector<uint32_t> words(spirv.size() / 4 + 1);  // an entry of the archive is not aligned
+  std::memcpy(words.data(), spirv.data(), spirv.size());
+  if (words[0] != spirvMagic || spirv.size() % 4 != 0) throw InputError("a kernel is not SPIR-V");
+  const VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0, spirv.size(),
+                                      words.data()};
   const Owned<VkShaderModule> shader(device, api.vkCreateShaderModule, api.vkDestroyShaderModule, code,
                                      "load a kernel");
 
@@ -65,6 +68,13 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
                 shader.get(),
                 "main",
                 nullptr};
+  constexpr std::array<VkSpecializationMapEntry, 4> entries{{{0, 0, 4}, {1, 4, 4}, {2, 8, 4}, {3, 12, 4}}};
+  VkSpecializationInfo specialisation{};
+  if (shape) {
+    specialisation = {entries.size(), entries.data(), sizeof *shape, shape->data()};
+    info.stage.pSpecializationInfo = &specialisation;
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+  }
   info.layout = layout.get();
   pipeline = {device, device.createPipeline(info), api.vkDestroyPipeline};
 }

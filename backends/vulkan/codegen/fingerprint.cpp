@@ -1,0 +1,75 @@
+#include "kiln/codegen/fingerprint.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "kiln/kernel/traversal.h"
+#include "kiln/lower/analysis.h"
+#include "kiln/support/text.h"
+
+namespace kiln::vulkan {
+namespace {
+
+/// With hashes, since a size may have a name that reads like arithmetic.
+std::string describe(const std::vector<Expr>& list) {
+  std::string text = concat(list);
+  for (const Expr& expr : list) text += concat(' ', expr.hash());
+  return text;
+}
+
+std::string describeStorage(const Stage& stage) {
+  return concat(stage.data ? "constant " : "", stage.type, describe(stage.shape), storageOrder(stage), '\n');
+}
+
+}  // namespace
+
+std::string fingerprint(const Stage& kernel) {
+  const std::vector<Value> nodes = nodesOf(kernel.body);
+  Bindings renamed;
+  const auto rename = [&](const Indices& variables) {
+    for (const Expr& variable : variables) {
+      // No size has such a name, since it could not be a C string.
+      if (const Atom* atom = variable.asAtom())
+        renamed.emplace(atom->name, Expr::index(concat('\0', renamed.size()), atom->operands[0]));
+    }
+  };
+  rename(kernel.axes);
+  const auto binds = [](const Value& node) {
+    return node->opcode >= Opcode::Lookup && node->opcode <= Opcode::Scatter;
+  };
+  for (const Value& node : nodes) {
+    if (binds(node)) rename(node->indices);
+  }
+
+  std::string text = concat(kernel.isHalfProduct ? "half " : "", describeStorage(kernel));
+  std::unordered_map<const void*, size_t> numbers;
+  for (const Stage* source : sourcesOf(kernel.body)) {
+    numbers.emplace(source, numbers.size());
+    text += describeStorage(*source);
+  }
+  for (const Value& node : nodes) {
+    numbers.emplace(node.get(), numbers.size());
+    text += concat(static_cast<int>(node->opcode), ' ', node.type(),
+                   describe(substitute(node->indices, renamed)));
+    for (const Value& operand : node->operands) text += concat(' ', numbers.at(operand.get()));
+    if (node->stage) text += concat(" of ", numbers.at(node->stage));
+    if (node->opcode == Opcode::Constant) text += concat(" = ", node->literal.integer());
+    if (binds(node))
+      text += concat(describe(extentsOf(node->indices)), ' ', static_cast<int>(node->combiner),
+                     node->isContraction ? " c " : " ", node->orderedCount);
+    text += concat(jsonString(node->source), '\n');
+  }
+  return text;
+}
+
+std::string tuningKey(const Stage& kernel) {
+  // FNV-1a, which is the same on every platform. A collision costs only speed.
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : fingerprint(kernel))
+    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  std::string key;
+  for (int shift = 60; shift >= 0; shift -= 4) key += "0123456789abcdef"[hash >> shift & 0xfU];
+  return key;
+}
+
+}  // namespace kiln::vulkan

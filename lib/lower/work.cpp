@@ -1,0 +1,48 @@
+#include "kiln/lower/work.h"
+
+#include "kiln/kernel/traversal.h"
+#include "kiln/lower/analysis.h"
+
+namespace kiln {
+namespace {
+
+Expr lengthOf(const Value& reduction) { return product(extentsOf(reduction->indices)); }
+
+/// How many different values a node of the kernel's body takes.
+Expr countVisits(const Value& value, const Stage& kernel) {
+  Expr visits = 1;
+  for (size_t axis = 0; axis < kernel.rank(); ++axis) {
+    if (mentions(value, kernel.axes[axis])) visits = visits * kernel.shape[axis];
+  }
+  return visits;
+}
+
+}  // namespace
+
+Expr countOperations(const Stage& kernel) {
+  if (const auto attention = findAttention(kernel)) {
+    const Expr scores = countVisits(attention->score, kernel) * lengthOf(attention->product);
+    return 2 * (scores + product(kernel.shape)) * lengthOf(attention->mixing.reduction);
+  }
+  if (const auto contraction = findContraction(kernel))
+    return 2 * product(kernel.shape) * lengthOf(contraction->reduction);
+  Expr operations = product(kernel.shape);
+  for (const Value& reduction : nodesOf(kernel.body, Opcode::Reduce))
+    operations = operations + countVisits(reduction, kernel) * lengthOf(reduction);
+  return operations;
+}
+
+Expr countTraffic(const Stage& kernel) {
+  // Without a reduction, a gather or a slice reads no more of its source than it has results.
+  const bool visitsAll = findReduction(kernel.body) || kernel.body->opcode == Opcode::Glsl;
+  std::map<const Stage*, int64_t> loads;
+  for (const Value& load : nodesOf(kernel.body, Opcode::Load)) ++loads[load->stage];
+  Expr bytes = storageBytes(kernel);
+  for (const auto& [source, count] : loads) {
+    const Expr visited = product(kernel.shape) * count * byteSize(source->type);
+    bytes = bytes + (visitsAll ? storageBytes(*source) : min(storageBytes(*source), visited));
+  }
+  return bytes;
+}
+
+}  // namespace kiln

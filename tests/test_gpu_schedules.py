@@ -1,0 +1,121 @@
+"""What only the targets for GPUs do: shared depths, split products, vector loads and cooperative matrices."""
+
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from harness import (
+    CHOSEN_TARGETS,
+    NO_MATRICES,
+    assert_same,
+    check_model,
+    convert,
+    count_dispatches,
+    execute,
+    infer_outputs,
+    normal,
+    run_bundle,
+    run_onnxruntime,
+    save_inputs,
+    schedules_of,
+)
+
+GPUS = [target for target in ("desktop", "mobile") if target in (CHOSEN_TARGETS or [target])]
+pytestmark = pytest.mark.parametrize("target", GPUS)
+
+
+def product(rows, depth, columns, kind="float", dtype=np.float32):
+    return infer_outputs(
+        f"{kind}[{rows},{depth}] x",
+        "p = MatMul(x, w)  s = Add(p, bias)  y = Relu(s)",
+        w=normal(depth, columns, scale=depth**-0.5).astype(dtype),
+        bias=normal(columns).astype(dtype),
+    )
+
+
+@pytest.mark.parametrize("sizes", [(1, 576, 192), (1, 67, 13), (3, 1001, 36), (7, 256, 100)], ids=str)
+def test_a_product_with_few_rows_shares_its_depth(sizes, target, tmp_path):
+    _, bundle = check_model(product(*sizes), tmp_path, {"x": normal(*sizes[:2])}, targets=[target])
+    assert schedules_of(bundle) == ["matrix_vector"]
+
+
+def test_dynamic_rows_take_one_dispatch_whether_few_or_many(target, tmp_path):
+    feeds = [{"x": normal(rows, 200)} for rows in (1, 4, 5, 131, 0)]
+    _, bundle = check_model(product("n", 200, 44), tmp_path, *feeds, targets=[target])
+    assert count_dispatches(bundle) == 1
+
+
+def test_a_deep_product_with_few_results_is_split(target, tmp_path):
+    _, bundle = check_model(product(33, 8192, 70), tmp_path, {"x": normal(33, 8192)}, targets=[target])
+    assert schedules_of(bundle) == ["shared_tiles", "map"]
+
+
+def test_a_deep_convolution_of_a_small_image_is_split(target, tmp_path):
+    model = infer_outputs(
+        "float[1,256,13,13] x",
+        "c = Conv<pads=[1,1,1,1], strides=[2,2]>(x, w)  y = Tanh(c)",
+        w=normal(200, 256, 3, 3, scale=0.02),
+    )
+    _, bundle = check_model(model, tmp_path, {"x": normal(1, 256, 13, 13)}, targets=[target])
+    assert count_dispatches(bundle) == 2
+
+
+@pytest.mark.parametrize("sizes", [(1024, 24, 1028), (1031, 19, 1025)], ids=str)
+def test_a_large_product_has_large_tiles(sizes, target, tmp_path):
+    flags = ["--compiler_options", "keep_glsl=true"]
+    _, bundle = check_model(
+        product(*sizes), tmp_path, {"x": normal(*sizes[:2])}, flags=flags, targets=[target]
+    )
+    source = zipfile.ZipFile(bundle).read("kernels/0_shared_tiles.comp").decode()
+    assert source.count("fma(") >= 4 * 32
+    assert ("result_quads" in source) == (sizes[2] % 4 == 0)
+
+
+HALF_PRODUCTS = {
+    "whole": lambda: (product(64, 64, 128, "float16", np.float16), (64, 64)),
+    "ragged": lambda: (product(45, 77, 23, "float16", np.float16), (45, 77)),
+    "dynamic": lambda: (product("n", 40, 48, "float16", np.float16), (19, 40)),
+    "convolution": lambda: (
+        infer_outputs(
+            "float16[1,12,9,11] x",
+            "y = Conv<pads=[1,1,1,1]>(x, w)",
+            w=normal(20, 12, 3, 3, scale=0.1).astype(np.float16),
+        ),
+        (1, 12, 9, 11),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HALF_PRODUCTS)
+def test_cooperative_matrices_and_their_fallback_agree(name, target, tmp_path):
+    model, shape = HALF_PRODUCTS[name]()
+    inputs = {"x": normal(*shape).astype(np.float16)}
+    _, bundle = convert(model, tmp_path, target=target)
+    assert "kernels/0_shared_tiles_matrices.spv" in zipfile.ZipFile(bundle).namelist()
+    assert (
+        "cooperativeMatrix"
+        not in json.loads(zipfile.ZipFile(bundle).read("manifest.json"))["needs"]["features"]
+    )
+    wanted = run_onnxruntime(model, inputs)
+    assert_same(run_bundle(bundle, inputs), wanted, rtol=2e-3, atol=2e-3)
+    assert_same(run_bundle(bundle, inputs, env=NO_MATRICES), wanted, rtol=2e-3, atol=2e-3)
+
+
+def test_the_form_with_matrices_is_the_one_that_is_loaded(target, tmp_path):
+    if CHOSEN_TARGETS:
+        pytest.skip("another driver may have no cooperative matrices")
+    model, shape = HALF_PRODUCTS["whole"]()
+    _, bundle = convert(model, tmp_path, target=target)
+    spoilt = tmp_path / "spoilt.kiln"
+    with zipfile.ZipFile(bundle) as source, zipfile.ZipFile(spoilt, "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, b"none" if name.endswith("_matrices.spv") else source.read(name))
+    folder = save_inputs(tmp_path / "inputs", {"x": normal(*shape).astype(np.float16)})
+    assert "not SPIR-V" in execute("run", spoilt, "--input_dir", folder, code=3).err
+    execute("run", spoilt, "--input_dir", folder, env=NO_MATRICES)
+
+
+def test_float32_is_never_rounded_for_cooperative_matrices(target, tmp_path):
+    _, bundle = convert(product(64, 64, 64), tmp_path, target=target)
+    assert not any("matrices" in name for name in zipfile.ZipFile(bundle).namelist())
