@@ -42,7 +42,7 @@ kiln_layer(codegen backends/vulkan/codegen DEPENDS kiln_lower kiln_bundle PRIVAT
            Threads::Threads)
 kiln_layer(popart lib/popart DEPENDS kiln_ir)
 kiln_layer(pipeline lib/pipeline DEPENDS kiln_onnx kiln_transforms kiln_codegen
-           PRIVATE yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
+           PRIVATE kiln_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
 kiln_layer(module lib/module DEPENDS kiln_pipeline PRIVATE kiln_json)
 kiln_layer(tool tools/kiln PRIVATE CLI11::CLI11 kiln_json spdlog::spdlog)
 

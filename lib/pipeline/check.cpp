@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kiln/codegen/compile.h"
-#include "kiln/ir/builder.h"
+#include "kiln/pipeline/seeded_sample.h"
 #include "kiln/transforms/transforms.h"
 
 namespace kiln {
@@ -19,53 +19,6 @@ double defaultTolerance(Precision precision) {
     case Precision::Int4Weight: return 0.6;
     default: return 1e-3;
   }
-}
-
-/// An extent of 1 would leave a softmax or a transpose untested, so larger ones are tried first.
-SizeValues chooseSizes(const Plan& plan) {
-  SizeValues sizes;
-  for (const auto& [leading, other] :
-       {std::pair{2, 8}, {2, 32}, {1, 32}, {2, 64}, {1, 224}, {8, 8}, {1, 256}, {1, 1}}) {
-    sizes.clear();
-    for (const Port& input : plan.inputs) {
-      for (size_t axis = 0; axis < input.shape.size(); ++axis) {
-        if (const Atom* size = input.shape[axis].asAtom())
-          sizes.emplace(size->name, input.defaultWeight                   ? input.defaultShape[axis]
-                                    : axis == 0 && input.shape.size() > 1 ? leading
-                                                                          : other);
-      }
-    }
-    SizeValues all = sizes;
-    for (const State& state : plan.states) {
-      for (const Expr& extent : state.shape)
-        forEachVariable(extent, [&](const Atom& atom) { all.emplace(atom.name, 0); });
-    }
-    const auto holds = [&](const Requirement& requirement) {
-      return evaluate(requirement.nonNegative, all) >= 0;
-    };
-    if (std::ranges::all_of(plan.requirements, holds)) return sizes;
-  }
-  throw UsageError(
-      "kiln found no sizes that the model takes; give it samples with --input_dir, or pin them with "
-      "--input_shape");
-}
-
-/// For each input that indexes a table, such as token ids, the rows of the shortest.
-std::map<std::string, int64_t> indexLimits(const Graph& graph) {
-  const Strings views{"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
-  std::map<std::string, int64_t> limits;
-  for (const Op* op : graph.ops()) {
-    if (op->type() != "Gather") continue;
-    const Tensor* source = op->input(1);
-    while (source->producer() && std::ranges::count(views, source->producer()->type()) > 0)
-      source = source->producer()->input(0);
-    const Expr& rows =
-        op->input(0)->shape()[positiveAxis(op->attributes().integer("axis", 0), op->input(0)->rank())];
-    if (!source->isInput() || !rows.isConstant() || rows == 0) continue;
-    int64_t& limit = limits.emplace(source->name(), rows.constant()).first->second;
-    limit = std::min(limit, rows.constant());
-  }
-  return limits;
 }
 
 Strings namesOf(const std::vector<Port>& ports) {
@@ -92,11 +45,8 @@ Checker::Checker(const ConvertOptions& options, const vulkan::Target& target, co
   for (const std::string& folder : options.check.inputDirectories)
     inputs_.push_back(readTensorFolder(folder, "input", namesOf(plan.inputs)).arrays);
   if (inputs_.empty()) {
-    const SizeValues sizes = chooseSizes(plan);
-    addSeededInputs(plan, sizes, inputs_.emplace_back(), indexLimits(imported.getMainGraph()));
-    Strings settings;
-    for (const auto& [name, value] : sizes) settings.push_back(concat(name, " = ", value));
-    report(concat("checking on seeded inputs", sizes.empty() ? "" : " with " + join(settings),
+    inputs_.push_back(seededSample(plan, imported.getMainGraph(), {}));
+    report(concat("checking on seeded inputs", describeSizes(sizesOf(plan, inputs_[0])),
                   "; --input_dir gives real ones"));
   }
   for (const std::string& folder : options.check.expectDirectories)

@@ -10,6 +10,7 @@
 #include "kiln/pipeline/error_budget.h"
 #include "kiln/pipeline/plugins.h"
 #include "kiln/pipeline/stages.h"
+#include "kiln/pipeline/tuning_file.h"
 #include "kiln/transforms/transforms.h"
 
 namespace kiln {
@@ -57,10 +58,27 @@ void checkCombinations(const ConvertOptions& options) {
     throw UsageError("--state changes only the bundle; add --export_bundle");
   if (check.budget && !isLossy(options.compiler.precision.format))
     throw UsageError("--error_budget needs --precision fp16, or one of the formats for weights");
-  if (!check.isOn && (!check.inputDirectories.empty() || !check.expectDirectories.empty() || check.tolerance))
+  if (!options.tuning.isOn && !options.tuning.file.empty() && !options.exportBundle && !options.exportPopef &&
+      !check.isOn)
+    throw UsageError("--tuning_file changes only the bundle; add --export_bundle");
+  if (!check.isOn && ((!check.inputDirectories.empty() && !options.tuning.isOn) ||
+                      !check.expectDirectories.empty() || check.tolerance))
     throw UsageError("--input_dir, --expect_dir and --tolerance are for --check or --error_budget; add one");
   if (!check.expectDirectories.empty() && check.expectDirectories.size() != check.inputDirectories.size())
     throw UsageError("--expect_dir needs as many folders as --input_dir, in the same order");
+}
+
+/// What earlier runs measured.
+std::map<std::string, std::string> readSchedules(const ConvertOptions& options, const std::string& device) {
+  const std::string& path = options.tuning.file;
+  std::error_code ignored;
+  if (path.empty() || (options.tuning.isOn && !fs::exists(path, ignored))) return {};
+  Tuning tuning = readTuningFile(path, options.target);
+  if (options.tuning.isOn && tuning.device != device) {
+    throw UsageError("--tune: ", quote(path), " was measured on ", quote(tuning.device), ", not ",
+                     quote(device), "; remove it, or name another with --tuning_file");
+  }
+  return std::move(tuning.schedules);
 }
 
 StageHooks hooksFor(Ir& ir, const ConvertOptions& options, const Checker* checker,
@@ -94,6 +112,7 @@ std::optional<Strings> convert(const ConvertOptions& options, const ConvertServi
   loadPlugins(options.plugins);
   checkNames(options.compiler);
   checkCombinations(options);
+  auto schedules = readSchedules(options, services.device);
 
   const std::unique_ptr<Ir> ir = importModel(options.inputModel, options.import);
   const Counts imported = countOperators(*ir);
@@ -115,6 +134,11 @@ std::optional<Strings> convert(const ConvertOptions& options, const ConvertServi
   if (options.compiler.serialiseIr) {
     const std::string& path = options.compiler.serialisedIrPath;
     files.add(path.empty() ? (folder / "ir.json").string() : path, ir->serialise() + '\n');
+  }
+  target.tuning = std::move(schedules);
+  if (options.tuning.isOn) {
+    tune(*ir, options, target, services.load, services.report);
+    files.add(options.tuning.file, toString(Tuning{target.name, services.device, target.tuning}));
   }
   if (options.exportBundle || options.exportPopef || checker) {
     Bundle bundle = vulkan::compileBundle(*ir, target, options.states);

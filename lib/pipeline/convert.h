@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/pipeline/check.h"
+#include "kiln/pipeline/tuner.h"
 
 namespace kiln {
 
@@ -9,9 +9,11 @@ void loadPlugins(const Strings& paths);
 
 /// What a conversion needs of the program around it.
 struct ConvertServices {
-  Report report;     ///< is told what is going on
-  Report print;      ///< is given the results of a check
-  Executor execute;  ///< for a check
+  Report report;       ///< is told what is going on
+  Report print;        ///< is given the results of a check
+  Executor execute;    ///< for a check
+  Loader load;         ///< for tuning
+  std::string device;  ///< the name of the one that `load` uses
 };
 
 /// The main job: imports, transforms, checks if asked to, and writes every output or none. Returns the paths

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
 #include "kiln/bundle/bundle.h"
@@ -10,19 +9,13 @@
 namespace kiln::tool {
 namespace {
 
-double timeInMilliseconds(const std::function<void()>& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
-
 double quantile(std::vector<double> times, double fraction) {
   std::ranges::sort(times);
   return times[std::lround(fraction * static_cast<double>(times.size() - 1))];
 }
 
-/// A size takes its value from `--input_shape` or a given input, and is otherwise 1.
-void addRandomInputs(const Plan& plan, const BenchArguments& arguments, NamedArrays& inputs) {
+/// A size takes its value from `--input_shape` or a given input, and is otherwise 1. Returns them.
+SizeValues addRandomInputs(const Plan& plan, const BenchArguments& arguments, NamedArrays& inputs) {
   Strings names;
   for (const Port& port : plan.inputs) names.push_back(port.name);
   auto shapes = parseInputShapes(arguments.inputShapes);
@@ -53,16 +46,24 @@ void addRandomInputs(const Plan& plan, const BenchArguments& arguments, NamedArr
     }
   }
   addSeededInputs(plan, sizes, inputs);
+  return sizes;
+}
+
+/// Billions for each second, or null if the amount depends on data.
+Json rateOf(const Expr& amount, const SizeValues& sizes, double milliseconds) {
+  bool isKnown = amount != 0 && milliseconds > 0;
+  forEachVariable(amount, [&](const Atom& size) { isKnown = isKnown && sizes.contains(size.name); });
+  return isKnown ? Json(static_cast<double>(evaluate(amount, sizes)) / milliseconds / 1e6) : Json();
 }
 
 /// The least time of each step over several runs.
-Json profileSteps(const Runner& runner, const Bundle& bundle, const Plan& plan, int iterations) {
+Json profileSteps(const Runner& runner, const Bundle& bundle, const Plan& plan, const SizeValues& sizes,
+                  int iterations) {
   const std::vector<Step>& steps = plan.steps;
   std::vector<double> least(steps.size(), HUGE_VAL);
-  std::vector<double> times(steps.size());
   for (int i = 0; i < iterations; ++i) {
-    check(kiln_context_profile(runner.context(), times.data(), times.size()));
-    std::ranges::transform(least, times, least.begin(), [](double a, double b) { return std::min(a, b); });
+    std::ranges::transform(least, runner.profile(steps.size()), least.begin(),
+                           [](double a, double b) { return std::min(a, b); });
   }
   Json rows = Json::array();
   for (size_t i = 0; i < steps.size(); ++i) {
@@ -71,7 +72,9 @@ Json profileSteps(const Runner& runner, const Bundle& bundle, const Plan& plan, 
     rows.push_back({{"label", steps[i].label},
                     {"kernel", isCopy ? Json() : Json(steps[i].kernel)},
                     {"schedule", isCopy ? "copy" : bundle.kernels[steps[i].kernel].schedule},
-                    {"ms", least[i]}});
+                    {"ms", least[i]},
+                    {"gflops", rateOf(steps[i].operations, sizes, least[i])},
+                    {"gigabytes_per_second", rateOf(steps[i].traffic, sizes, least[i])}});
   }
   return rows;
 }
@@ -85,9 +88,13 @@ void printReport(const Json& report) {
               {"first result", time(report["first_result_ms"])},
               {"device memory", byteCount(report["device_memory_bytes"])}});
   if (!report.contains("profile")) return;
-  std::vector<Strings> rows{{"time", "kernel", "schedule", "computes"}};
+  const auto rate = [](const Json& value) {
+    return value.is_null() ? "-" : withDecimals(value.get<double>(), 1);
+  };
+  std::vector<Strings> rows{{"time", "GFLOP/s", "GB/s", "kernel", "schedule", "computes"}};
   for (const Json& step : report["profile"])
-    rows.push_back({time(step["ms"]), step["kernel"].dump(), step["schedule"], step["label"]});
+    rows.push_back({time(step["ms"]), rate(step["gflops"]), rate(step["gigabytes_per_second"]),
+                    step["kernel"].dump(), step["schedule"], step["label"]});
   printLine("");
   printTable(rows);
 }
@@ -101,7 +108,7 @@ int benchCommand(const BenchArguments& arguments) {
   NamedArrays inputs = readInputs(arguments, runner->inputNames()).arrays;
   const Plan& plan = arguments.model.empty() ? bundle.plans[0]
                                              : *std::ranges::find(bundle.plans, arguments.model, &Plan::name);
-  addRandomInputs(plan, arguments, inputs);
+  const SizeValues sizes = addRandomInputs(plan, arguments, inputs);
 
   // Some drivers generate machine code at the first dispatch, so loading alone would flatter.
   firstResult += timeInMilliseconds([&] { runner->run(inputs); });
@@ -116,7 +123,7 @@ int benchCommand(const BenchArguments& arguments) {
        {{"min", quantile(times, 0)}, {"median", quantile(times, 0.5)}, {"p90", quantile(times, 0.9)}}},
       {"first_result_ms", firstResult},
       {"device_memory_bytes", kiln_context_device_bytes(runner->context())}};
-  if (arguments.profile) report["profile"] = profileSteps(*runner, bundle, plan, arguments.iterations);
+  if (arguments.profile) report["profile"] = profileSteps(*runner, bundle, plan, sizes, arguments.iterations);
   if (arguments.json) {
     printJson(report);
   } else {

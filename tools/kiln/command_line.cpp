@@ -45,11 +45,23 @@ void addPrecisionOptions(CLI::App& app, ConvertArguments& arguments) {
       ->type_name("X")
       ->check(CLI::NonNegativeNumber.description(""));
   app.add_option("--input_dir", arguments.inputDirectories,
-                 "Folders of input_N for those two (default: seeded)")
+                 "Folders of input_N for those two or --tune (default: seeded)")
       ->type_name("DIR");
   app.add_option("--expect_dir", arguments.expectDirectories, "Folders of output_N to compare with instead")
       ->type_name("DIR");
-  app.add_option("--device", arguments.device, "For those two, and for --target native")->type_name("N");
+  app.add_option("--device", arguments.device, "For those, and for --target native")->type_name("N");
+}
+
+void addTuningOptions(CLI::App& app, ConvertArguments& arguments) {
+  CLI::Option* tunes =
+      app.add_flag("--tune", arguments.tunes, "Time schedules on the device, and keep the fastest");
+  app.add_option("--tune_seconds", arguments.tuningSeconds, "When --tune stops trying kernels (default 120)")
+      ->type_name("N")
+      ->check(CLI::PositiveNumber.description(""))
+      ->needs(tunes);
+  app.add_option("--tuning_file", arguments.tuningFile,
+                 "Schedules to use; --tune adds to it (default tuning.json in --output_dir)")
+      ->type_name("FILE");
 }
 
 void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
@@ -63,6 +75,7 @@ void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
   app.add_flag("--export_popef", arguments.exportPopef, "Also write the bundle as executable.popef");
   addTargetOption(app, arguments.target);
   addPrecisionOptions(app, arguments);
+  addTuningOptions(app, arguments);
   app.add_option("--input_shape", arguments.inputShapes, "Pin dynamic dimensions")->type_name("NAME=1,128");
   app.add_option("--bind", arguments.bindings, "Make an input a constant")->type_name("NAME=FILE");
   app.add_option("--state", arguments.states, "Keep an output on the device as an input of the next run")

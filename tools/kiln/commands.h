@@ -31,6 +31,9 @@ struct ConvertArguments {
   Words expectDirectories;
   std::optional<double> tolerance;
   std::optional<double> errorBudget;
+  bool tunes = false;
+  std::string tuningFile;
+  double tuningSeconds = 120;
   size_t device = 0;
   std::string loss;
   Words variables;

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "kiln/onnx/tensor_file.h"
 #include "kiln/pipeline/convert.h"
 #include "kiln/tool/commands.h"
@@ -73,12 +75,20 @@ int convertCommand(const ConvertArguments& arguments) {
   options.target = resolveTarget(arguments.target, arguments.device);
   options.check = {arguments.check || arguments.errorBudget, arguments.inputDirectories,
                    arguments.expectDirectories, arguments.tolerance, arguments.errorBudget};
-  if (options.check.isOn) announceDevice(arguments.device);
+  options.tuning = {arguments.tunes, arguments.tuningFile, arguments.tuningSeconds};
+  if (arguments.tunes && arguments.tuningFile.empty())
+    options.tuning.file = std::filesystem::path(options.outputDirectory) / "tuning.json";
+  if (options.check.isOn || arguments.tunes) announceDevice(arguments.device);
 
   const auto execute = [&](const Bundle& bundle, const std::vector<NamedArrays>& samples) {
     return runSamples(bundle, arguments.device, samples);
   };
-  const std::optional<Strings> paths = convert(options, {logInfo, printLine<std::string>, execute});
+  const auto load = [&](const Bundle& bundle, const NamedArrays& inputs) {
+    return loadModel(bundle, arguments.device, inputs);
+  };
+  const std::optional<Strings> paths =
+      convert(options, {logInfo, printLine<std::string>, execute, load,
+                        arguments.tunes ? describeDevice(arguments.device).name : ""});
   for (const std::string& path : paths.value_or(Strings())) logInfo("wrote " + path);
   return paths ? 0 : 1;
 }

@@ -1,6 +1,7 @@
 #include "kiln/tool/runner.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "kiln/onnx/tensor_file.h"
 #include "kiln/pipeline/options.h"
@@ -99,6 +100,12 @@ void Runner::run(const NamedArrays& inputs) {
   check(kiln_context_run(context_.get(), tensors.data(), tensors.size()));
 }
 
+std::vector<double> Runner::profile(size_t stepCount) const {
+  std::vector<double> times(stepCount);
+  check(kiln_context_profile(context(), times.data(), times.size()));
+  return times;
+}
+
 Array Runner::output(size_t index) const {
   kiln_tensor tensor{};
   check(kiln_context_output(context(), index, &tensor));
@@ -119,6 +126,25 @@ std::vector<NamedArrays> runSamples(const Bundle& bundle, size_t device,
     for (size_t i = 0; i < names.size(); ++i) outputs.emplace(names[i], runner.output(i));
   }
   return results;
+}
+
+double timeInMilliseconds(const std::function<void()>& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
+LoadedModel loadModel(const Bundle& bundle, size_t device, const NamedArrays& inputs) {
+  const auto runner = std::make_shared<Runner>(bundle, device);
+  runner->run(inputs);
+  LoadedModel model;
+  for (size_t i = 0; i < bundle.plans[0].outputs.size(); ++i) model.outputs.push_back(runner->output(i));
+  model.time = [runner, inputs] {
+    check(kiln_context_reset_state(runner->context()));
+    return timeInMilliseconds([&] { runner->run(inputs); });
+  };
+  model.profile = [runner, steps = bundle.plans[0].steps.size()] { return runner->profile(steps); };
+  return model;
 }
 
 TensorSet readInputs(const ExecutionArguments& arguments, const Words& names) {

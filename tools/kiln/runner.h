@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "kiln/pipeline/samples.h"
+#include "kiln/pipeline/tuner.h"
 #include "kiln/runtime.h"
 #include "kiln/tool/commands.h"
 
@@ -27,6 +27,8 @@ class Runner {
   std::vector<std::string> inputNames() const;
   std::vector<std::string> outputNames() const;
   void run(const NamedArrays& inputs);
+  /// Runs again, and returns the milliseconds that each step took.
+  std::vector<double> profile(size_t stepCount) const;
   /// A copy of an output of the last run.
   Array output(size_t index) const;
 
@@ -42,6 +44,9 @@ void announceDevice(size_t index);
 /// For a check. See `Executor`.
 std::vector<NamedArrays> runSamples(const Bundle& bundle, size_t device,
                                     const std::vector<NamedArrays>& samples);
+/// For tuning. See `Loader`.
+LoadedModel loadModel(const Bundle& bundle, size_t device, const NamedArrays& inputs);
+double timeInMilliseconds(const std::function<void()>& action);
 /// `--input_dir`, overridden by each `--input`.
 TensorSet readInputs(const ExecutionArguments& arguments, const Words& names);
 

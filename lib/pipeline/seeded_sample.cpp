@@ -1,0 +1,82 @@
+#include "kiln/pipeline/seeded_sample.h"
+
+#include <algorithm>
+
+#include "kiln/ir/builder.h"
+
+namespace kiln {
+namespace {
+
+SizeValues chooseSizes(const Plan& plan, const std::vector<ExtentPair>& choices) {
+  SizeValues sizes;
+  for (const auto& [leading, other] : choices) {
+    sizes.clear();
+    for (const Port& input : plan.inputs) {
+      for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+        if (const Atom* size = input.shape[axis].asAtom())
+          sizes.emplace(size->name, input.defaultWeight                   ? input.defaultShape[axis]
+                                    : axis == 0 && input.shape.size() > 1 ? leading
+                                                                          : other);
+      }
+    }
+    SizeValues all = sizes;
+    for (const State& state : plan.states) {
+      for (const Expr& extent : state.shape)
+        forEachVariable(extent, [&](const Atom& atom) { all.emplace(atom.name, 0); });
+    }
+    const auto holds = [&](const Requirement& requirement) {
+      return evaluate(requirement.nonNegative, all) >= 0;
+    };
+    if (std::ranges::all_of(plan.requirements, holds)) return sizes;
+  }
+  throw UsageError(
+      "kiln found no sizes that the model takes; give it samples with --input_dir, or pin them with "
+      "--input_shape");
+}
+
+/// For each input that indexes a table, such as token ids, the rows of the shortest.
+std::map<std::string, int64_t> indexLimits(const Graph& graph) {
+  const Strings views{"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
+  std::map<std::string, int64_t> limits;
+  for (const Op* op : graph.ops()) {
+    if (op->type() != "Gather") continue;
+    const Tensor* source = op->input(1);
+    while (source->producer() && std::ranges::count(views, source->producer()->type()) > 0)
+      source = source->producer()->input(0);
+    const Expr& rows =
+        op->input(0)->shape()[positiveAxis(op->attributes().integer("axis", 0), op->input(0)->rank())];
+    if (!source->isInput() || !rows.isConstant() || rows == 0) continue;
+    int64_t& limit = limits.emplace(source->name(), rows.constant()).first->second;
+    limit = std::min(limit, rows.constant());
+  }
+  return limits;
+}
+
+}  // namespace
+
+NamedArrays seededSample(const Plan& plan, const Graph& graph, std::vector<ExtentPair> preferred) {
+  // An extent of 1 would leave a softmax or a transpose untested, so larger ones are tried first.
+  preferred.insert(preferred.end(), {{2, 8}, {2, 32}, {1, 32}, {2, 64}, {1, 224}, {8, 8}, {1, 256}, {1, 1}});
+  NamedArrays inputs;
+  addSeededInputs(plan, chooseSizes(plan, preferred), inputs, indexLimits(graph));
+  return inputs;
+}
+
+SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs) {
+  SizeValues sizes;
+  for (const Port& port : plan.inputs) {
+    const Integers& shape = inputs.contains(port.name) ? inputs.at(port.name).shape() : port.defaultShape;
+    for (size_t axis = 0; axis < std::min(shape.size(), port.shape.size()); ++axis) {
+      if (const Atom* size = port.shape[axis].asAtom()) sizes.emplace(size->name, shape[axis]);
+    }
+  }
+  return sizes;
+}
+
+std::string describeSizes(const SizeValues& sizes) {
+  Strings settings;
+  for (const auto& [name, value] : sizes) settings.push_back(concat(name, " = ", value));
+  return sizes.empty() ? "" : " with " + join(settings);
+}
+
+}  // namespace kiln

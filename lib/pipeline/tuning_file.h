@@ -1,0 +1,19 @@
+// The schedules that were measured to be best on one device. docs/performance.md describes the file.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace kiln {
+
+struct Tuning {
+  std::string target;
+  std::string device;
+  std::map<std::string, std::string> schedules;  ///< see `Target::tuning`
+};
+
+/// Throws InputError, or UsageError if the file is for another target.
+Tuning readTuningFile(const std::string& path, const std::string& target);
+std::string toString(const Tuning& tuning);
+
+}  // namespace kiln
