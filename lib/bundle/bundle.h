@@ -35,8 +35,9 @@ struct KernelCode {
   int64_t sizeCount = 0;  ///< int32 push constants, after any addresses
   Buffer spirv{};
   std::string source{};  ///< GLSL for people to read; written beside the SPIR-V unless empty, and never read
-  std::vector<int64_t> bindings{};           ///< the number of each buffer, unless they are 0, 1, ...
-  bool hasUniform = false;                   ///< the first buffer is a uniform buffer
+  std::vector<int64_t> bindings{};  ///< the number of each buffer, unless they are 0, 1, ...
+  bool hasUniform = false;          ///< the first buffer is a uniform buffer
+  bool bindsResult = false;         ///< with addresses, the last buffer is also storage buffer 0 of set 0
   std::optional<MatrixCode> withMatrices{};  ///< preferred on a device that can run it
 };
 
@@ -123,7 +124,7 @@ struct Bundle {
 };
 
 /// The latest. A bundle states the earliest version that can hold it.
-inline constexpr int64_t bundleFormatVersion = 2;
+inline constexpr int64_t bundleFormatVersion = 3;
 
 /// The same bundle always gives the same bytes.
 void writeBundle(const Bundle& bundle, const ByteSink& sink);

@@ -37,7 +37,7 @@ const std::vector<Profile>& allProfiles() {
   static const std::vector<Profile> profiles{
       // Some GPUs have narrow subgroups too, but gain nothing from kernels shaped for a CPU.
       {.target = "cpu",
-       .offer = {{"bufferDeviceAddress", "shaderInt64", "subgroupBasic"}, {}, 8},
+       .offer = {{"bufferDeviceAddress", "shaderInt64", "subgroupBallot", "subgroupBasic"}, {}, 8},
        .isForSoftware = true},
       {.target = "desktop",
        .offer = {{"shaderInt64", "storageBuffer16BitAccess", "storageBuffer8BitAccess", "subgroupArithmetic",

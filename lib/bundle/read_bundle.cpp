@@ -122,6 +122,9 @@ Bundle decodeBundle(const Json& root, const Entries& entries) {
     KernelCode& code = bundle.kernels.back();
     if (kernel.contains("bindings")) kernel.at("bindings").get_to(code.bindings);
     code.hasUniform = kernel.contains("has_uniform");
+    code.bindsResult = kernel.contains("binds_result");
+    if (code.bindsResult && (code.access != BufferAccess::Addresses || code.bufferCount == 0))
+      throw InputError("a kernel binds a result that it does not have");
     if (kernel.contains("with_matrices"))
       code.withMatrices = decodeMatrixCode(kernel.at("with_matrices"), entries);
     if (!code.bindings.empty() && std::ssize(code.bindings) != code.bufferCount)

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "kiln/bundle/bundle.h"
@@ -179,6 +181,11 @@ Json encode(const ComputeGraph& graph) {
   return json;
 }
 
+int64_t earliestVersionFor(const Bundle& bundle) {
+  if (std::ranges::any_of(bundle.kernels, &KernelCode::bindsResult)) return 3;
+  return bundle.namedKernels.empty() && bundle.graphs.empty() && bundle.fields.empty() ? 1 : 2;
+}
+
 }  // namespace
 
 void writeBundle(const Bundle& bundle, const ByteSink& sink) {
@@ -198,6 +205,7 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
                        {"sizes", kernel.sizeCount}});
     if (!kernel.bindings.empty()) kernels.back()["bindings"] = kernel.bindings;
     if (kernel.hasUniform) kernels.back()["has_uniform"] = true;
+    if (kernel.bindsResult) kernels.back()["binds_result"] = true;
     if (const auto& matrices = kernel.withMatrices) {
       kernels.back()["with_matrices"] = {{"file", addCode(stem + "_matrices", *matrices)},
                                          {"tile", matrices->tile},
@@ -213,15 +221,14 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
     offset += weight.size();
   }
   Json root{{"format", manifest::formatName},
-            {"format_version", 1},
+            {"format_version", earliestVersionFor(bundle)},
             {"producer", bundle.producer},
             {"target", bundle.target},
             {"needs", encode(bundle.needs)},
             {"kernels", kernels},
             {"weights", weights},
             {"models", encodeAll(bundle.plans)}};
-  if (!bundle.namedKernels.empty() || !bundle.graphs.empty() || !bundle.fields.empty()) {
-    root["format_version"] = 2;
+  if (earliestVersionFor(bundle) >= 2) {
     root["named_kernels"] = encodeAll(bundle.namedKernels);
     root["graphs"] = encodeAll(bundle.graphs);
     root["storage_bytes"] = bundle.storageBytes;

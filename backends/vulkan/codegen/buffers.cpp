@@ -243,9 +243,33 @@ Code Buffers::load(const Stage& stage, const Indices& position, const Activity& 
   return {shader_.bind(type, selectText(guard.text, element, zero)), varies};
 }
 
+// A store whose address differs by lane is eight scalar stores, and so is a uniform one through an address.
+// Only in a storage buffer does lavapipe make a uniform store once, so the lanes are sent there as four
+// 64-bit words.
+bool Buffers::storeLanes(const Expr& offset, const std::string& value, const Code& condition) {
+  constexpr int64_t leastRange = 128 << 20;  // that Vulkan lets a device have
+  const int64_t lanes = shader_.target().vectorLanes;
+  const Expr firstLane = offset - shader_.lane();
+  const Expr bytes = storageBytes(output_);
+  // What is pinned may be in an application's buffer, which need only have an address.
+  if (lanes != 2 * quad || output_.type != ElementType::Float32 || condition.varies ||
+      shader_.varies(firstLane) || mod(firstLane, lanes) != 0 || output_.isPinned ||
+      !provablyLess(bytes, leastRange)) {
+    return false;
+  }
+  bindsResult_ = true;
+  shader_.extension("GL_KHR_shader_subgroup_ballot");
+  shader_.global("layout(binding = 0, std430) writeonly buffer Result { u64vec4 result_vectors[]; };");
+  const std::string words = callFunction(shader_, "allLanes", {concat("floatBitsToUint(", value, ')')});
+  shader_.line(guarded(condition, concat("result_vectors[", shader_.index(floorDiv(firstLane, lanes)).text,
+                                         "] = ", words, ';')));
+  return true;
+}
+
 void Buffers::store(const Indices& position, const std::string& value, const Code& condition) {
   const ElementType type = output_.type;
   const Expr offset = storageOffset(output_, position);
+  if (storeLanes(offset, value, condition)) return;
   std::string stored = type == arithmeticType(type) ? value
                        : isByteReal(type)           ? encodeText(shader_, value, type)
                                                     : castText(shader_, value, ElementType::Float32, type);

@@ -52,6 +52,8 @@ class Buffers {
   std::string finish();
   std::vector<Binding> reads() const;
   std::vector<Binding> writes() const { return piecesOf(output_); }
+  /// See `KernelCode::bindsResult`.
+  bool bindsResult() const { return bindsResult_; }
 
  private:
   std::vector<Binding> piecesOf(const Stage& stage) const;
@@ -60,6 +62,7 @@ class Buffers {
   std::string pointer(const std::string& glslType, int64_t alignment, const std::string& address);
   std::string address(const Stage& stage, const Expr& offset, const Code& guard);
   std::string loadLanes(const Stage& stage, const Expr& offset, const Code& guard);
+  bool storeLanes(const Expr& offset, const std::string& value, const Code& condition);
   bool isInQuad(const Stage& stage, const Expr& offset);
   std::string quadsOf(const Stage& stage);
   std::string loadFromQuad(const Stage& stage, const Expr& offset, const Code& guard);
@@ -83,6 +86,7 @@ class Buffers {
   std::optional<Pooled> pooled_;
   std::vector<const Stage*> sources_;
   std::set<const Stage*> viewedAsQuads_;
+  bool bindsResult_ = false;
 };
 
 }  // namespace kiln::vulkan

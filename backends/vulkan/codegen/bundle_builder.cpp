@@ -64,6 +64,7 @@ void BundleBuilder::addCode(const KernelShader& shader, const Schedule& schedule
   KernelCode code{nameOf(schedule.kind, target_),
                   addresses ? BufferAccess::Addresses : BufferAccess::Descriptors,
                   std::ssize(shader.reads) + std::ssize(shader.writes), std::ssize(shader.sizes)};
+  code.bindsResult = shader.bindsResult;
   const int64_t pushBytes = 4 * code.sizeCount + (addresses ? 8 * code.bufferCount : 0);
   if (pushBytes > target_.mostPushConstantBytes) {
     throw InputError("its kernel depends on ", code.sizeCount,

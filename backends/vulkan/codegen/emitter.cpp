@@ -177,9 +177,9 @@ std::string Emitter::finishSum(const std::string& sum) {
   return sumsInHalf_ ? shader_.declare("float", concat("float(", sum, ')')) : sum;
 }
 
-// LLVM orders a block's instructions from its end, and with 32 registers would finish one sum after another:
-// slowly, since each waits on itself, and with the operands that they share spilled. So every sum is made to
-// depend on all.
+// Left alone, LLVM finishes one sum after another, each just before its store or the end of its loop. That is
+// slow, since a sum waits on itself and the operands that they share are spilled. So every sum is made to
+// depend on all, through a value that is always zero.
 void Emitter::keepInStep(const Strings& sums) {
   if (!shader_.target().usesAddresses() || sums.size() < 4) return;
   Strings bits;
@@ -211,9 +211,15 @@ void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points, 
   }
   Strings sums;
   for (const Code& total : totals) sums.push_back(total.text);
+  bool isInStep = false;
+  const auto tie = [&] {
+    if (isProduct && reduction.type() == ElementType::Float32 && !sumsInHalf_) keepInStep(sums);
+    isInStep = true;
+  };
   emitLoops(
       shader_, extentsOf(reduction->indices), mostSteps,
       [&](const Indices& step) {
+        isInStep = false;
         for (size_t i = 0; i < points.size(); ++i) {
           Point point = points[i].with(reduction->indices, step);
           Code& total = totals[i];
@@ -229,9 +235,8 @@ void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points, 
           }
         }
       },
-      [&] {
-        if (isProduct && reduction.type() == ElementType::Float32 && !sumsInHalf_) keepInStep(sums);
-      });
+      tie);
+  if (!isInStep) tie();
   for (size_t i = 0; i < points.size(); ++i)
     points[i].known[reduction.get()] = {isProduct ? finishSum(totals[i].text) : totals[i].text,
                                         totals[i].varies};

@@ -74,14 +74,16 @@ KernelShader KernelWriter::emit(const Stage& kernel, const Schedule& schedule, b
     emitScheduled(shader, buffers, kernel, schedule, multiplier);
     grid = shader.grid();
   }
-  return {buffers.finish(), {}, buffers.reads(), buffers.writes(), buffers.pooled(), shader.sizes(), grid};
+  return {buffers.finish(), {},   buffers.reads(),      buffers.writes(), buffers.pooled(),
+          shader.sizes(),   grid, buffers.bindsResult()};
 }
 
 KernelShader KernelWriter::write(Stage& kernel, const Schedule& schedule) {
   const bool offersMatrices = schedule.kind == Kind::SharedTiles && suitsCooperativeMatrices(kernel, target_);
   prepareWeights(kernel, schedule, target_, program_);
   const std::vector<const Stage*> sources = sourcesOf(kernel.body);
-  std::string key = concat(schedule, offersMatrices ? '+' : ' ', fingerprint(kernel));
+  std::string key =
+      concat(schedule, offersMatrices ? '+' : ' ', kernel.isPinned ? 'p' : ' ', fingerprint(kernel));
   if (const auto found = written_.find(key); found != written_.end()) {
     auto [shader, earlier] = found->second;
     for (Binding& read : shader.reads) {

@@ -15,6 +15,7 @@ struct KernelShader {
   Pooled pooled;
   std::vector<Expr> sizes;
   std::array<Expr, 3> grid;
+  bool bindsResult = false;
 };
 
 /// Writes shaders. The layers of a model repeat, so it remembers what it has written.

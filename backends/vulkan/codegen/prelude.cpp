@@ -22,6 +22,12 @@ constexpr auto prelude = std::to_array<Function>({
   umulExtended(2u * uint(a), uint(multiplier), q, low);
   return int(q) + int(a - int(q) * b >= b);
 })"},
+    {"allLanes", R"(u64vec4 allLanes(uint x) {
+  return u64vec4(packUint2x32(uvec2(subgroupBroadcast(x, 0u), subgroupBroadcast(x, 1u))),
+                 packUint2x32(uvec2(subgroupBroadcast(x, 2u), subgroupBroadcast(x, 3u))),
+                 packUint2x32(uvec2(subgroupBroadcast(x, 4u), subgroupBroadcast(x, 5u))),
+                 packUint2x32(uvec2(subgroupBroadcast(x, 6u), subgroupBroadcast(x, 7u))));
+})"},
     {"least", "T least(T a, T b) { return mix(mix(b, a, a < b), a, isnan(a)); }"},
     {"most", "T most(T a, T b) { return mix(mix(b, a, a > b), a, isnan(a)); }"},
     {"withSign", R"(float withSign(float magnitude, float x) {

@@ -23,7 +23,8 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
     : access(kernel.access), sizeCount(kernel.sizeCount) {
   const VulkanApi& api = device.api();
   const bool addresses = access == BufferAccess::Addresses;
-  for (int64_t i = 0; !addresses && i < kernel.bufferCount; ++i) {
+  const int64_t boundCount = !addresses ? kernel.bufferCount : kernel.bindsResult ? 1 : 0;
+  for (int64_t i = 0; i < boundCount; ++i) {
     bindings.push_back(
         {static_cast<uint32_t>(kernel.bindings.empty() ? i : kernel.bindings[i]),
          i == 0 && kernel.hasUniform ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
@@ -42,7 +43,7 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
   const VkPipelineLayoutCreateInfo arguments{VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                              nullptr,
                                              0,
-                                             addresses ? 0U : 1U,
+                                             addresses && !kernel.bindsResult ? 0U : 1U,
                                              &setLayout.get(),
                                              constants.size > 0 ? 1U : 0U,
                                              &constants};

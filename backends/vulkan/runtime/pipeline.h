@@ -11,7 +11,7 @@ struct Pipeline {
 
   BufferAccess access;
   int64_t sizeCount;
-  std::vector<VkDescriptorSetLayoutBinding> bindings;  ///< in the order in which it takes its buffers
+  std::vector<VkDescriptorSetLayoutBinding> bindings;  ///< of its last so many buffers, in their order
   Owned<VkDescriptorSetLayout> setLayout;
   Owned<VkPipelineLayout> layout;
   Owned<VkPipeline> pipeline;

@@ -135,7 +135,7 @@ VkDescriptorSet Recorder::allocateSet(const Pipeline& pipeline) {
   return set;
 }
 
-VkDescriptorSet Recorder::describe(const Pipeline& pipeline, const std::vector<Place>& places) {
+VkDescriptorSet Recorder::describe(const Pipeline& pipeline, std::span<const Place> places) {
   VkDescriptorSet set = allocateSet(pipeline);
   for (size_t i = 0; i < places.size(); ++i) {
     const VkDescriptorBufferInfo range = rangeOf(places[i], device_.limits());
@@ -164,8 +164,9 @@ void Recorder::dispatch(const Pipeline& pipeline, const std::vector<Place>& plac
   api.vkCmdBindPipeline(commands_.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.pipeline.get());
   if (pipeline.access == BufferAccess::Addresses) {
     for (const Place& place : places) appendBytes(constants, place.buffer->address + place.offset);
-  } else if (!places.empty()) {
-    VkDescriptorSet set = describe(pipeline, places);
+  }
+  if (!pipeline.bindings.empty()) {
+    VkDescriptorSet set = describe(pipeline, std::span(places).last(pipeline.bindings.size()));
     api.vkCmdBindDescriptorSets(commands_.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout.get(), 0,
                                 1, &set, 0, nullptr);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kiln/runtime/commands.h"
 #include "kiln/runtime/device_buffer.h"
 #include "kiln/runtime/pipeline.h"
@@ -37,7 +39,7 @@ class Recorder {
   void restart(VkCommandBuffer external);
   void order(const std::vector<Place>& places, size_t readCount);
   VkDescriptorSet allocateSet(const Pipeline& pipeline);
-  VkDescriptorSet describe(const Pipeline& pipeline, const std::vector<Place>& places);
+  VkDescriptorSet describe(const Pipeline& pipeline, std::span<const Place> places);
 
   const Device& device_;
   std::vector<std::shared_ptr<const void>> kept_;
