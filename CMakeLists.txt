@@ -49,6 +49,9 @@ kiln_layer(tool tools/kiln PRIVATE CLI11::CLI11 kiln_json spdlog::spdlog)
 # GCC takes any reference returned from a call with a temporary argument to dangle; stages belong to the program.
 target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>)
 
+# Every weight passes through this file's loops, which -O2 does not vectorise.
+set_source_files_properties(lib/kernel/value_columns.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
 include(cmake/popart_headers.cmake)
 kiln_link(cmake/kiln-config.cmake lib/cmake/kiln/kiln-config.cmake)
 target_include_directories(kiln_popart PRIVATE lib/popart/include)

@@ -1,195 +1,92 @@
-// Each node is evaluated for a block of positions at once, which shares the cost of walking the tree.
 #include "kiln/kernel/evaluator.h"
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 #include <utility>
 
 #include "kiln/kernel/scalar_arithmetic.h"
 #include "kiln/kernel/traversal.h"
+#include "kiln/kernel/value_columns.h"
 #include "kiln/support/error.h"
+#include "kiln/support/parallel.h"
 
 namespace kiln {
 namespace {
 
-constexpr int64_t blockSize = 2048;
-
-using IndexColumn = std::vector<int64_t>;
-using Column = std::vector<Scalar>;
 using Results = std::unordered_map<const Stage*, Array>;
 
 const Array& resultOf(const Stage& stage, Results& results);
 
-/// Steps a row-major position. False when it wraps around.
-bool advance(std::vector<int64_t>& position, const std::vector<int64_t>& shape) {
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    if (++position[axis] < shape[axis]) return true;
-    position[axis] = 0;
-  }
-  return false;
-}
-
-class Block {
+/// Cuts a shape into equal blocks that are contiguous in row-major order. A block has one position of the
+/// outer axes, a piece of the next axis, and the whole of the rest. The last piece overlaps the one before.
+class Blocks {
  public:
-  Block(size_t size, Results& results) : size_(size), results_(results) {}
-
-  /// Null for the constant that stands for an index of extent 1.
-  IndexColumn* variable(const Expr& index) {
-    if (index.isConstant()) return nullptr;
-    IndexColumn& column = variables_[index.asAtom()->name];
-    column.resize(size_);
-    return &column;
+  Blocks(const Indices& variables, const Shape& extents) {
+    constexpr int64_t largestBlock = 1024;  // a few columns fit the first-level cache
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      if (!variables[axis].isConstant())
+        axes_.push_back({variables[axis].asAtom()->name, extents[axis].constant()});
+    }
+    if (axes_.empty()) axes_.push_back({"", 1});
+    for (cut_ = axes_.size() - 1; cut_ > 0 && innerSize_ * axes_[cut_].extent <= largestBlock; --cut_)
+      innerSize_ *= axes_[cut_].extent;
+    const int64_t longestPiece = largestBlock / innerSize_;
+    pieceCount_ = (axes_[cut_].extent + longestPiece - 1) / longestPiece;
+    pieceLength_ = (axes_[cut_].extent + pieceCount_ - 1) / pieceCount_;
+    for (size_t axis = 0; axis < cut_; ++axis) outerCount_ *= axes_[axis].extent;
   }
 
-  /// Evaluates with fresh memory of shared nodes, as is needed whenever a variable has changed.
-  Column evaluateAfresh(const Value& value) {
-    auto outer = std::exchange(known_, {});
-    evaluate(value);
-    Column column = std::move(known_.at(value.get()));
-    known_ = std::move(outer);
-    return column;
+  int64_t size() const { return pieceLength_ * innerSize_; }
+  int64_t outerCount() const { return outerCount_; }
+  int64_t pieceCount() const { return pieceCount_; }
+
+  /// Gives the variables their offsets, which are the same in every block.
+  void prepare(IndexColumns& indices) const {
+    int64_t run = 1;
+    for (size_t axis = axes_.size(); axis-- > cut_; run *= axes_[axis].extent) {
+      std::vector<int64_t> offsets;
+      offsets.reserve(size());
+      for (int64_t value = 0; std::ssize(offsets) < size(); value = (value + 1) % axes_[axis].extent)
+        offsets.insert(offsets.end(), run, value);
+      indices.set(indices.variable(axes_[axis].variable), 0, std::move(offsets));
+    }
+  }
+
+  struct Fresh {
+    size_t position;  ///< the first in the block that no earlier piece has
+    int64_t offset;   ///< of that element in the whole shape
+  };
+
+  Fresh moveTo(IndexColumns& indices, int64_t outer, int64_t piece) const {
+    const auto move = [&](size_t axis, int64_t base) {
+      IndexColumn& variable = indices.variable(axes_[axis].variable);
+      if (variable.base() != base) indices.move(variable, base);
+    };
+    const int64_t first = piece * pieceLength_;
+    const int64_t start = std::min(first, axes_[cut_].extent - pieceLength_);
+    const Fresh fresh{static_cast<size_t>((first - start) * innerSize_),
+                      (outer * axes_[cut_].extent + first) * innerSize_};
+    move(cut_, start);
+    for (size_t axis = cut_; axis-- > 0; outer /= axes_[axis].extent) move(axis, outer % axes_[axis].extent);
+    return fresh;
   }
 
  private:
-  const Column& evaluate(const Value& value) {
-    const auto found = known_.find(value.get());
-    if (found != known_.end()) return found->second;
-    Column column = compute(*value.get());
-    return known_[value.get()] = std::move(column);
-  }
-
-  IndexColumn evaluateAtom(const Atom& atom) {
-    if (atom.kind == Atom::Kind::Size)
-      throw InternalError("the host cannot know the size ", quote(atom.name));
-    IndexColumn column = evaluateIndex(atom.operands[0]);
-    for (size_t operand = 1; operand < atom.operands.size(); ++operand) {
-      const IndexColumn other = evaluateIndex(atom.operands[operand]);
-      for (size_t i = 0; i < size_; ++i) column[i] = applyAtom(atom.kind, column[i], other[i]);
-    }
-    return column;
-  }
-
-  IndexColumn evaluateIndex(const Expr& expr) {
-    IndexColumn sum(size_, expr.constant());
-    IndexColumn scaled;
-    IndexColumn compound;
-    for (const Term& term : expr.terms()) {
-      scaled.assign(size_, term.coefficient);
-      for (const AtomPointer& atom : term.factors) {
-        const bool isVariable = atom->kind == Atom::Kind::Index;
-        if (!isVariable) compound = evaluateAtom(*atom);
-        const IndexColumn& factor = isVariable ? variables_.at(atom->name) : compound;
-        for (size_t i = 0; i < size_; ++i) scaled[i] *= factor[i];
-      }
-      for (size_t i = 0; i < size_; ++i) sum[i] += scaled[i];
-    }
-    return sum;
-  }
-
-  template <typename Element>
-  Column generate(const Element& element) const {
-    Column column(size_);
-    for (size_t i = 0; i < size_; ++i) column[i] = element(i);
-    return column;
-  }
-
-  // Both sides of a guard are evaluated, so offsets are clamped; the guard discards what that changes.
-  Column load(const Node& node) {
-    const Array& source = resultOf(*node.stage, results_);
-    const IndexColumn offsets = evaluateIndex(flatten(node.indices, node.stage->shape));
-    const int64_t last = source.size() - 1;
-    return generate([&](size_t i) { return source.at(std::clamp<int64_t>(offsets[i], 0, last)); });
-  }
-
-  Column guarded(const Node& node) {
-    Column column = evaluate(node.operands[0]);
-    const Column& otherwise = evaluate(node.operands[1]);
-    for (const Expr& condition : node.indices) {
-      const IndexColumn margin = evaluateIndex(condition);
-      for (size_t i = 0; i < size_; ++i) column[i] = margin[i] < 0 ? otherwise[i] : column[i];
-    }
-    return column;
-  }
-
-  Column lookedUp(const Node& node) {
-    const Column& positions = evaluate(node.operands[0]);
-    const int64_t last = std::max<int64_t>(kiln::evaluate(extentsOf(node.indices))[0] - 1, 0);
-    IndexColumn& index = *variable(node.indices[0]);
-    for (size_t i = 0; i < size_; ++i) index[i] = std::clamp<int64_t>(positions[i].integer(), 0, last);
-    return evaluateAfresh(node.operands[1]);
-  }
-
-  Column reduced(const Node& node) {
-    const ElementType type = isReal(node.type) ? ElementType::Float64 : node.type;
-    const std::vector<int64_t> extents = kiln::evaluate(extentsOf(node.indices));
-    Column total(size_, identityOf(node.combiner, type));
-    std::vector<int64_t> position(extents.size());
-    for (bool more = true; more; more = advance(position, extents)) {
-      for (size_t k = 0; k < position.size(); ++k) variable(node.indices[k])->assign(size_, position[k]);
-      const Column step = evaluateAfresh(node.operands[0]);
-      for (size_t i = 0; i < size_; ++i) total[i] = applyToScalars(node.combiner, type, total[i], step[i]);
-    }
-    return generate([&](size_t i) { return narrowScalar(node.type, total[i]); });
-  }
-
-  Column searched(const Node& node) {
-    IndexColumn low(size_, 0);
-    IndexColumn high(size_, kiln::evaluate(extentsOf(node.indices))[0]);
-    while (low != high) {
-      IndexColumn& middle = *variable(node.indices[0]);
-      for (size_t i = 0; i < size_; ++i) middle[i] = (low[i] + high[i]) / 2;
-      const Column holds = evaluateAfresh(node.operands[0]);
-      for (size_t i = 0; i < size_; ++i) {
-        if (low[i] == high[i]) continue;
-        if (holds[i].integer() != 0) {
-          high[i] = middle[i];
-        } else {
-          low[i] = middle[i] + 1;
-        }
-      }
-    }
-    return generate([&](size_t i) { return Scalar::ofInteger(low[i]); });
-  }
-
-  Column compute(const Node& node) {
-    switch (node.opcode) {
-      case Opcode::Constant: return generate([&](size_t) { return node.literal; });
-      case Opcode::Load: return load(node);
-      case Opcode::Guard: return guarded(node);
-      case Opcode::Lookup: return lookedUp(node);
-      case Opcode::Reduce: return reduced(node);
-      case Opcode::Search: return searched(node);
-      case Opcode::Index: {
-        const IndexColumn index = evaluateIndex(node.indices[0]);
-        return generate([&](size_t i) { return Scalar::ofInteger(index[i]); });
-      }
-      default: break;
-    }
-    const ElementType type = node.operands[0].type();
-    const Column& first = evaluate(node.operands.front());
-    const Column& last = evaluate(node.operands.back());
-    if (node.opcode == Opcode::Cast)
-      return generate([&](size_t i) { return castScalar(first[i], type, node.type); });
-    if (node.opcode == Opcode::Bitcast) {
-      return generate([&](size_t i) {
-        std::array<char, 8> bytes{};
-        storeScalar(type, bytes.data(), 0, first[i]);
-        return loadScalar(node.type, bytes.data(), 0);
-      });
-    }
-    if (node.opcode == Opcode::Select) {
-      const Column& middle = evaluate(node.operands[1]);
-      return generate([&](size_t i) { return first[i].integer() != 0 ? middle[i] : last[i]; });
-    }
-    return generate([&](size_t i) { return applyToScalars(node.opcode, type, first[i], last[i]); });
-  }
-
-  size_t size_;
-  Results& results_;
-  std::unordered_map<std::string, IndexColumn> variables_;
-  std::unordered_map<const Node*, Column> known_;
+  struct Axis {
+    std::string variable;
+    int64_t extent;
+  };
+  std::vector<Axis> axes_;
+  size_t cut_ = 0;
+  int64_t innerSize_ = 1;
+  int64_t outerCount_ = 1;
+  int64_t pieceCount_ = 1;
+  int64_t pieceLength_ = 1;
 };
+
+ValueColumns::Sources sourcesIn(Results& results) {
+  return [&](const Stage& source) -> const Array& { return resultOf(source, results); };
+}
 
 /// The constant whose bytes a stage merely reshapes, if any.
 const Array* reshapedConstant(const Stage& stage) {
@@ -201,57 +98,78 @@ const Array* reshapedConstant(const Stage& stage) {
   return same ? &*source.data : nullptr;
 }
 
-/// Calls `visit` with blocks that cover `extents` in row-major order, and the offset of each.
-void forEachBlock(const Indices& variables, const Shape& extents, Results& results,
-                  const std::function<void(Block&, int64_t)>& visit) {
-  const std::vector<int64_t> shape = evaluate(extents);
-  const int64_t count = countElements(shape);
-  std::vector<int64_t> position(shape.size());
-  for (int64_t first = 0; first < count; first += blockSize) {
-    const int64_t size = std::min(blockSize, count - first);
-    Block block(size, results);
-    std::vector<IndexColumn*> axes;
-    for (const Expr& variable : variables) axes.push_back(block.variable(variable));
-    for (int64_t i = 0; i < size; ++i, advance(position, shape)) {
-      for (size_t axis = 0; axis < axes.size(); ++axis) {
-        if (axes[axis]) (*axes[axis])[i] = position[axis];
-      }
-    }
-    visit(block, first);
-  }
+/// Whether each element of the stage is a literal, or an element of the same type from elsewhere.
+bool onlyMoves(const Stage& stage) {
+  // Any byte but zero is true, and a result holds only 0 and 1.
+  return stage.type != ElementType::Bool && std::ranges::all_of(nodesOf(stage.body), [&](const Value& node) {
+           return node->opcode == Opcode::Load
+                      ? node->stage->type == stage.type
+                      : node->opcode == Opcode::Guard || node->opcode == Opcode::Constant;
+         });
 }
 
+// Updates may meet, so they are made in order.
 Array computeScatter(const Node& node, Results& results) {
   const Array& base = resultOf(*node.operands[0]->stage, results);
+  const Shape extents = extentsOf(node.indices);
+  if (countElements(evaluate(extents)) == 0) return base;
   std::string bytes(base.bytes().view());
-  forEachBlock(node.indices, extentsOf(node.indices), results, [&](Block& block, int64_t) {
-    const Column offsets = block.evaluateAfresh(node.operands[1]);
-    const Column updates = block.evaluateAfresh(node.operands[2]);
-    for (size_t i = 0; i < offsets.size(); ++i) {
-      const int64_t offset = offsets[i].integer();
+  const Blocks blocks(node.indices, extents);
+  IndexColumns indices(blocks.size());
+  ValueColumns values(indices, sourcesIn(results));
+  blocks.prepare(indices);
+  for (int64_t block = 0; block < blocks.outerCount() * blocks.pieceCount(); ++block) {
+    const size_t first =
+        blocks.moveTo(indices, block / blocks.pieceCount(), block % blocks.pieceCount()).position;
+    const Scalars offsets = values.evaluate(values.of(node.operands[1]));
+    const Scalars updates = values.evaluate(values.of(node.operands[2]));
+    for (size_t i = first; i < indices.size(); ++i) {
+      const int64_t offset = scalarAt(offsets, i).integer();
       if (offset < 0 || offset >= base.size()) continue;
       const Scalar old = loadScalar(base.type(), bytes.data(), offset);
-      storeScalar(base.type(), bytes.data(), offset,
-                  node.combiner == Opcode::Constant
-                      ? updates[i]
-                      : applyToScalars(node.combiner, node.type, old, updates[i]));
+      const Scalar update = scalarAt(updates, i);
+      storeScalar(
+          base.type(), bytes.data(), offset,
+          node.combiner == Opcode::Constant ? update : applyToScalars(node.combiner, node.type, old, update));
+    }
+  }
+  return {base.type(), base.shape(), Buffer(std::move(bytes))};
+}
+
+/// All that the stage loads must be among the results, which threads then only read.
+void computeElements(const Stage& stage, Results& results, char* elements) {
+  constexpr int64_t blocksPerTask = 256;
+  const Blocks blocks(stage.axes, stage.shape);
+  const int64_t count = blocks.outerCount() * blocks.pieceCount();
+  const std::optional<ElementType> verbatim = onlyMoves(stage) ? std::optional(stage.type) : std::nullopt;
+  forEachInParallel((count + blocksPerTask - 1) / blocksPerTask, [&](size_t task) {
+    IndexColumns indices(blocks.size());
+    ValueColumns values(indices, sourcesIn(results), verbatim);
+    ValueColumns::Column& body = values.of(stage.body);
+    blocks.prepare(indices);
+    const int64_t first = static_cast<int64_t>(task) * blocksPerTask;
+    // The outer axes go fastest. What depends on the others alone is then kept, and where the stage
+    // transposes its source, one block after another reads the same lines of memory.
+    for (int64_t block = first; block < std::min(first + blocksPerTask, count); ++block) {
+      const auto [position, offset] =
+          blocks.moveTo(indices, block % blocks.outerCount(), block / blocks.outerCount());
+      values.store(values.evaluate(body), position, stage.type, elements + offset * byteSize(stage.type));
     }
   });
-  return {base.type(), base.shape(), Buffer(std::move(bytes))};
 }
 
 Array computeStage(const Stage& stage, Results& results) {
   const std::vector<int64_t> shape = evaluate(stage.shape);
   if (const Array* source = reshapedConstant(stage)) return {stage.type, shape, source->bytes()};
   if (stage.body->opcode == Opcode::Scatter) return computeScatter(*stage.body.get(), results);
+  if (countElements(shape) == 0) return {stage.type, shape, Buffer()};
+  const std::vector<const Stage*> sources = sourcesOf(stage.body);
+  for (const Stage* source : sources) resultOf(*source, results);
   std::string bytes(countElements(shape) * byteSize(stage.type), '\0');
-  forEachBlock(stage.axes, stage.shape, results, [&](Block& block, int64_t offset) {
-    for (const Scalar value : block.evaluateAfresh(stage.body))
-      storeScalar(stage.type, bytes.data(), offset++, value);
-  });
+  computeElements(stage, results, bytes.data());
   // A weight that has been packed or folded is seldom read again, and would double the memory that a model
   // takes.
-  for (const Stage* source : sourcesOf(stage.body)) {
+  for (const Stage* source : sources) {
     if (source->data) source->data->bytes().evict();
   }
   return {stage.type, shape, Buffer(std::move(bytes))};
