@@ -155,3 +155,26 @@ def test_before_ir_version_4_listed_initializers_are_constants(tmp_path):
     model.ir_version, model.opset_import[0].version = 3, 8
     export, _ = check_model(model, tmp_path, {"x": normal(6)}, targets=["cpu"])
     assert [port.name for port in onnx.load(export).graph.input] == ["x"]
+
+
+def test_large_weights_are_read_from_any_place_in_the_file_and_can_be_written_over_it(tmp_path):
+    weights = {"a": normal(70, 90), "b": normal(90, 3)}
+    whole = parse("(float[2,70] x) => (float[2,3] y) { t = MatMul(x, a)  y = MatMul(t, b) }", **weights)
+    # protobuf merges messages that follow each other, so this is the same model with its weights first.
+    first, rest = onnx.ModelProto(), onnx.ModelProto()
+    first.graph.initializer.append(whole.graph.initializer[0])
+    first.graph.initializer[0].doc_string = "a field that follows the data"
+    rest.CopyFrom(whole)
+    del rest.graph.initializer[0]
+    path = tmp_path / "model.onnx"
+    content = first.SerializeToString() + rest.SerializeToString()
+    path.write_bytes(content)
+    kiln("-i", path, "--output_model", path)
+    exported = {
+        tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer
+    }
+    np.testing.assert_equal(exported, weights)
+
+    for length in (5, 100, first.ByteSize() - 1, len(content) - 1):
+        path.write_bytes(content[:length])
+        assert "cut short" in kiln("-i", path, "--output_dir", tmp_path, code=3).err

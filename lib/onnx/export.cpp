@@ -5,6 +5,7 @@
 
 #include <onnx/defs/schema.h>
 
+#include "kiln/onnx/model_file.h"
 #include "kiln/onnx/opsets.h"
 #include "kiln/onnx/protos.h"
 #include "kiln/support/version.h"
@@ -229,8 +230,8 @@ Weights writeStructure(const Graph& graph, int64_t opset, onnx::ModelProto& mode
   return weights;
 }
 
-void writeWeights(const Weights& weights, const std::string& path, onnx::GraphProto& proto,
-                  OutputFiles& files) {
+void writeWeights(const Weights& weights, const std::string& path, ModelFile& file, OutputFiles& files) {
+  onnx::GraphProto& proto = *file.model.mutable_graph();
   constexpr size_t mostInlineBytes = 2'000'000'000;
   constexpr size_t page = 4096;
   size_t total = proto.ByteSizeLong();
@@ -239,13 +240,13 @@ void writeWeights(const Weights& weights, const std::string& path, onnx::GraphPr
   size_t offset = 0;
   for (const auto& [name, data] : weights) {
     onnx::TensorProto& tensor = *proto.add_initializer();
+    describeTensor(data, name, tensor);
+    const Buffer bytes = data.packedBytes();
     if (total <= mostInlineBytes || data.bytes().size() < page) {
-      writeTensor(data, name, tensor);
+      file.rawData[proto.initializer_size() - 1] = bytes;
       continue;
     }
-    const Buffer bytes = data.packedBytes();
     const size_t size = bytes.size();
-    describeTensor(data, name, tensor);
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
     for (const auto& [key, value] :
          {std::pair{"location", std::filesystem::path(path).filename().string() + ".data"},
@@ -267,9 +268,10 @@ void writeWeights(const Weights& weights, const std::string& path, onnx::GraphPr
 }  // namespace
 
 void exportModel(const Ir& ir, const std::string& path, OutputFiles& files) {
-  onnx::ModelProto model;
+  ModelFile file;
+  onnx::ModelProto& model = file.model;
   const Weights weights = writeStructure(ir.getMainGraph(), ir.exportOpset(), model);
-  writeWeights(weights, path, *model.mutable_graph(), files);
+  writeWeights(weights, path, file, files);
   model.set_producer_name("kiln");
   model.set_producer_version(version);
   model.set_model_version(ir.info().version);
@@ -280,10 +282,7 @@ void exportModel(const Ir& ir, const std::string& path, OutputFiles& files) {
     entry.set_key(key);
     entry.set_value(value);
   }
-  std::string bytes;
-  if (!model.SerializeToString(&bytes))
-    throw InputError("the exported model is over protobuf's 2 GB even without its weights");
-  files.add(path, bytes);
+  files.add(path, [&](const ByteSink& sink) { writeModel(std::move(file), sink); });
 }
 
 }  // namespace kiln

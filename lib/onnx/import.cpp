@@ -8,6 +8,7 @@
 
 #include "kiln/ir/op_definition.h"
 #include "kiln/onnx/microsoft.h"
+#include "kiln/onnx/model_file.h"
 #include "kiln/onnx/node_importer.h"
 #include "kiln/onnx/opsets.h"
 #include "kiln/ops/ops.h"
@@ -105,13 +106,14 @@ class InputShapes {
 
 class Importer {
  public:
-  Importer(onnx::ModelProto& model, const std::string& folder, const ImportOptions& options, Ir& ir)
-      : model_(model),
+  Importer(ModelFile& file, const std::string& folder, const ImportOptions& options, Ir& ir)
+      : model_(file.model),
+        rawData_(file.rawData),
         folder_(folder),
         options_(options),
         ir_(ir),
         graph_(ir.getMainGraph()),
-        nodes_(model, folder),
+        nodes_(file.model, folder),
         scope_{&graph_} {}
 
   void run() {
@@ -173,9 +175,11 @@ class Importer {
   }
 
   void readInitializers() {
-    for (onnx::TensorProto& tensor : *model_.mutable_graph()->mutable_initializer()) {
+    for (int position = 0; position < model_.graph().initializer_size(); ++position) {
+      onnx::TensorProto& tensor = *model_.mutable_graph()->mutable_initializer(position);
+      const Buffer* rawData = rawData_.contains(position) ? &rawData_.at(position) : nullptr;
       attempt("weight", tensor.name(),
-              [&] { initializers_.insert_or_assign(tensor.name(), takeTensor(tensor, folder_)); });
+              [&] { initializers_.insert_or_assign(tensor.name(), takeTensor(tensor, folder_, rawData)); });
     }
     for (const auto& sparse : model_.graph().sparse_initializer()) {
       attempt("weight", sparse.values().name(), [] { throw InputError("sparse weights are not supported"); });
@@ -250,6 +254,7 @@ class Importer {
   }
 
   onnx::ModelProto& model_;
+  const std::map<int, Buffer>& rawData_;
   std::string folder_;
   const ImportOptions& options_;
   Ir& ir_;
@@ -259,7 +264,7 @@ class Importer {
   std::unordered_map<std::string, Array> initializers_;
 };
 
-onnx::ModelProto readModel(const std::string& path) {
+ModelFile readModel(const std::string& path) {
   const Buffer file = Buffer::ofFile(path);
   try {
     return parseModel(file);
@@ -283,10 +288,10 @@ ModelOutline::Port outlinePort(const onnx::ValueInfoProto& value) {
 
 std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options) {
   registerBuiltinOps();
-  onnx::ModelProto model = readModel(path);
-  auto ir = std::make_unique<Ir>(model.graph().name());
+  ModelFile file = readModel(path);
+  auto ir = std::make_unique<Ir>(file.model.graph().name());
   try {
-    Importer(model, std::filesystem::path(path).parent_path(), options, *ir).run();
+    Importer(file, std::filesystem::path(path).parent_path(), options, *ir).run();
   } catch (const InputError& error) {
     throw error.within(quote(path));
   }
@@ -311,7 +316,7 @@ Strings importableOperators() {
 }
 
 ModelOutline outlineModel(const std::string& path) {
-  const onnx::ModelProto model = readModel(path);
+  const onnx::ModelProto model = readModel(path).model;
   ModelOutline outline;
   outline.opset = standardOpset(model.opset_import()).value_or(0);
   std::set<std::string> weights;

@@ -48,9 +48,11 @@ Buffer narrowField(const Field& field, size_t width) {
   return Buffer(std::move(bytes));
 }
 
-Buffer takeBytes(onnx::TensorProto& tensor, const std::string& folder, ElementType type, size_t size) {
+Buffer takeBytes(onnx::TensorProto& tensor, const std::string& folder, const Buffer* rawData,
+                 ElementType type, size_t size) {
   const size_t width = byteSize(type);
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL) return mapExternalData(tensor, folder, size);
+  if (rawData) return *rawData;
   if (tensor.has_raw_data()) return Buffer(std::move(*tensor.mutable_raw_data()));
   switch (type) {
     case ElementType::Float32: return narrowField(tensor.float_data(), width);
@@ -68,12 +70,12 @@ size_t packedSize(ElementType type, int64_t count) {
 
 }  // namespace
 
-Array takeTensor(onnx::TensorProto& tensor, const std::string& folder) {
+Array takeTensor(onnx::TensorProto& tensor, const std::string& folder, const Buffer* rawData) {
   const ElementType type = elementTypeOfCode(tensor.data_type());
   const Integers shape(tensor.dims().begin(), tensor.dims().end());
   const int64_t count = countElements(shape);
   const size_t size = packedSize(type, count);
-  const Buffer stored = takeBytes(tensor, folder, type, size);
+  const Buffer stored = takeBytes(tensor, folder, rawData, type, size);
   const int bits = bitSize(type);
   if (bits >= 8) return {type, shape, stored};
   if (stored.size() != size)
@@ -142,25 +144,6 @@ void writeAttribute(const std::string& name, const Attribute& value, onnx::Attri
     attribute.set_type(Kind::TENSOR);
     writeTensor(std::get<Array>(value), "", *attribute.mutable_t());
   }
-}
-
-onnx::ModelProto parseModel(const Buffer& file) {
-  const std::string_view start = trim(file.view().substr(0, 256));
-  if (file.size() == 0) throw InputError("the file is empty; export or download it again");
-  if (start.starts_with("version https://git-lfs"))
-    throw InputError("it is a Git LFS pointer; run `git lfs pull`");
-  if (start.starts_with('<')) throw InputError("it is a web page, not an ONNX model; download it again");
-  if (start.starts_with("PK\3\4") || start.starts_with('\x80')) {
-    throw InputError(
-        "it is a ZIP archive or a pickle, such as a PyTorch checkpoint or a bundle; export it to ONNX first");
-  }
-  if (file.size() > INT32_MAX)
-    throw InputError("protobuf files end at 2 GB; save the model with external data");
-  onnx::ModelProto model;
-  if (!model.ParseFromArray(file.data(), static_cast<int>(file.size())) || !model.has_graph()) {
-    throw InputError("it is not an ONNX model, or is cut short; export or download it again");
-  }
-  return model;
 }
 
 }  // namespace kiln

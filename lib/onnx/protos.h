@@ -7,8 +7,9 @@
 
 namespace kiln {
 
-/// Moves inline data out of `tensor`, and maps external data from `folder`. Throws InputError.
-Array takeTensor(onnx::TensorProto& tensor, const std::string& folder);
+/// Moves inline data out of `tensor`, and maps external data from `folder`. `rawData`, if given, stands for
+/// the field of that name. Throws InputError.
+Array takeTensor(onnx::TensorProto& tensor, const std::string& folder, const Buffer* rawData = nullptr);
 /// Everything but the data.
 void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
 void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
@@ -16,9 +17,6 @@ void writeTensor(const Array& array, const std::string& name, onnx::TensorProto&
 Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string& folder);
 /// Of a graph, only the name and the kind.
 void writeAttribute(const std::string& name, const Attribute& value, onnx::AttributeProto& attribute);
-
-/// Recognises files that are often mistaken for a model, and otherwise parses. Throws InputError.
-onnx::ModelProto parseModel(const Buffer& file);
 
 inline bool isStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
