@@ -28,6 +28,9 @@ CHOSEN_TARGETS = os.environ.get("KILN_TEST_TARGETS", "").split()
 TARGETS = CHOSEN_TARGETS or ["cpu", "desktop", "portable"]
 NO_MATRICES = {"KILN_NO_COOPERATIVE_MATRICES": "1"}
 
+# What the tests compile would crowd the user's own kernels out of their cache.
+os.environ["KILN_CACHE_DIR"] = str(ROOT / "build" / "kernel-cache")
+
 VALIDATION = {
     "VK_ADD_LAYER_PATH": str(ENVIRONMENT / "share" / "vulkan" / "explicit_layer.d"),
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",

@@ -6,6 +6,7 @@
 #include "kiln/bundle/manifest.h"
 #include "kiln/bundle/zip.h"
 #include "kiln/codegen/compile.h"
+#include "kiln/codegen/spirv.h"
 #include "kiln/module/description.h"
 #include "kiln/module/graphs.h"
 #include "kiln/module/merge.h"
@@ -112,6 +113,7 @@ class Packager {
       const ConvertOptions options = optionsFrom(setting);
       const std::unique_ptr<Ir> ir = importModel(path, options.import);
       runStages(*ir, options.compiler);
+      vulkan::chooseShaderCache(options.compiler.cacheFolder());
       part = vulkan::compileBundle(*ir, target_, options.states);
       part.dropSources();
     }

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "kiln/codegen/compile.h"
+#include "kiln/codegen/spirv.h"
 #include "kiln/onnx/export.h"
 #include "kiln/ops/ops.h"
 #include "kiln/pipeline/diagnosis.h"
@@ -107,6 +108,7 @@ void loadPlugins(const Strings& paths) {
 }
 
 std::optional<Strings> convert(const ConvertOptions& options, const ConvertServices& services) {
+  vulkan::chooseShaderCache(options.compiler.cacheFolder());
   // Every name is checked before the model is read, so that a slip is reported at once.
   vulkan::Target target = vulkan::targetNamed(options.target);
   loadPlugins(options.plugins);

@@ -98,6 +98,9 @@ const std::map<std::string, OptionParser>& optionParsers() {
   static const std::map<std::string, OptionParser> parsers{
       {"batches_per_step",
        [](Text text, CompilerOptions& options) { options.batchesPerStep = parseBatchesPerStep(text); }},
+      {"cache_path", [](Text text, CompilerOptions& options) { options.cachePath = parsePath(text); }},
+      {"enable_engine_caching",
+       [](Text text, CompilerOptions& options) { options.cachesKernels = parseFlag(text); }},
       {"custom_patterns", parsePatterns},
       {"custom_transform_applier_settings", parseTransforms},
       {"enable_outlining", [](Text text, CompilerOptions& options) { options.outlines = parseFlag(text); }},

@@ -34,6 +34,11 @@ struct CompilerOptions {
   bool keepGlsl = false;
   bool serialiseIr = false;
   std::string serialisedIrPath;
+  bool cachesKernels = true;
+  std::optional<std::string> cachePath;
+
+  /// As `chooseShaderCache` takes it.
+  std::optional<std::string> cacheFolder() const { return cachesKernels ? cachePath : ""; }
 };
 
 struct CheckOptions {

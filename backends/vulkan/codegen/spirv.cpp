@@ -1,18 +1,27 @@
 #include "kiln/codegen/spirv.h"
 
-#include <algorithm>
-#include <atomic>
 #include <filesystem>
-#include <future>
 #include <list>
-#include <thread>
 
+#include <glslang/build_info.h>
 #include <shaderc/shaderc.hpp>
 
+#include "kiln/codegen/shader_cache.h"
 #include "kiln/support/error.h"
+#include "kiln/support/parallel.h"
+#include "kiln/support/version.h"
 
 namespace kiln::vulkan {
 namespace {
+
+constexpr shaderc_env_version vulkanVersion = shaderc_env_version_vulkan_1_1;
+// Drivers optimise again anyway, and it would take five times as long.
+constexpr shaderc_optimization_level optimisation = shaderc_optimization_level_zero;
+
+ShaderCache& chosenCache() {
+  static ShaderCache cache;
+  return cache;
+}
 
 class Includer : public shaderc::CompileOptions::IncluderInterface {
  public:
@@ -42,11 +51,11 @@ class Includer : public shaderc::CompileOptions::IncluderInterface {
   std::list<File> files_;
 };
 
-// Not optimised: drivers do that again anyway, and it would take five times as long.
 Buffer compile(const std::string& text, const std::string& name, shaderc::CompileOptions& options) {
   // One for the process: glslang rebuilds its tables of built-ins whenever the last compiler goes.
   static const shaderc::Compiler compiler;
-  options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_1);
+  options.SetTargetEnvironment(shaderc_target_env_vulkan, vulkanVersion);
+  options.SetOptimizationLevel(optimisation);
   const auto result = compiler.CompileGlslToSpv(text, shaderc_compute_shader, name.c_str(), options);
   if (result.GetCompilationStatus() != shaderc_compilation_status_success)
     throw InputError(trim(result.GetErrorMessage()));
@@ -54,10 +63,21 @@ Buffer compile(const std::string& text, const std::string& name, shaderc::Compil
                             reinterpret_cast<const char*>(result.cend())));
 }
 
+/// All that a module depends on. shaderc does not tell its version, but glslang does its work.
+std::string cacheKey(const std::string& text) {
+  return concat("kiln ", version, ", glslang ", GLSLANG_VERSION_MAJOR, '.', GLSLANG_VERSION_MINOR, '.',
+                GLSLANG_VERSION_PATCH, GLSLANG_VERSION_FLAVOR, ", Vulkan ", int{vulkanVersion},
+                ", optimisation ", int{optimisation}, '\n', text);
+}
+
 Buffer compileShader(const ShaderSource& source) {
+  const std::string key = cacheKey(source.text);
+  if (const std::optional<Buffer> module = chosenCache().find(key)) return *module;
   shaderc::CompileOptions options;
   try {
-    return compile(source.text, "kernel", options);
+    const Buffer module = compile(source.text, "kernel", options);
+    chosenCache().store(key, module);
+    return module;
   } catch (const Error& error) {
     throw InternalError("the shader for ", quote(source.label),
                         " does not compile: ", split(error.what(), '\n')[0]);
@@ -66,18 +86,13 @@ Buffer compileShader(const ShaderSource& source) {
 
 }  // namespace
 
+void chooseShaderCache(const std::optional<std::string>& folder) {
+  chosenCache() = ShaderCache(folder ? std::filesystem::path(*folder) : ShaderCache::defaultFolder());
+}
+
 std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources) {
   std::vector<Buffer> modules(sources.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < sources.size(); i = next++) modules[i] = compileShader(sources[i]);
-  };
-  std::vector<std::future<void>> helpers;
-  for (size_t i = 1; i < std::min<size_t>(std::thread::hardware_concurrency(), sources.size()); ++i) {
-    helpers.push_back(std::async(std::launch::async, work));
-  }
-  work();
-  for (auto& helper : helpers) helper.get();
+  forEachInParallel(sources.size(), [&](size_t i) { modules[i] = compileShader(sources[i]); });
   return modules;
 }
 

@@ -10,6 +10,10 @@ struct ShaderSource {
   std::string text;
 };
 
+/// Has `compileShaders` keep its results in a folder from now on: in the user's own by default, and in none
+/// if the path is empty. It must not be called while shaders compile.
+void chooseShaderCache(const std::optional<std::string>& folder);
+
 /// Compiles on every core. The results are in the order of the sources. Throws InternalError.
 std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources);
 
