@@ -204,6 +204,23 @@ def test_inspect(bundle):
     assert "image  float32  [batch, 1, 8, 8]" in kiln("inspect", bundle).out
 
 
+def test_inspect_plans_memory_at_the_sizes_given(tmp_path):
+    model = parse("(float[rows,columns] x) => (float[rows,columns] y) { y = Relu(x) }")
+    export, bundle = convert(model, tmp_path)
+    assert inspect(bundle)["peak_live_bytes"] == "dynamic"
+    described = json.loads(kiln("inspect", bundle, "--size", "rows=100", "columns=50", "--json").out)
+    assert described["peak_live_bytes"] == 2 * 100 * 50 * 4
+    assert 0 < described["activation_bytes"] - described["peak_live_bytes"] < 1000
+    for word, message in (
+        ("rows=2", "needs a value"),
+        ("row=2", "rows"),
+        ("rows", "NAME"),
+        ("rows=-1", "NAME"),
+    ):
+        assert message in kiln("inspect", bundle, "--size", word, code=2).err
+    assert "is for a bundle" in kiln("inspect", export, "--size", "rows=2", code=2).err
+
+
 def test_the_fallback_device_says_so_and_gives_way_to_a_named_driver(bundle):
     devices = json.loads(execute("devices", "--json", env={"VK_DRIVER_FILES": ""}).out)
     assert [device["targets"][:2] for device in devices if device["fallback"]] == [["cpu", "desktop"]]

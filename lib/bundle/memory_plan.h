@@ -18,6 +18,7 @@ struct MemoryPlan {
   std::vector<int64_t> bytes;    ///< by tensor
   std::vector<int64_t> offsets;  ///< by tensor, in the arena
   int64_t arenaBytes = 0;
+  int64_t liveBytes = 0;  ///< the most that the arena's tensors hold at one time, without any padding
   std::multimap<int64_t, int64_t> lastUses;  ///< from a step, to the tensors outside that are dead after it
 };
 

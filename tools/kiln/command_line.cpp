@@ -212,6 +212,9 @@ int dispatch(int count, const char* const* words) {
   bool json = false;
   CLI::App& inspect = addCommand("inspect", "Describe a model or a bundle");
   inspect.add_option("file", path, "An ONNX model or a bundle")->required()->type_name("FILE");
+  Words sizes;
+  inspect.add_option("--size", sizes, "The dynamic sizes at which to plan a bundle's memory")
+      ->type_name("NAME=N");
   inspect.add_flag("--json", json, "Print JSON");
   CLI::App& devices = addCommand("devices", "List the Vulkan devices and their targets");
   devices.add_flag("--json", json, "Print JSON");
@@ -238,7 +241,7 @@ int dispatch(int count, const char* const* words) {
   if (module) return moduleCommand(moduleArguments);
   if (run) return runCommand(runArguments);
   if (bench) return benchCommand(benchArguments);
-  if (inspect) return inspectCommand(path, json);
+  if (inspect) return inspectCommand(path, sizes, json);
   if (devices) return devicesCommand(json);
   return configCommand(compileFlags, linkFlags);
 }

@@ -85,7 +85,7 @@ int convertCommand(const ConvertArguments& arguments);
 int moduleCommand(const ModuleArguments& arguments);
 int runCommand(const RunArguments& arguments);
 int benchCommand(const BenchArguments& arguments);
-int inspectCommand(const std::string& path, bool json);
+int inspectCommand(const std::string& path, const Words& sizes, bool json);
 int devicesCommand(bool json);
 int configCommand(bool compileFlags, bool linkFlags);
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 
 #include "kiln/bundle/memory_plan.h"
 #include "kiln/bundle/zip.h"
@@ -82,11 +83,40 @@ Json describeKernels(const Bundle& bundle) {
   return kernels;
 }
 
-Json describePlan(const Plan& plan) {
+/// Nothing if the plan has sizes and none are given.
+std::optional<MemoryPlan> planMemoryAt(const Plan& plan, const Words& words) {
+  if (words.empty()) return isStatic(plan.tensorBytes) ? std::optional(planMemory(plan, {})) : std::nullopt;
+  Strings names;
+  for (const Expr& bytes : plan.tensorBytes) {
+    forEachVariable(bytes, [&](const Atom& size) {
+      if (!size.name.starts_with(lateMark) && std::ranges::count(names, size.name) == 0)
+        names.push_back(size.name);
+    });
+  }
+  SizeValues sizes;
+  for (const std::string& word : words) {
+    const size_t sign = word.rfind('=');
+    const std::string name = word.substr(0, sign);
+    const char* last = word.data() + word.size();
+    int32_t value = -1;
+    if (sign == std::string::npos || std::from_chars(&word[sign + 1], last, value).ptr != last || value < 0)
+      throw UsageError("--size: expected NAME=128, not ", quote(word));
+    if (std::ranges::count(names, name) == 0)
+      throw UsageError("--size: the model has no size ", quote(name), ". ", suggestName(name, names));
+    sizes[name] = value;
+  }
+  for (const std::string& name : names) {
+    if (!sizes.contains(name)) throw UsageError("--size: ", quote(name), " needs a value too");
+  }
+  return planMemory(plan, sizes);
+}
+
+Json describePlan(const Plan& plan, const Words& sizes) {
   Strings states;
   for (const State& state : plan.states) states.push_back(state.name);
-  return {{"activation_bytes",
-           isStatic(plan.tensorBytes) ? Json(planMemory(plan, {}).arenaBytes) : Json("dynamic")},
+  const std::optional<MemoryPlan> memory = planMemoryAt(plan, sizes);
+  return {{"activation_bytes", memory ? Json(memory->arenaBytes) : Json("dynamic")},
+          {"peak_live_bytes", memory ? Json(memory->liveBytes) : Json("dynamic")},
           {"inputs", describePorts(plan.signature().parameters)},
           {"outputs", describePorts(plan.signature().results)},
           {"states", states},
@@ -110,7 +140,7 @@ Json describeFunctions(const Bundle& bundle, bool isForJson) {
   return {{"functions", functions}, {"fields", fields}};
 }
 
-Json describeBundle(const Bundle& bundle, bool isForJson) {
+Json describeBundle(const Bundle& bundle, const Words& sizes, bool isForJson) {
   size_t weightBytes = 0;
   for (const Buffer& weight : bundle.weights) weightBytes += weight.size();
   Json description{
@@ -121,7 +151,7 @@ Json describeBundle(const Bundle& bundle, bool isForJson) {
       {"subgroup_size", bundle.needs.subgroupSize == 0 ? Json("any") : Json(bundle.needs.subgroupSize)},
       {"limits", bundle.needs.limits},
       {"weight_bytes", weightBytes}};
-  if (!bundle.plans.empty()) description.update(describePlan(bundle.plans[0]));
+  if (!bundle.plans.empty()) description.update(describePlan(bundle.plans[0], sizes));
   const bool isOneModel =
       bundle.plans.size() == 1 && bundle.signatures().size() == 1 && bundle.fields.empty();
   if (isForJson || !isOneModel) description.update(describeFunctions(bundle, isForJson));
@@ -158,16 +188,17 @@ void printDescription(const Json& description) {
 
 }  // namespace
 
-int inspectCommand(const std::string& path, bool json) {
+int inspectCommand(const std::string& path, const Words& sizes, bool json) {
   const Buffer file = Buffer::ofFile(path);
   Json description;
   if (isZip(file)) {
     try {
-      description = describeBundle(readBundle(file), json);
+      description = describeBundle(readBundle(file), sizes, json);
     } catch (const Error& error) {
       throw error.within(quote(path));
     }
   } else {
+    if (!sizes.empty()) throw UsageError("--size is for a bundle, and ", quote(path), " is not one");
     description = describeModel(outlineModel(path));
   }
   if (json) {
