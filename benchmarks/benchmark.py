@@ -1,128 +1,119 @@
-"""Times kiln and its peers in turn on the best device present, and prints a Markdown table."""
+"""Times kiln and its peers in turn on the best device present, and prints Markdown tables."""
 
 import argparse
 import json
 import os
 import sys
 import tempfile
-import warnings
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import torch
-from contenders import (
-    AbsentError,
-    Contender,
-    Workload,
-    call,
-    cuda_contenders,
-    kiln_contenders,
-    ncnn_contenders,
-    onnxruntime_contenders,
-)
-from networks import IMAGE, NAMES, make_network
+from chart import draw_chart
+from commands import CannotRunError, note, output_of
+from conversion import measure_bundle, measure_export, measure_scaling
+from iree_runtime import Iree
+from latency import measure_latency
+from ncnn_runtime import Ncnn
+from runtimes import Cuda, Kiln, Machine, Onnxruntime, Runtime
+from tables import markdown
+from workloads import TITLES, obtain
 
 ROOT = Path(__file__).resolve().parent.parent
-RUNS_PER_ROUND = 5
-# As a share of the largest output. Peers may use fp16, so theirs only tells a wrong answer from a rough one.
-KILN_TOLERANCE = 1e-3
-PEER_TOLERANCE = 0.25
-
-Peers = dict[str, Callable[[Workload], list[Contender]]]
+PEERS = {"ncnn": Ncnn, "iree": Iree, "onnxruntime": Onnxruntime, "cuda": Cuda}
+RUN_MODELS = [name for name in TITLES if name != "deep_encoder"]
+DEFAULT_MODELS = {"latency": RUN_MODELS, "export": ["minilm", "deep_encoder"], "bundle": RUN_MODELS}
+PARTS = [*DEFAULT_MODELS, "scaling"]
 
 
-def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--kiln", type=Path, default=ROOT / "build/bin/kiln", help="an executable, or an unpacked package")
+    add("--models", nargs="+", metavar="NAME", help=f"{', '.join(TITLES)}, or a classifier of torchvision's")
+    add("--parts", nargs="+", choices=PARTS, default=PARTS)
+    add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
+    add("--rounds", type=int, default=6, help="how many turns each runtime takes")
+    add("--conversions", type=int, default=2, help="how many times each conversion is timed")
+    add(
+        "--keep",
+        type=Path,
+        metavar="DIR",
+        help="keeps the models, and the peers' models and fastest settings",
+    )
+    add("--output_dir", type=Path, metavar="DIR", help="gets results.md, results.json and latency.svg")
+    arguments = parser.parse_args()
+    if min(arguments.rounds, arguments.conversions) < 1:
+        parser.error("--rounds and --conversions must be at least 1")
+    return arguments
 
 
-def share_driver(kiln: Path, is_fallback: bool) -> None:
-    """Has ncnn use the loader and the driver that kiln uses."""
-    companions = kiln.resolve().parent.parent / "lib" / "kiln"
-    os.environ.setdefault("NCNN_VULKAN_DRIVER", str((companions / "libvulkan.so.1").resolve()))
-    if is_fallback:
-        prefix = (companions / "libvulkan_lvp.so").resolve().parent.parent
+def describe_machine(kiln: Path) -> Machine:
+    """Also has the peers use the loader and the driver that kiln uses."""
+    kiln = (kiln / "bin/kiln" if kiln.is_dir() else kiln).absolute()
+    machine = Machine(kiln, json.loads(output_of(kiln, "devices", "--json"))[0])
+    os.environ.setdefault("NCNN_VULKAN_DRIVER", str(machine.vulkan_loader))
+    if machine.device["fallback"]:
+        prefix = (machine.libraries / "kiln/libvulkan_lvp.so").resolve().parent.parent
         os.environ["VK_DRIVER_FILES"] = str(next((prefix / "share/vulkan/icd.d").glob("lvp*.json")))
+    return machine
 
 
-def prepare(work: Workload, peers: Peers) -> list[tuple[str, Contender]]:
-    """Every setting of every peer that is present and gives the right answer."""
-    with torch.inference_mode():
-        expected = work.module(torch.from_numpy(work.input)).numpy()
-    entries = []
-    for peer, make in list(peers.items()):
+def measure(arguments: argparse.Namespace, kept: Path) -> dict[str, Any]:
+    machine = describe_machine(arguments.kiln)
+    kiln = Kiln(machine)
+    versions, skipped = {kiln.name: kiln.version()}, {}
+    peers: list[Runtime] = []
+    for peer in (PEERS[name](machine) for name in arguments.peers):
         try:
-            contenders = make(work)
-        except (ImportError, AbsentError) as reason:
-            print(f"Skipped {peer}: {reason}.\n")
-            del peers[peer]
-            continue
-        for contender in contenders:
-            error = np.abs(contender.output - expected).max() / np.abs(expected).max()
-            note(f"  {peer} ({contender.setting}) is within {error:.1e} of PyTorch")
-            if error <= (KILN_TOLERANCE if peer == "kiln" else PEER_TOLERANCE):
-                entries.append((peer, contender))
-            elif peer == "kiln":
-                raise SystemExit("kiln's answer is wrong")
-    return entries
+            versions[peer.name] = peer.version()
+            peers.append(peer)
+        except CannotRunError as reason:
+            skipped[peer.name] = str(reason)
+    iree = next((peer for peer in peers if isinstance(peer, Iree)), None)
 
-
-def measure(name: str, peers: Peers, rounds: int, folder: Path) -> list[str]:
-    """The table's rows for one network."""
-    note(f"{name}:")
-    work = Workload(make_network(name), np.random.default_rng(0).standard_normal(IMAGE, np.float32), folder)
-    torch.onnx.export(
-        work.module, (torch.from_numpy(work.input),), work.onnx, input_names=["input"], dynamo=False
-    )
-    entries = prepare(work, peers)
-    times = np.array(
-        [[entry.least_milliseconds(RUNS_PER_ROUND) for _, entry in entries] for _ in range(rounds)]
-    )
-    least = times.min(axis=0)
-    for (peer, entry), time in zip(entries, least, strict=True):
-        note(f"  {peer} ({entry.setting}): {time:.1f} ms")
-
-    rows = []
-    for peer in peers:
-        settings = [index for index, (owner, _) in enumerate(entries) if owner == peer]
-        if not settings:
-            rows.append(f"| {NAMES.get(name, name)} | {peer} | wrong answer at every setting | | | |")
-            continue
-        best = min(settings, key=lambda index: least[index])
-        ratios = f"{least[best] / least[0]:.2f} | {np.median(times[:, best] / times[:, 0]):.2f}"
-        rows.append(
-            f"| {NAMES.get(name, name)} | {peer} | {entries[best][1].setting} | {least[best]:.1f} | {ratios} |"
-        )
-    return rows
+    results: dict[str, Any] = {part: {} for part in PARTS}
+    # Bundles come first, because timing IREE's compiler leaves the module that its runtime needs.
+    for part in (part for part in ("export", "bundle", "latency") if part in arguments.parts):
+        for name in arguments.models or DEFAULT_MODELS[part]:
+            note(f"{part} of {name}")
+            try:
+                work = obtain(name, kept)
+            except CannotRunError as reason:
+                skipped[name] = str(reason)
+                continue
+            if part == "export":
+                results[part][name] = measure_export(work, kiln, arguments.conversions)
+            elif part == "bundle":
+                results[part][name] = measure_bundle(work, kiln, iree, arguments.conversions)
+            else:
+                results[part][name] = measure_latency(work, kiln, peers, arguments.rounds)
+    if "scaling" in arguments.parts:
+        note("scaling")
+        results["scaling"] = measure_scaling(kiln, kept / "long_graphs", arguments.conversions)
+    return {
+        "device": machine.device,
+        "cores": os.cpu_count(),
+        "versions": versions,
+        "skipped": skipped,
+        **results,
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--kiln", type=Path, default=ROOT / "build/bin/kiln", help="an executable, or an unpacked package"
-    )
-    parser.add_argument("--models", nargs="+", default=list(NAMES), help="names of torchvision's classifiers")
-    parser.add_argument("--rounds", type=int, default=12)
-    arguments = parser.parse_args()
-    kiln = (arguments.kiln / "bin/kiln" if arguments.kiln.is_dir() else arguments.kiln).absolute()
-    warnings.simplefilter("ignore")
-
-    device = json.loads(call(kiln, "devices", "--json"))[0]
-    share_driver(kiln, device["fallback"])
-    print(f"Device: {device['name']}, {device['driver']}; {os.cpu_count()} CPU cores.\n")
-    peers: Peers = {
-        "kiln": lambda work: kiln_contenders(work, kiln),
-        "ncnn on Vulkan": lambda work: ncnn_contenders(work, device["name"], device["kind"] != "cpu"),
-        "onnxruntime on the CPU": onnxruntime_contenders,
-        "PyTorch on CUDA": cuda_contenders,
-    }
-    rows = []
-    for name in arguments.models:
-        with tempfile.TemporaryDirectory() as folder:
-            rows += measure(name, peers, arguments.rounds, Path(folder))
-    print("| Model | Runtime | Setting | Least ms | Times kiln's least | Median of the rounds' ratios |")
-    print("|---|---|---|--:|--:|--:|")
-    print("\n".join(rows))
+    arguments = parse_arguments()
+    sys.path.append(str(ROOT / "python"))
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            results = measure(arguments, (arguments.keep or Path(scratch)).absolute())
+        except CannotRunError as reason:
+            raise SystemExit(f"The benchmark stopped: {reason}") from reason
+    print(markdown(results), end="")
+    if folder := arguments.output_dir:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "results.md").write_text(markdown(results))
+        (folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+        if results["latency"]:
+            (folder / "latency.svg").write_text(draw_chart(results["latency"]))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,136 @@
+"""One runtime at one setting, in a process of its own: it starts cold, and a crash is only a reason."""
+
+import importlib
+import multiprocessing
+import os
+import re
+import signal
+import time
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from commands import PATIENCE_SECONDS, CannotRunError, explain
+from runtimes import Runtime, Session
+from workloads import Step, Workload
+
+# Mesa's and NVIDIA's names for it.
+NO_DRIVER_CACHE = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
+SECONDS_PER_TURN = 0.5
+
+Samples = dict[str, list[float]]  # milliseconds, by case
+
+
+@dataclass
+class Start:
+    first_result_seconds: float
+    error: float
+    device_bytes: int | None
+    resident_bytes: int
+
+
+def resident_bytes() -> int:
+    """Without mapped files, which the system can take back."""
+    status = Path("/proc/self/status").read_text()
+    return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status)))
+
+
+def error_in(session: Session, step: Step) -> float:
+    output = session.run(step.inputs)
+    if output.shape != step.expected.shape:
+        raise CannotRunError(f"its output is {list(output.shape)}, not {list(step.expected.shape)}")
+    return float(np.abs(output - step.expected).max() / np.abs(step.expected).max())
+
+
+def start(runtime: Runtime, work: Workload, setting: str) -> tuple[Session, Start]:
+    importlib.import_module(runtime.module)
+    held, began = resident_bytes(), time.perf_counter()
+    session = runtime.load(work, setting)
+    errors = [error_in(session, work.steps[0])]
+    seconds, growth, device_bytes = (
+        time.perf_counter() - began,
+        resident_bytes() - held,
+        session.device_bytes(),
+    )
+    error = float(np.max(errors + [error_in(session, step) for step in work.steps[1:]]))
+    if not error <= runtime.tolerance:
+        raise CannotRunError(f"a wrong answer, off by {error:.2g} of the largest output")
+    return session, Start(seconds, error, device_bytes, growth)
+
+
+def take_turn(session: Session, work: Workload) -> Samples:
+    samples: Samples = {}
+    end = time.perf_counter() + SECONDS_PER_TURN
+    while not samples or time.perf_counter() < end:
+        session.reset_state()
+        for step in work.steps:
+            began = time.perf_counter()
+            session.run(step.inputs)
+            if step.case is not None:
+                samples.setdefault(step.case, []).append((time.perf_counter() - began) * 1e3)
+    return samples
+
+
+def serve(runtime: Runtime, work: Workload, setting: str, log: Path, parent: Connection) -> None:
+    os.environ.update(NO_DRIVER_CACHE)
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    try:
+        signal.alarm(PATIENCE_SECONDS)
+        session, started = start(runtime, work, setting)
+        signal.alarm(0)
+        parent.send(started)
+        while parent.recv():
+            parent.send(take_turn(session, work))
+    except Exception as error:
+        parent.send(CannotRunError(str(error).partition("\n")[0] or explain(log.read_text(), 1)))
+
+
+class Contender:
+    """Raises CannotRunError unless the runtime loads the model and gives the right answer at every step."""
+
+    def __init__(self, runtime: Runtime, work: Workload, setting: str) -> None:
+        runtime.prepare_setting(work, setting)
+        self.setting = setting
+        self.turns: list[Samples] = []
+        self._log = work.folder / (re.sub(r"\W+", "_", f"{runtime.name} {setting}") + ".log")
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        arguments = (runtime, work, setting, self._log, far_end)
+        self._process = context.Process(target=serve, args=arguments, daemon=True)
+        self._process.start()
+        far_end.close()
+        self.start: Start = self._receive()
+
+    def _receive(self) -> Any:
+        try:
+            reply = self._pipe.recv()
+        except EOFError:
+            self._process.join()
+            reply = CannotRunError(
+                explain(self._log.read_text(errors="replace"), self._process.exitcode or 0)
+            )
+        if isinstance(reply, CannotRunError):
+            self.close()
+            raise reply
+        return reply
+
+    def take_turn(self) -> None:
+        self._pipe.send(True)
+        self.turns.append(self._receive())
+
+    def times(self, case: str) -> list[float]:
+        return [sample for turn in self.turns for sample in turn[case]]
+
+    def seconds_spent(self) -> float:
+        return sum(sum(self.times(case)) for case in self.turns[0]) / 1e3 if self.turns else 0
+
+    def least_total(self) -> float:
+        return sum(min(self.times(case)) for case in self.turns[0])
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
