@@ -52,7 +52,7 @@ std::string describe(const Op& op) { return describeNode(op.type(), op.name(), o
 Tensors Graph::weights() const {
   Tensors weights;
   for (const Tensor& tensor : tensors_) {
-    if (tensor.isWeight() && tensor.graph_) weights.push_back(byName_.at(tensor.name_));
+    if (tensor.isWeight() && tensor.graph_) weights.push_back(const_cast<Tensor*>(&tensor));
   }
   return weights;
 }
@@ -65,22 +65,38 @@ Tensor* Graph::findTensor(const std::string& name) const {
 // Depth first from each operator in the order of creation, so an imported order is kept and an added operator
 // lands just before its first consumer. Iterative, because graphs are deeper than the stack.
 std::vector<Op*> Graph::ops() const {
+  std::vector<Op*> roots;
+  roots.reserve(ops_.size());
+  Range ids{INT64_MAX, 0};
+  for (const Op& op : ops_) {
+    if (op.erased_) continue;
+    roots.push_back(const_cast<Op*>(&op));
+    ids = {std::min(ids.low, op.id_), std::max(ids.high, op.id_)};
+  }
+  if (roots.empty()) return {};
+
+  enum class State : uint8_t { New, Open, Done };
+  std::vector<State> states(ids.high - ids.low + 1, State::New);
+  const auto stateOf = [&](const Op* op) -> State& { return states.at(op->id_ - ids.low); };
   std::vector<Op*> order;
-  std::unordered_map<const Op*, bool> finished;
+  order.reserve(roots.size());
   std::vector<std::pair<Op*, size_t>> path;
-  for (const Op& root : ops_) {
-    if (root.erased_ || !finished.emplace(&root, false).second) continue;
-    path.emplace_back(const_cast<Op*>(&root), 0);
-    while (!path.empty()) {
+  const auto open = [&](Op* op) {
+    if (stateOf(op) != State::New) return;
+    stateOf(op) = State::Open;
+    path.emplace_back(op, 0);
+  };
+  for (Op* root : roots) {
+    for (open(root); !path.empty();) {
       auto& [op, next] = path.back();
       if (next == op->inputs_.size()) {
-        finished[op] = true;
+        stateOf(op) = State::Done;
         order.push_back(op);
         path.pop_back();
       } else if (const Tensor* input = op->inputs_[next++]; input && input->producer_) {
-        const auto [state, isNew] = finished.emplace(input->producer_, false);
-        if (!isNew && !state->second) throw InternalError("the graph has a cycle through ", describe(*op));
-        if (isNew) path.emplace_back(input->producer_, 0);
+        if (stateOf(input->producer_) == State::Open)
+          throw InternalError("the graph has a cycle through ", describe(*op));
+        open(input->producer_);
       }
     }
   }
