@@ -49,6 +49,32 @@ bool anyFactor(const Expr& expr, const Predicate& predicate) {
                              [&](const Term& term) { return std::ranges::any_of(term.factors, predicate); });
 }
 
+void appendMultiple(std::vector<Term>& terms, const Expr& expr, int64_t scale) {
+  if (scale == 0) return;
+  for (const Term& term : expr.terms())
+    terms.push_back({checkedMultiply(term.coefficient, scale), term.factors});
+}
+
+/// `left + right * scale`. Copying a term costs an allocation, so those that cancel are never made.
+Expr addMultiple(const Expr& left, const Expr& right, int64_t scale) {
+  if (right == 0) return left;
+  std::vector<Term> terms;
+  const auto append = [&](int64_t coefficient, const Term& like) {
+    if (coefficient == 0) return;
+    terms.reserve(left.terms().size() + right.terms().size());
+    terms.push_back({coefficient, like.factors});
+  };
+  auto next = left.terms().begin();
+  const auto end = left.terms().end();
+  for (const Term& term : right.terms()) {
+    for (; next != end && compareFactors(*next, term) < 0; ++next) append(next->coefficient, *next);
+    const int64_t own = next != end && compareFactors(*next, term) == 0 ? (next++)->coefficient : 0;
+    append(checkedAdd(own, checkedMultiply(term.coefficient, scale)), term);
+  }
+  for (; next != end; ++next) append(next->coefficient, *next);
+  return {checkedAdd(left.constant(), checkedMultiply(right.constant(), scale)), std::move(terms)};
+}
+
 Expr substituteAtom(const AtomPointer& atom, const Bindings& bindings) {
   if (!atom->hasIndex) return Expr(atom);
   if (atom->kind == Kind::Index) {
@@ -94,19 +120,19 @@ std::string atomText(const Atom& atom) {
 Expr::Expr(int64_t constant, std::vector<Term> terms) : constant_(constant) {
   std::ranges::sort(terms,
                     [](const Term& left, const Term& right) { return compareFactors(left, right) < 0; });
-  std::vector<Term> merged;
-  merged.reserve(terms.size());
+  size_t kept = 0;
   for (Term& term : terms) {
     if (term.factors.empty()) {
       constant_ = checkedAdd(constant_, term.coefficient);
-    } else if (!merged.empty() && compareFactors(merged.back(), term) == 0) {
-      merged.back().coefficient = checkedAdd(merged.back().coefficient, term.coefficient);
+    } else if (kept > 0 && compareFactors(terms[kept - 1], term) == 0) {
+      terms[kept - 1].coefficient = checkedAdd(terms[kept - 1].coefficient, term.coefficient);
     } else {
-      merged.push_back(std::move(term));
+      std::swap(terms[kept++], term);
     }
   }
-  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  if (!merged.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(merged));
+  terms.resize(kept);
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  if (!terms.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
 }
 
 Expr::Expr(AtomPointer atom)
@@ -184,28 +210,18 @@ AtomPointer Atom::make(Kind kind, std::string name, std::vector<Expr> operands) 
 }
 
 Expr operator+(const Expr& left, const Expr& right) {
-  const int64_t constant = checkedAdd(left.constant(), right.constant());
-  if (left == 0) return right;
-  if (right == 0) return left;
-  std::vector<Term> terms = left.terms();
-  terms.insert(terms.end(), right.terms().begin(), right.terms().end());
-  return {constant, std::move(terms)};
+  return left == 0 ? right : addMultiple(left, right, 1);
 }
-
-Expr operator-(const Expr& left, const Expr& right) { return left + -right; }
+Expr operator-(const Expr& left, const Expr& right) { return addMultiple(left, right, -1); }
 Expr operator-(const Expr& operand) { return operand * -1; }
 
 Expr operator*(const Expr& left, const Expr& right) {
   if (left == 1) return right;
   if (right == 1) return left;
   std::vector<Term> terms;
-  const auto addScaled = [&](const Expr& expr, int64_t scale) {
-    if (scale == 0) return;
-    for (const Term& term : expr.terms())
-      terms.push_back({checkedMultiply(term.coefficient, scale), term.factors});
-  };
-  addScaled(left, right.constant());
-  addScaled(right, left.constant());
+  terms.reserve((left.terms().size() + 1) * (right.terms().size() + 1) - 1);
+  appendMultiple(terms, left, right.constant());
+  appendMultiple(terms, right, left.constant());
   for (const Term& first : left.terms()) {
     for (const Term& second : right.terms()) {
       Term& term = terms.emplace_back(Term{checkedMultiply(first.coefficient, second.coefficient), {}});
@@ -225,10 +241,10 @@ Expr substitute(const Expr& expr, const Bindings& bindings) {
   int64_t constant = expr.constant();
   std::vector<Term> terms;
   for (const Term& term : expr.terms()) {
-    Expr product = term.coefficient;
+    Expr product = 1;
     for (const AtomPointer& atom : term.factors) product = product * substituteAtom(atom, bindings);
-    constant = checkedAdd(constant, product.constant());
-    terms.insert(terms.end(), product.terms().begin(), product.terms().end());
+    constant = checkedAdd(constant, checkedMultiply(product.constant(), term.coefficient));
+    appendMultiple(terms, product, term.coefficient);
   }
   return recombine({constant, std::move(terms)});
 }
