@@ -1,5 +1,6 @@
 #include "kiln/support/output_files.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -18,6 +19,15 @@ namespace fs = std::filesystem;
 
 ResourceError cannotWrite(const std::string& path, const std::string& reason = std::strerror(errno)) {
   return ResourceError("cannot write ", quote(path), ": ", reason);
+}
+
+using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+
+/// Has the disk start on what has been written, so that little is left to wait for at the end.
+void startSaving([[maybe_unused]] FILE* file) {
+#ifdef __GLIBC__
+  sync_file_range(fileno(file), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
 }
 
 }  // namespace
@@ -42,13 +52,20 @@ void OutputFiles::add(const std::string& path, const std::function<void(const By
   }
 
   const fs::path temporary = destination.parent_path() / concat(".kiln-", std::random_device()(), ".partial");
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(temporary.c_str(), "wbxe"), std::fclose);
+  const File file(std::fopen(temporary.c_str(), "wbxe"), std::fclose);
   if (!file) throw cannotWrite(path);
   pending_.push_back({path, destination, temporary});
+  constexpr size_t savingStep = 8 << 20;
+  size_t unsaved = 0;
   produce([&](std::string_view bytes) {
     if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size()) throw cannotWrite(path);
+    unsaved += bytes.size();
+    if (unsaved < savingStep) return;
+    startSaving(file.get());
+    unsaved = 0;
   });
-  if (std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0) throw cannotWrite(path);
+  if (std::fflush(file.get()) != 0) throw cannotWrite(path);
+  startSaving(file.get());
 }
 
 void OutputFiles::add(const std::string& path, std::string_view bytes) {
@@ -56,6 +73,10 @@ void OutputFiles::add(const std::string& path, std::string_view bytes) {
 }
 
 std::vector<std::string> OutputFiles::commit() {
+  for (const Pending& pending : pending_) {
+    const File file(std::fopen(pending.temporary.c_str(), "rbe"), std::fclose);
+    if (!file || fsync(fileno(file.get())) != 0) throw cannotWrite(pending.path);
+  }
   std::vector<std::string> paths;
   for (const Pending& file : pending_) {
     if (std::rename(file.temporary.c_str(), file.destination.c_str()) != 0) throw cannotWrite(file.path);
