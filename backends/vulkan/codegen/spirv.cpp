@@ -8,7 +8,6 @@
 
 #include "kiln/codegen/shader_cache.h"
 #include "kiln/support/error.h"
-#include "kiln/support/parallel.h"
 #include "kiln/support/version.h"
 
 namespace kiln::vulkan {
@@ -90,10 +89,20 @@ void chooseShaderCache(const std::optional<std::string>& folder) {
   chosenCache() = ShaderCache(folder ? std::filesystem::path(*folder) : ShaderCache::defaultFolder());
 }
 
+void ShaderQueue::add(ShaderSource source) {
+  tasks_.add(
+      [source = std::move(source), &module = modules_.emplace_back()] { module = compileShader(source); });
+}
+
+std::vector<Buffer> ShaderQueue::finish() {
+  tasks_.finish();
+  return {modules_.begin(), modules_.end()};
+}
+
 std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources) {
-  std::vector<Buffer> modules(sources.size());
-  forEachInParallel(sources.size(), [&](size_t i) { modules[i] = compileShader(sources[i]); });
-  return modules;
+  ShaderQueue queue;
+  for (const ShaderSource& source : sources) queue.add(source);
+  return queue.finish();
 }
 
 Buffer compileUserShader(const ShaderSource& source, const std::map<std::string, std::string>& macros) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kiln/bundle/bundle.h"
+#include "kiln/support/parallel.h"
 
 namespace kiln::vulkan {
 
@@ -10,9 +11,21 @@ struct ShaderSource {
   std::string text;
 };
 
-/// Has `compileShaders` keep its results in a folder from now on: in the user's own by default, and in none
+/// Has generated shaders cached in a folder from now on: in the user's own by default, and in none
 /// if the path is empty. It must not be called while shaders compile.
 void chooseShaderCache(const std::optional<std::string>& folder);
+
+/// Compiles shaders on the other cores while the next are written.
+class ShaderQueue {
+ public:
+  void add(ShaderSource source);
+  /// The modules, in the order of their sources. Throws InternalError.
+  std::vector<Buffer> finish();
+
+ private:
+  std::deque<Buffer> modules_;
+  TaskQueue tasks_;
+};
 
 /// Compiles on every core. The results are in the order of the sources. Throws InternalError.
 std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources);
