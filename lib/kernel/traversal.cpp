@@ -1,13 +1,24 @@
 #include "kiln/kernel/traversal.h"
 
 #include <algorithm>
+#include <array>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
 namespace kiln {
 namespace {
 
-void collect(const Value& value, std::unordered_set<const Node*>& seen, std::vector<Value>& nodes) {
+/// Memory for the tables of one walk. Taking each entry from the heap would be most of the time of fusion,
+/// and more so the more holes a long graph has left there.
+struct Scratch {
+  std::array<std::byte, 8192> bytes;
+  std::pmr::monotonic_buffer_resource memory{bytes.data(), bytes.size()};
+};
+
+using Rewritten = std::pmr::unordered_map<const Node*, Value>;
+
+void collect(const Value& value, std::pmr::unordered_set<const Node*>& seen, std::vector<Value>& nodes) {
   if (!seen.insert(value.get()).second) return;
   for (const Value& operand : value->operands) collect(operand, seen, nodes);
   nodes.push_back(value);
@@ -21,7 +32,7 @@ Value rebuild(Node node) {
   return Value(std::move(node));
 }
 
-Value withOperands(const Value& value, const std::unordered_map<const Node*, Value>& rewritten) {
+Value withOperands(const Value& value, const Rewritten& rewritten) {
   const auto unchanged = [&](const Value& operand) {
     return rewritten.at(operand.get()).get() == operand.get();
   };
@@ -34,7 +45,8 @@ Value withOperands(const Value& value, const std::unordered_map<const Node*, Val
 }  // namespace
 
 std::vector<Value> nodesOf(const Value& value) {
-  std::unordered_set<const Node*> seen;
+  Scratch scratch;
+  std::pmr::unordered_set<const Node*> seen(&scratch.memory);
   std::vector<Value> nodes;
   collect(value, seen, nodes);
   return nodes;
@@ -61,8 +73,10 @@ bool mentions(const Value& value, const Expr& variable) {
 }
 
 Value rewrite(const Value& value, const std::function<Value(const Value&)>& replace) {
-  std::unordered_map<const Node*, Value> rewritten;
-  for (const Value& node : nodesOf(value)) rewritten[node.get()] = replace(withOperands(node, rewritten));
+  const std::vector<Value> nodes = nodesOf(value);
+  Scratch scratch;
+  Rewritten rewritten(nodes.size(), &scratch.memory);
+  for (const Value& node : nodes) rewritten[node.get()] = replace(withOperands(node, rewritten));
   return rewritten.at(value.get());
 }
 
