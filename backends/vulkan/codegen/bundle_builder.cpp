@@ -77,12 +77,15 @@ void BundleBuilder::addCode(const KernelShader& shader, const Schedule& schedule
   }
   // The pipeline's layout has room for these even if the code never reads them.
   bundle_.needs.include({{}, {{"maxPushConstantsSize", pushBytes}}});
-  sources_.push_back({label, shader.text});
+  code.source = shader.text;
+  labels_.push_back(label);
+  shaders_.add({label, shader.text});
   if (!shader.matrixText.empty()) {
-    sources_.push_back({label, shader.matrixText});
+    shaders_.add({label, shader.matrixText});
     code.withMatrices = MatrixCode{
         {schedule.rows * schedule.groupRows, schedule.vectors * schedule.groupColumns, schedule.steps},
         schedule.workgroupSize()};
+    code.withMatrices->source = shader.matrixText;
   }
   bundle_.kernels.push_back(std::move(code));
 }
@@ -108,22 +111,20 @@ void BundleBuilder::addDispatch(Stage& kernel, const Schedule& schedule) {
 }
 
 Bundle BundleBuilder::finish() {
-  const std::vector<Buffer> modules = compileShaders(sources_);
-  size_t next = 0;
-  for (KernelCode& kernel : bundle_.kernels) {
-    const std::string& label = sources_[next].label;
-    kernel.spirv = modules[next];
-    kernel.source = std::move(sources_[next++].text);
+  const std::vector<Buffer> modules = shaders_.finish();
+  auto module = modules.begin();
+  for (size_t i = 0; i < bundle_.kernels.size(); ++i) {
+    KernelCode& kernel = bundle_.kernels[i];
+    kernel.spirv = *module++;
     try {
       const DeviceNeeds needs = reflect(kernel.spirv).needs;
       target_.checkNeeds(needs);
       bundle_.needs.include(needs);
     } catch (const Error& error) {
-      throw error.within(quote(label));
+      throw error.within(quote(labels_[i]));
     }
     if (auto& matrices = kernel.withMatrices) {
-      matrices->spirv = modules[next];
-      matrices->source = std::move(sources_[next++].text);
+      matrices->spirv = *module++;
       matrices->needs = reflect(matrices->spirv).needs;
     }
   }

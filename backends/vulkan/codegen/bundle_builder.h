@@ -29,7 +29,8 @@ class BundleBuilder {
   KernelWriter writer_;
   Bundle bundle_;
   Plan plan_;
-  std::vector<ShaderSource> sources_;
+  ShaderQueue shaders_;
+  Strings labels_;  ///< of each kernel's first use
   std::unordered_map<std::string, int64_t> kernels_;
   std::unordered_map<std::string_view, int64_t> weights_;
   std::unordered_map<const Stage*, int64_t> tensors_;

@@ -99,12 +99,6 @@ std::vector<Buffer> ShaderQueue::finish() {
   return {modules_.begin(), modules_.end()};
 }
 
-std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources) {
-  ShaderQueue queue;
-  for (const ShaderSource& source : sources) queue.add(source);
-  return queue.finish();
-}
-
 Buffer compileUserShader(const ShaderSource& source, const std::map<std::string, std::string>& macros) {
   shaderc::CompileOptions options;
   for (const auto& [name, value] : macros) options.AddMacroDefinition(name, value);

@@ -27,9 +27,6 @@ class ShaderQueue {
   TaskQueue tasks_;
 };
 
-/// Compiles on every core. The results are in the order of the sources. Throws InternalError.
-std::vector<Buffer> compileShaders(const std::vector<ShaderSource>& sources);
-
 /// A user's shader, whose label is its path. It may include files by paths relative to the one that does so.
 /// Throws InputError with all the compiler's messages.
 Buffer compileUserShader(const ShaderSource& source, const std::map<std::string, std::string>& macros);
