@@ -117,3 +117,12 @@ def test_a_softmax_over_the_queries_is_not_attention(tmp_path):
         f"{SCORES}  p = Softmax<axis=2>(s)  y = MatMul(p, v)",
     )
     check_model(model, tmp_path, feed(12, 12, 8, 8))
+
+
+@pytest.mark.parametrize("kind", [10, 11], ids=["float16", "double"])
+def test_a_softmax_of_another_type_than_the_values(kind, tmp_path):
+    model = infer_outputs(
+        "float[2,3,9,8] q, float[2,3,12,8] k, float[2,3,12,8] v, float[9,12] mask",
+        f"{SCORES}  c = Cast<to={kind}>(s)  p = Softmax(c)  w = Cast<to=1>(p)  y = MatMul(w, v)",
+    )
+    check_model(model, tmp_path, feed(9, 12, 8, 8), atol=1e-5 if kind == 11 else 5e-3)

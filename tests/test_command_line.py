@@ -9,7 +9,19 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from harness import DIGITS, KILN, LAVAPIPE, VALIDATION, convert, execute, inspect, kiln, normal, parse
+from harness import (
+    DIGITS,
+    KILN,
+    LAVAPIPE,
+    VALIDATION,
+    convert,
+    execute,
+    infer_outputs,
+    inspect,
+    kiln,
+    normal,
+    parse,
+)
 
 MODEL = DIGITS / "model.onnx"
 SAMPLE = DIGITS / "sample"
@@ -261,3 +273,11 @@ def test_bundles_that_cannot_run(bundle, tmp_path):
     ]:
         path.write_bytes(content)
         assert message in kiln("run", path, code=3).err
+
+
+def test_a_profile_divides_each_kernels_work_by_its_time(tmp_path):
+    model = infer_outputs("float[n,96] x", "y = MatMul(x, w)", w=normal(96, 48))
+    words = ["--iterations", 1, "--profile", "--json", "--input_shape", "x=50,96"]
+    (step,) = json.loads(kiln("bench", convert(model, tmp_path)[1], *words).out)["profile"]
+    assert step["gflops"] * step["ms"] * 1e6 == pytest.approx(2 * 50 * 96 * 48)
+    assert step["gigabytes_per_second"] * step["ms"] * 1e6 >= 4 * (50 * 96 + 96 * 48 + 50 * 48) - 1

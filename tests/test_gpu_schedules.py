@@ -1,6 +1,5 @@
 """What only the targets for GPUs do: shared depths, split products, vector loads and cooperative matrices."""
 
-import json
 import zipfile
 
 import numpy as np
@@ -14,6 +13,7 @@ from harness import (
     count_dispatches,
     execute,
     infer_outputs,
+    inspect,
     normal,
     run_bundle,
     run_onnxruntime,
@@ -93,10 +93,7 @@ def test_cooperative_matrices_and_their_fallback_agree(name, target, tmp_path):
     inputs = {"x": normal(*shape).astype(np.float16)}
     _, bundle = convert(model, tmp_path, target=target)
     assert "kernels/0_shared_tiles_matrices.spv" in zipfile.ZipFile(bundle).namelist()
-    assert (
-        "cooperativeMatrix"
-        not in json.loads(zipfile.ZipFile(bundle).read("manifest.json"))["needs"]["features"]
-    )
+    assert "cooperativeMatrix" not in inspect(bundle)["features"]
     wanted = run_onnxruntime(model, inputs)
     assert_same(run_bundle(bundle, inputs), wanted, rtol=2e-3, atol=2e-3)
     assert_same(run_bundle(bundle, inputs, env=NO_MATRICES), wanted, rtol=2e-3, atol=2e-3)
@@ -119,3 +116,15 @@ def test_the_form_with_matrices_is_the_one_that_is_loaded(target, tmp_path):
 def test_float32_is_never_rounded_for_cooperative_matrices(target, tmp_path):
     _, bundle = convert(product(64, 64, 64), tmp_path, target=target)
     assert not any("matrices" in name for name in zipfile.ZipFile(bundle).namelist())
+
+
+@pytest.mark.parametrize("bits", ["128", "512"])
+def test_reductions_at_other_subgroup_sizes(bits, target, tmp_path):
+    """lavapipe has a lane for each 32 bits of its vectors."""
+    model = infer_outputs("float[3,1000] x", "y = Softmax(x)  y1 = LayerNormalization(x, w)", w=normal(1000))
+    inputs = {"x": normal(3, 1000, scale=3)}
+    _, bundle = convert(model, tmp_path, target=target)
+    assert "subgroupArithmetic" in inspect(bundle)["features"]
+    assert_same(
+        run_bundle(bundle, inputs, env={"LP_NATIVE_VECTOR_WIDTH": bits}), run_onnxruntime(model, inputs)
+    )

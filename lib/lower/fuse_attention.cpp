@@ -84,6 +84,7 @@ class AttentionFuser {
         !onlyPosition(kernel->body, weights) || !isVisitedOnce(weights, *kernel, *mixing)) {
       return;
     }
+    if (softmax->score.type() != mixing->right.type()) return;
     const Expr& key = mixing->reduction->indices[0];
     Bindings bindings;
     bindIndices(bindings, weights.axes, mixing->left->indices);

@@ -36,7 +36,7 @@ class Race {
     Times ratios;
     std::array<double, 2> best{HUGE_VAL, HUGE_VAL};
     for (const Times& times : rounds_) {
-      if (!(times[0] > 0 && times[contender] > 0)) return HUGE_VAL;  // too short for the device's clock
+      if (times[0] <= 0 || times[contender] <= 0) return HUGE_VAL;  // too short for the device's clock
       ratios.push_back(times[contender] / times[0]);
       best = {std::min(best[0], times[0]), std::min(best[1], times[contender])};
     }
