@@ -23,6 +23,7 @@ class CannotRunError(Exception):
 @dataclass
 class Cost:
     seconds: float
+    processor_seconds: float
     peak_bytes: int
 
 
@@ -58,10 +59,10 @@ def run_command(command: Sequence[str | Path], folder: Path) -> Cost:
         errors="replace",
         check=True,
     )
-    code, seconds, kilobytes = done.stdout.split()
+    code, seconds, processor_seconds, kilobytes = done.stdout.split()
     if int(code) != 0:
         raise CannotRunError(explain(done.stderr, int(code)))
-    return Cost(float(seconds), int(kilobytes) * 1024)
+    return Cost(float(seconds), float(processor_seconds), int(kilobytes) * 1024)
 
 
 def measure(command: list[str]) -> None:
@@ -69,7 +70,8 @@ def measure(command: list[str]) -> None:
     # An alarm outlives exec.
     child = subprocess.Popen(command, stdout=sys.stderr, preexec_fn=lambda: signal.alarm(PATIENCE_SECONDS))
     _, status, usage = os.wait4(child.pid, 0)
-    print(os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss)
+    seconds = time.perf_counter() - start
+    print(os.waitstatus_to_exitcode(status), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 
 if __name__ == "__main__":

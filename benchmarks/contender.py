@@ -32,9 +32,11 @@ class Start:
 
 
 def resident_bytes() -> int:
-    """Without mapped files, which the system can take back."""
-    status = Path("/proc/self/status").read_text()
-    return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status)))
+    """Without the files that the system can read again. lavapipe's device memory is a file with no name."""
+    mappings = Path("/proc/self/smaps").read_text(errors="replace")
+    anonymous = re.findall(r"^Anonymous:\s*(\d+)", mappings, re.MULTILINE)
+    nameless = re.findall(r"\(deleted\)$.*?^Rss:\s*(\d+)", mappings, re.MULTILINE | re.DOTALL)
+    return 1024 * sum(map(int, anonymous + nameless))
 
 
 def error_in(session: Session, step: Step) -> float:

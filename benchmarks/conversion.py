@@ -4,6 +4,7 @@ import importlib.util
 import sys
 import tempfile
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -79,5 +80,5 @@ def measure_scaling(kiln: Kiln, folder: Path, rounds: int) -> Record:
             for count in NODE_COUNTS:
                 cost = kiln.convert(folder / f"{count}.onnx", *flags)
                 note(f"  the {product} of {count} nodes took {cost.seconds:.2f} s")
-                keep_least(records[product][count], seconds=cost.seconds, peak_bytes=cost.peak_bytes)
+                keep_least(records[product][count], **asdict(cost))
     return records

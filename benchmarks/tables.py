@@ -130,7 +130,9 @@ def scaling_rows(scaling: Record) -> Iterator[Row]:
     for product, by_count in scaling.items():
         first = next(iter(by_count.values()))
         for count, cost in by_count.items():
-            ratios = [f"{cost[key] / first[key]:.1f}" for key in ("seconds", "peak_bytes")]
+            ratios = [
+                f"{cost[key] / first[key]:.1f}" for key in ("seconds", "processor_seconds", "peak_bytes")
+            ]
             yield [
                 product,
                 f"{int(count):,}",
@@ -182,7 +184,7 @@ def markdown(results: Record) -> str:
         ),
         table(
             "Long graphs",
-            "Output | Nodes | Seconds | Peak MB | Growth in time | Growth in memory",
+            "Output | Nodes | Seconds | Peak MB | Growth in time | In processor time | In memory",
             scaling_rows(results["scaling"]),
         ),
     ]
