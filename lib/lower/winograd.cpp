@@ -11,6 +11,7 @@
 #include "kiln/kernel/traversal.h"
 #include "kiln/lower/analysis.h"
 #include "kiln/lower/passes.h"
+#include "kiln/support/parallel.h"
 
 namespace kiln {
 namespace {
@@ -180,25 +181,33 @@ Array transformFilters(const Convolution& convolution, const Filtering& filterin
         bindIndices(bindings, variables, at);
         return substitute(convolution.filter, bindings);
       }));
-  const int64_t count = filters.size() / (taps * taps);
-  std::vector<float> planes(filters.size());
-  std::memcpy(planes.data(), filters.bytes().data(), filters.bytes().size());
   const auto factors = filtering.filterFactors();
-  std::string bytes;
-  bytes.reserve(factors.size() * factors.size() * count * sizeof(float));
-  std::vector<float> plane(count);
-  for (const auto& down : factors) {
-    for (const auto& across : factors) {
-      std::array<double, taps * taps> scales{};
-      for (size_t tap = 0; tap < scales.size(); ++tap) scales[tap] = down[tap / taps] * across[tap % taps];
-      for (int64_t i = 0; i < count; ++i) {
-        double sum = 0;
-        for (int64_t tap = 0; tap < taps * taps; ++tap) sum += scales[tap] * planes[tap * count + i];
-        plane[i] = static_cast<float>(sum);
+  const size_t planeBytes = filters.bytes().size() / (taps * taps);
+  std::string bytes(factors.size() * factors.size() * planeBytes, '\0');
+  // A run of filters at a time, along one axis and then the other, so that all of it stays in the cache.
+  constexpr size_t run = 512;
+  constexpr size_t runBytes = run * sizeof(float);
+  forEachInParallel((planeBytes + runBytes - 1) / runBytes, [&](size_t task) {
+    const size_t start = task * runBytes;
+    const size_t length = std::min(runBytes, planeBytes - start);
+    std::array<std::array<float, run>, taps * taps> given{};
+    for (size_t tap = 0; tap < given.size(); ++tap)
+      std::memcpy(given[tap].data(), filters.bytes().data() + tap * planeBytes + start, length);
+    std::array<std::array<double, run>, taps> row{};
+    std::array<float, run> result{};
+    size_t plane = 0;
+    for (const auto& [top, middle, bottom] : factors) {
+      for (size_t x = 0; x < taps; ++x) {
+        for (size_t i = 0; i < run; ++i)
+          row[x][i] = top * given[x][i] + middle * given[taps + x][i] + bottom * given[2 * taps + x][i];
       }
-      bytes.append(reinterpret_cast<const char*>(plane.data()), count * sizeof(float));
+      for (const auto& [left, centre, right] : factors) {
+        for (size_t i = 0; i < run; ++i)
+          result[i] = static_cast<float>(left * row[0][i] + centre * row[1][i] + right * row[2][i]);
+        std::memcpy(bytes.data() + plane++ * planeBytes + start, result.data(), length);
+      }
     }
-  }
+  });
   return {ElementType::Float32,
           {filtering.points(), filtering.points(), filters.shape()[2], filters.shape()[3]},
           Buffer(std::move(bytes))};
