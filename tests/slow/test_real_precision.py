@@ -68,7 +68,9 @@ def test_size_and_error(name, target, tmp_path):
     expected = [oracle(inputs)[0] for inputs in samples]
     sizes, cosines = {}, {}
     for precision in FORMATS:
-        export, bundle = convert(source, tmp_path, "--precision", precision, target=target)
+        # Winograd's larger weights in fp32 would flatter the other formats.
+        flags = ["--precision", precision, "--compiler_options", "use_winograd=false"]
+        export, bundle = convert(source, tmp_path, *flags, target=target)
         runner = Runner(bundle)
         pairs = [(runner.run(inputs)[0], wanted) for inputs, wanted in zip(samples, expected, strict=True)]
         sizes[precision] = size = bundle.stat().st_size
