@@ -1,6 +1,5 @@
 """One runtime at one setting, in a process of its own: it starts cold, and a crash is only a reason."""
 
-import atexit
 import importlib
 import multiprocessing
 import os
@@ -105,7 +104,6 @@ class Contender:
         arguments = (runtime, work, setting, self._log, far_end)
         self._process = context.Process(target=serve, args=arguments, daemon=True)
         self._process.start()
-        atexit.register(self.close)  # a paused process would not heed the usual request to end
         far_end.close()
         self.start: Start = self._receive()
 
@@ -120,16 +118,9 @@ class Contender:
         if isinstance(reply, CannotRunError):
             self.close()
             raise reply
-        # Some runtimes spin while they have nothing to do, IREE for good, which would slow the others' turns.
-        self._signal(signal.SIGSTOP)
         return reply
 
-    def _signal(self, number: int) -> None:
-        assert self._process.pid is not None
-        os.kill(self._process.pid, number)
-
     def take_turn(self) -> None:
-        self._signal(signal.SIGCONT)
         self._pipe.send(True)
         self.turns.append(self._receive())
 

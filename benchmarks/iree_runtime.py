@@ -63,6 +63,7 @@ class Iree(Runtime):
     name = "IREE on Vulkan"
     module = "iree.runtime"
     packages = ("iree-base-runtime", "iree-base-compiler")
+    spins_when_idle = True
 
     def settings(self, work: Workload) -> list[str]:
         # On lavapipe the second helps only convolutions, and trying it on a transformer takes a minute.

@@ -35,8 +35,11 @@ class Memo:
         self._path.write_text(json.dumps({"conditions": self._conditions, **outcome}))
 
 
-def start_settings(runtime: Runtime, work: Workload, known: Record) -> list[Contender]:
-    """Those that give the right answer. Raises CannotRunError if none does."""
+def start_settings(runtime: Runtime, work: Workload, known: Record, rounds: int) -> list[Contender]:
+    """Those that give the right answer. Raises CannotRunError if none does.
+
+    Those that spin when idle come back closed, with their turns taken.
+    """
     if "reason" in known:
         raise CannotRunError(known["reason"])
     runtime.prepare(work)
@@ -45,12 +48,15 @@ def start_settings(runtime: Runtime, work: Workload, known: Record) -> list[Cont
         try:
             contenders.append(Contender(runtime, work, setting))
             note(f"  {runtime.name} ({setting}) starts in {contenders[-1].start.first_result_seconds:.1f} s")
+            if runtime.spins_when_idle:
+                race([contenders[-1:]], rounds)
+                contenders[-1].close()
         except CannotRunError as reason:
             note(f"  {runtime.name} ({setting}): {reason}")
             reasons.append(reason)
     if not contenders:
         raise reasons[0]
-    return contenders
+    return sorted(contenders, key=Contender.least_total) if runtime.spins_when_idle else contenders
 
 
 def race(teams: list[list[Contender]], rounds: int) -> None:
@@ -83,13 +89,18 @@ def measure_latency(work: Workload, kiln: Kiln, peers: list[Runtime], rounds: in
     """By runtime: its start and its times for each case, or the reason that it has none."""
     memos = {peer.name: Memo(peer, work) for peer in peers}
     records: Record = {runtime.name: {} for runtime in [kiln, *peers]}
-    teams = {kiln.name: start_settings(kiln, work, {})}
-    for peer in peers:
-        try:
-            teams[peer.name] = start_settings(peer, work, memos[peer.name].read())
-        except CannotRunError as reason:
-            records[peer.name] = {"reason": str(reason)}
+    teams = {kiln.name: start_settings(kiln, work, {}, rounds)}
+
+    def enter(spinning: bool) -> None:
+        for peer in (peer for peer in peers if peer.spins_when_idle == spinning):
+            try:
+                teams[peer.name] = start_settings(peer, work, memos[peer.name].read(), rounds)
+            except CannotRunError as reason:
+                records[peer.name] = {"reason": str(reason)}
+
+    enter(spinning=False)
     race(list(teams.values()), rounds)
+    enter(spinning=True)
     for name, team in teams.items():
         cases = {case: summarise(team[0], teams[kiln.name][0], case) for case in team[0].turns[0]}
         records[name] = {"setting": team[0].setting, **asdict(team[0].start), "cases": cases}

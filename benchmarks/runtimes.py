@@ -62,6 +62,8 @@ class Runtime:
     packages: ClassVar[tuple[str, ...]] = ()
     # As a share of the largest output. Peers may use fp16, so this only tells a wrong answer from a rough one.
     tolerance: ClassVar[float] = 0.25
+    # Such a runtime would slow the others' turns, so it lives only after them, one setting at a time.
+    spins_when_idle: ClassVar[bool] = False
 
     def version(self) -> str:
         """Raises CannotRunError if the runtime is absent."""

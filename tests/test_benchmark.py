@@ -35,6 +35,11 @@ class Crashing(Onnxruntime):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class Spinning(Onnxruntime):
+    name = "spinning"
+    spins_when_idle = True
+
+
 @pytest.fixture
 def machine(monkeypatch):
     for name in ("NCNN_VULKAN_DRIVER", "VK_DRIVER_FILES"):
@@ -57,9 +62,9 @@ def running_sum(folder):
 
 
 def test_only_peers_with_right_answers_are_timed(machine, tmp_path):
-    peers = [Onnxruntime(machine), Forgetful(machine), Crashing(machine)]
+    peers = [Spinning(machine), Onnxruntime(machine), Forgetful(machine), Crashing(machine)]
     records = measure_latency(running_sum(tmp_path), Kiln(machine), peers, rounds=1)
-    for name in ("kiln", Onnxruntime.name):
+    for name in ("kiln", Onnxruntime.name, "spinning"):
         assert (list(records[name]["cases"]), records[name]["error"]) == (["first", "last"], 0)
     assert records["forgetful"] == {"reason": "a wrong answer, off by 0.67 of the largest output"}
     assert records["crashing"] == {"reason": "Killed"}
