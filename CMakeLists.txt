@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(kiln LANGUAGES CXX)
+file(STRINGS lib/support/version.h version_line REGEX "version =")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(kiln VERSION ${version} LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,6 +29,7 @@ endif()
 find_package(CLI11 CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_library(SHADERC_LIBRARY NAMES shaderc_shared shaderc REQUIRED)
@@ -44,7 +47,7 @@ kiln_layer(popart lib/popart DEPENDS kiln_ir)
 kiln_layer(pipeline lib/pipeline DEPENDS kiln_onnx kiln_transforms kiln_codegen
            PRIVATE kiln_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
 kiln_layer(module lib/module DEPENDS kiln_pipeline PRIVATE kiln_json)
-kiln_layer(tool tools/kiln PRIVATE CLI11::CLI11 kiln_json spdlog::spdlog)
+kiln_layer(tool tools/kiln PRIVATE CLI11::CLI11 kiln_json OpenSSL::Crypto spdlog::spdlog)
 
 # GCC takes any reference returned from a call with a temporary argument to dangle; stages belong to the program.
 target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>)
@@ -53,7 +56,6 @@ target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-r
 set_source_files_properties(lib/kernel/value_columns.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 include(cmake/popart_headers.cmake)
-kiln_link(cmake/kiln-config.cmake lib/cmake/kiln/kiln-config.cmake)
 target_include_directories(kiln_popart PRIVATE lib/popart/include)
 
 # libkiln.so is the compiler. Plugins and the executable share it, so a process has one registry.
@@ -82,7 +84,9 @@ foreach(library kiln/libvulkan.so.1 kiln/libvulkan_lvp.so libstdc++.so.6)
   endif()
 endforeach()
 
+include(cmake/install.cmake)
 add_subdirectory(examples/fem)
+add_subdirectory(tests/fuzz)
 
 find_package(doctest CONFIG REQUIRED)
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.cpp)

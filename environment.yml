@@ -11,11 +11,13 @@ dependencies:
   - ninja=1.13
   - ccache=4
   - patchelf
+  - pkg-config
   # Libraries
   - libonnx=1.22.0
   - libprotobuf
   - cli11=2.7.2
   - nlohmann_json=3.12.0
+  - openssl=3
   - shaderc=2026.3
   - spirv-headers
   - spirv-tools

@@ -38,7 +38,8 @@ add_library(runtime SHARED)
 set_target_properties(runtime PROPERTIES OUTPUT_NAME kiln_runtime)
 kiln_embed(runtime support expr bundle runtime)
 target_include_directories(runtime INTERFACE "${runtime_folder}/include")
-target_link_options(runtime PRIVATE $<$<BOOL:${KILN_STATIC_CXX}>:-static-libstdc++> LINKER:--gc-sections,--no-undefined
+target_link_options(runtime PRIVATE $<$<BOOL:${KILN_STATIC_CXX}>:-static-libstdc++> LINKER:--gc-sections
+                    $<$<NOT:$<BOOL:${KILN_LIBFUZZER}>>:LINKER:--no-undefined>
                     $<$<CONFIG:Release>:LINKER:--strip-debug> "LINKER:--version-script=${runtime_folder}/exports.map")
 
 if(KILN_RUNTIME_ONLY)

@@ -13,23 +13,29 @@ stamp() { cat "$2" && echo "# $1"; }
 is_current() { stamp "$1" "$2" | cmp -s - "$1/.installed-from"; }
 mark_current() { stamp "$1" "$2" >"$1/.installed-from"; }
 
-install_environment() {
-  local list="$root/environment.yml" client
-  is_current "$environment" "$list" && return
-  say "installing the build environment in $environment"
-  rm -rf "$environment" "$root/build"
+# install_conda FOLDER LIST makes an environment from conda-forge.
+install_conda() {
+  local folder="$1" list="$2" client
+  is_current "$folder" "$list" && return
+  say "installing the packages of ${list#"$root"/} in $folder"
+  rm -rf "$folder"
   mkdir -p "$cache"
   if command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$environment" --file "$list"
+    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$folder" --file "$list"
   elif client="$(command -v mamba || command -v conda)"; then
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$client" env create --quiet --prefix "$environment" --file "$list"
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$client" env create --quiet --prefix "$folder" --file "$list"
   else
     python3 -m venv --clear "$cache/rattler" ||
       { say "install micromamba, or Python 3 with its venv module (python3-venv on Debian)" && exit 4; }
     "$cache/rattler/bin/pip" install --quiet 'py-rattler>=0.15,<1' pyyaml
-    "$cache/rattler/bin/python" "$root/scripts/create_environment.py" "$list" "$environment"
+    "$cache/rattler/bin/python" "$root/scripts/create_environment.py" "$list" "$folder"
   fi >&2
-  mark_current "$environment" "$list"
+  mark_current "$folder" "$list"
+}
+
+install_environment() {
+  is_current "$environment" "$root/environment.yml" || rm -rf "$root/build"
+  install_conda "$environment" "$root/environment.yml"
 }
 
 # install_python NAME REQUIREMENTS makes the virtual environment .cache/NAME.
@@ -41,4 +47,27 @@ install_python() {
   "$environment/bin/python" -m venv --clear "$folder"
   "$folder/bin/pip" install --quiet --requirement "$list" >&2
   mark_current "$folder" "$list"
+}
+
+# unpack_debian ARCHITECTURE PACKAGE... unpacks them, and what they need, into .cache/debian/ARCHITECTURE.
+unpack_debian() {
+  local architecture="$1" folder="$cache/debian/$1" package
+  is_current "$folder" <(echo "$@") && return
+  say "unpacking ${*:2} in $folder"
+  rm -rf "$folder"
+  local state="$folder/.apt"
+  mkdir -p "$state"/{lists,archives}/partial
+  touch "$state/status"
+  # This machine's own programs may use what is installed on it.
+  [[ "$architecture" != "$(dpkg --print-architecture)" ]] || cp /var/lib/dpkg/status "$state"
+  local apt=(apt-get -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
+    -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
+    -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --reinstall --no-install-recommends "${@:2}"
+  for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+  rm -rf "$state"
+  # Absolute links must stay inside the folder.
+  find "$folder" -type l -lname '/*' | while read -r link; do ln -sfn "$folder$(readlink "$link")" "$link"; done
+  mark_current "$folder" <(echo "$@")
 }

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import zipfile
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ ENVIRONMENT = ROOT / ".cache" / "env"
 KILN = ROOT / "build" / "bin" / "kiln"
 LAVAPIPE = next(ENVIRONMENT.glob("share/vulkan/icd.d/lvp*"))
 DIGITS = ROOT / "models" / "digits"
-# scripts/test-drivers chooses the targets, for a driver that cannot run them all.
+# scripts/test-platforms chooses the targets, for a driver that cannot run them all.
 CHOSEN_TARGETS = os.environ.get("KILN_TEST_TARGETS", "").split()
 TARGETS = CHOSEN_TARGETS or ["cpu", "desktop", "portable"]
 NO_MATRICES = {"KILN_NO_COOPERATIVE_MATRICES": "1"}
@@ -255,3 +256,19 @@ def compile_with_kiln(source, output, *flags, kiln_program=KILN):
 def build_plugin(source, folder, **options):
     standard = "-std=c++14" if source.name.startswith("popart") else "-std=c++20"
     return compile_with_kiln(source, folder / f"{source.stem}.so", standard, "-shared", "-fPIC", **options)
+
+
+def export_taichi_programs(folder):
+    variables = {
+        "VK_DRIVER_FILES": str(LAVAPIPE),
+        "VK_INSTANCE_LAYERS": "",
+        "LD_LIBRARY_PATH": str(ENVIRONMENT / "lib"),
+        "TI_SKIP_VERSION_CHECK": "ON",
+        "HOME": str(folder),
+    }
+    execute(ROOT / "tests/taichi_programs/export.py", folder, program=sys.executable, env=variables)
+    return folder
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}

@@ -2,7 +2,6 @@
 
 import json
 import resource
-import signal
 import subprocess
 import zipfile
 
@@ -14,6 +13,7 @@ from harness import (
     KILN,
     LAVAPIPE,
     VALIDATION,
+    contents,
     convert,
     execute,
     infer_outputs,
@@ -30,10 +30,6 @@ SAMPLE = DIGITS / "sample"
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     return convert(MODEL, tmp_path_factory.mktemp("digits"))[1]
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def test_the_example_reads_its_ten_digits(bundle, tmp_path):
@@ -168,7 +164,6 @@ def test_a_failure_leaves_earlier_outputs_untouched(tmp_path):
     kiln("-i", MODEL, "--input_shape", "image=1,1,8,8", *flags, "--export_popef", code=4)
 
     def fill_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (40000, 40000))
 
     assert "cannot write" in execute("-i", MODEL, "--target", "cpu", *flags, preexec_fn=fill_disk, code=4).err

@@ -81,8 +81,10 @@ def save_with_external_data(path):
 def test_external_data_may_be_a_link_as_in_a_model_cache(tmp_path):
     (tmp_path / "snapshot").mkdir()
     save_with_external_data(tmp_path / "snapshot" / "m.onnx")
-    (tmp_path / "snapshot" / "weights.bin").rename(tmp_path / "blob")
-    (tmp_path / "snapshot" / "weights.bin").symlink_to("../blob")
+    (tmp_path / "blobs").mkdir()
+    for name in ("m.onnx", "weights.bin"):
+        (tmp_path / "snapshot" / name).rename(tmp_path / "blobs" / f"hash of {name}")
+        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/hash of {name}")
     _, bundle = convert(tmp_path / "snapshot" / "m.onnx", tmp_path)
     x = normal(2, 64)
     np.testing.assert_allclose(run_bundle(bundle, {"x": x})[0], x @ normal(64, 64), atol=1e-4)

@@ -208,3 +208,39 @@ def test_each_fault_in_loading_has_its_own_message(plugin, transform, tmp_path):
         "'CapActivations' is already registered"
         in transform([plugin("cap_activations"), "copy.so"], {}, code=5).err
     )
+
+
+def test_a_plugin_of_the_first_release_still_works(transform, tmp_path):
+    library = build_plugin(ROOT / "tests/compatibility/plugin_1.cpp", tmp_path)
+    transform([library], "{Fwd0: [{Rescale: {factor: 2}}]}")
+    assert_both_compute(tmp_path, lambda x: np.abs(18 * x), rtol=1e-6)
+
+
+def test_poprts_example_of_a_pattern(plugin, tmp_path):
+    save_model(tmp_path, "y = Relu(x)")
+    flags = [
+        "--output_model",
+        tmp_path / "out.onnx",
+        "--export_popef",
+        "--output_dir",
+        "model",
+        "--ipu_version",
+        "ipu21",
+    ]
+    options = [
+        "custom_patterns=SpellOutRelu",
+        "serialize_ir=True",
+        f"serialized_ir_dest={tmp_path}/ir/ir.json",
+    ]
+    libraries = ["--custom_library_so_paths", plugin("popart_pattern")]
+    execute(
+        "--input_model", tmp_path / "m.onnx", *flags, *libraries, "--compiler_options", *options, cwd=tmp_path
+    )
+    assert [op["type"] for op in json.loads((tmp_path / "ir/ir.json").read_text())["main"]] == [
+        "Abs",
+        "Add",
+        "Mul",
+    ]
+    assert run_bundle(tmp_path / "model/executable.popef", {"x": np.float32([[-1, 0, 2]])})[0].tolist() == [
+        [0, 0, 2]
+    ]

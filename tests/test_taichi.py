@@ -3,12 +3,12 @@
 import json
 import pickle
 import shutil
-import sys
 
 import kiln as aot
 import numpy as np
 import pytest
-from harness import ENVIRONMENT, LAVAPIPE, ROOT, execute
+from fuzz_seeds import check_mutations, taichi_seeds
+from harness import export_taichi_programs
 from in_process import package
 
 pytestmark = pytest.mark.xdist_group("taichi")
@@ -16,16 +16,7 @@ pytestmark = pytest.mark.xdist_group("taichi")
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("taichi")
-    variables = {
-        "VK_DRIVER_FILES": str(LAVAPIPE),
-        "VK_INSTANCE_LAYERS": "",
-        "LD_LIBRARY_PATH": str(ENVIRONMENT / "lib"),
-        "TI_SKIP_VERSION_CHECK": "ON",
-        "HOME": str(folder),
-    }
-    execute(ROOT / "tests/taichi_programs/export.py", folder, program=sys.executable, env=variables)
-    return folder
+    return export_taichi_programs(tmp_path_factory.mktemp("taichi"))
 
 
 def replay(module, calls, prefix=""):
@@ -138,3 +129,7 @@ DAMAGE = [
 def test_a_damaged_module(damage, complaint, exported, tmp_path):
     damage(shutil.copytree(exported / "fields", tmp_path / "copy"))
     assert complaint in package(tmp_path, tmp_path / "copy", code=3)
+
+
+def test_mutated_modules_are_taken_or_refused(exported, tmp_path):
+    check_mutations("taichi", taichi_seeds(exported), 60, tmp_path)

@@ -5,36 +5,12 @@
 
 #include "kiln/ir/decomposition.h"
 #include "kiln/ir/gradient.h"
+#include "kiln/transforms/transforms.h"
 
 namespace kiln {
 namespace {
 
 using TensorSet = std::unordered_set<const Tensor*>;
-
-/// The tensors that decide shapes, such as a Resize's scales. They must stay known, and have no gradient.
-TensorSet findSettings(const Graph& graph) {
-  TensorSet settings;
-  for (const Op* op : graph.ops() | std::views::reverse) {
-    const bool feedsOne =
-        op->type() != "Shape" && op->type() != "Size" &&
-        std::ranges::any_of(op->outputs(), [&](const Tensor* output) { return settings.contains(output); });
-    for (size_t i = 0; i < op->inputs().size(); ++i) {
-      if (feedsOne || op->needsValueOf(i)) settings.insert(op->input(i));
-    }
-  }
-  return settings;
-}
-
-Strings realWeights(const Ir& ir) {
-  const Graph& graph = ir.getMainGraph();
-  const TensorSet settings = findSettings(graph);
-  Strings names;
-  for (const std::string& name : ir.info().initializers) {
-    const Tensor* tensor = graph.findTensor(name);
-    if (tensor && isReal(tensor->type()) && !settings.contains(tensor)) names.push_back(name);
-  }
-  return names;
-}
 
 /// The real tensors that depend on a variable, and that the loss depends on.
 TensorSet findActive(const Graph& graph, const Strings& variables, const std::string& loss) {

@@ -22,9 +22,15 @@ std::optional<int64_t> totalBytes(const Tensors& tensors) {
   for (const Tensor* tensor : tensors) {
     if (!tensor) continue;
     if (!isStatic(tensor->shape())) return std::nullopt;
-    bytes += countElements(evaluate(tensor->shape())) * byteSize(tensor->type());
+    bytes += countBytes(tensor->type(), evaluate(tensor->shape()));
   }
   return bytes;
+}
+
+bool breaksUsersLimit(const Op& op) {
+  const std::optional<int64_t> limit = op.graph().getIr().rules().foldedBytes;
+  return limit &&
+         std::ranges::any_of(op.outputs(), [&](Tensor* output) { return totalBytes({output}) > limit; });
 }
 
 /// Folding it would undo what made the model small.
@@ -45,7 +51,7 @@ bool foldShapes(Graph& graph) {
     for (const Tensor* output : op->outputs()) {
       if (const auto& value = output->facts().value) values.push_back(*value);
     }
-    if (values.size() != op->outputs().size() || widensWeight(*op)) continue;
+    if (values.size() != op->outputs().size() || widensWeight(*op) || breaksUsersLimit(*op)) continue;
     replaceWithWeights(graph, op, values);
     changed = true;
   }
@@ -59,8 +65,11 @@ bool foldConstants(Graph& graph) {
       continue;
     const auto before = totalBytes(op->inputs());
     const auto after = totalBytes(op->outputs());
-    if (!before || !after || widensWeight(*op) || *after > std::max(*before, alwaysSmallBytes)) continue;
-    if (const auto values = evaluateOp(*op, alwaysCheapWork + 4 * static_cast<double>(*before))) {
+    if (!before || !after || widensWeight(*op) || breaksUsersLimit(*op)) continue;
+    const int64_t room = std::max(*before, graph.getIr().rules().foldedBytes.value_or(0));
+    if (*after > std::max(room, alwaysSmallBytes)) continue;
+    if (const auto values =
+            evaluateOp(*op, alwaysCheapWork + 4 * static_cast<double>(std::max(*before, *after)))) {
       replaceWithWeights(graph, op, *values);
       changed = true;
     }

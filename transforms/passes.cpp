@@ -77,7 +77,8 @@ Strings runToFixedPoint(Ir& ir, const PassSwitches& switches, const std::vector<
 std::vector<PassDescription> describePasses() {
   using enum PassDescription::State;
   registerBuiltinTransforms();
-  std::vector<PassDescription> passes{{"remove_initializer_from_input", Off}, {weightPruning, On}};
+  std::vector<PassDescription> passes{
+      {"remove_initializer_from_input", Off}, {periodicFolding, Off}, {weightPruning, On}};
   for (const char* name : alwaysDone) passes.push_back({name, Always});
   for (const GraphPass& pass : graphPasses) {
     passes.push_back({pass.name, On});

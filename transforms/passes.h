@@ -8,6 +8,9 @@ namespace kiln {
 /// Departures from the defaults.
 using PassSwitches = std::map<std::string, bool>;
 
+/// A pass that only the export goes through, since folding would undo it.
+inline constexpr const char* periodicFolding = "fold_periodic_initializer";
+
 struct PassDescription {
   enum class State : uint8_t { On, Off, Always };
   std::string name;

@@ -13,6 +13,7 @@ inline bool hasOneUse(const Tensor* tensor) { return tensor->consumers().size() 
 
 void registerAffine();
 void registerAttention();
+void registerBranchMerging();
 void registerChains();
 void registerFusions();
 void registerRaising();

@@ -67,6 +67,7 @@ void registerBuiltinTransforms() {
     patterns::registerChains();
     patterns::registerAffine();
     patterns::registerFusions();
+    patterns::registerBranchMerging();
     registerInEveryGraph("FoldConstants", {foldConstants});
     registerInEveryGraph("FoldShapes", {foldShapes});
     registerInEveryGraph("MergeDuplicateOps", {mergeDuplicateOps});

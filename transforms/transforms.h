@@ -16,6 +16,16 @@ bool mergeDuplicateWeights(Graph& graph);
 bool pruneOps(Graph& graph);
 bool pruneWeights(Graph& graph);
 
+/// Stores a weight that repeats along an axis as one period and a Tile.
+bool foldPeriodicWeights(Graph& graph);
+
+/// The tensors that decide shapes, such as a Resize's scales. They must stay known.
+std::unordered_set<const Tensor*> findSettings(const Graph& graph);
+/// The source's real initializers, without those.
+Strings realWeights(const Ir& ir);
+/// Makes each of those an input that has it as the default.
+void openWeights(Ir& ir);
+
 /// Makes the main graph a loop of `steps` iterations over the old one. Every output, and every input that has
 /// no default, gains a leading axis.
 bool addMainLoop(Ir& ir, int64_t steps);

@@ -116,6 +116,7 @@ struct Bundle {
   std::vector<ComputeGraph> graphs;
   std::vector<int64_t> storageBytes;  ///< buffers that start as zeros, and last as long as the loaded module
   std::vector<Field> fields;
+  std::map<std::string, Buffer> blobs;  ///< the user's, which kiln only carries
 
   /// Of the models, the named kernels and the graphs, in that order.
   std::vector<Signature> signatures() const;

@@ -23,7 +23,7 @@ class Builder {
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
   bool number_unsigned(uint64_t value) { return add(value); }
-  bool number_float(double value, const std::string&) { return add(value); }
+  bool number_float(double, const std::string&) { return add(nullptr); }
   bool string(std::string& value) { return add(std::move(value)); }
   static bool binary(Json::binary_t&) { return false; }
   bool start_object(size_t) { return open(Json::value_t::object); }

@@ -5,7 +5,8 @@
 namespace kiln {
 
 /// Parsed JSON that can be destroyed when memory has run out. A plain nlohmann::json allocates in its
-/// destructor, and so ends the process.
+/// destructor, and so ends the process. Numbers that are not integers become null: none of kiln's formats has
+/// any, and reading one as an integer could be undefined.
 class JsonDocument {
  public:
   /// Throws InputError, also if it is nested too deeply to be walked by recursion.

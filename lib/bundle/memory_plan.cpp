@@ -4,7 +4,6 @@
 #include <numeric>
 #include <random>
 
-#include "kiln/bundle/occupancy.h"
 #include "kiln/support/error.h"
 
 namespace kiln {
@@ -22,28 +21,6 @@ void forEachTensor(const Step& step, const Visit& visit) {
 /// Inputs arrive at the time 0, and each step has one of its own.
 int64_t timeOf(int64_t step) { return step + 1; }
 int64_t durationOf(const Plan& plan) { return timeOf(std::ssize(plan.steps)) + 1; }
-
-std::vector<Span> findLifetimes(const Plan& plan) {
-  std::vector<Span> lifetimes(plan.tensorBytes.size());
-  for (const Port& input : plan.inputs) lifetimes[input.tensor].cover(0);
-  for (const Port& output : plan.outputs) lifetimes[output.tensor].cover(durationOf(plan) - 1);
-  for (int64_t step = 0; step < std::ssize(plan.steps); ++step)
-    forEachTensor(plan.steps[step], [&](int64_t tensor) { lifetimes[tensor].cover(timeOf(step)); });
-  // What enters or leaves a loop must last through all its iterations. An inner loop's jump comes first.
-  for (int64_t jump = 0; jump < std::ssize(plan.steps); ++jump) {
-    if (plan.steps[jump].kind != Step::Kind::Jump) continue;
-    const Span loop{timeOf(plan.steps[jump].target), timeOf(jump + 1)};
-    for (int64_t step = plan.steps[jump].target; step <= jump; ++step) {
-      forEachTensor(plan.steps[step], [&](int64_t tensor) {
-        Span& life = lifetimes[tensor];
-        if (life.first >= loop.first && life.last <= loop.last) return;
-        life.cover(loop.first);
-        life.cover(loop.last);
-      });
-    }
-  }
-  return lifetimes;
-}
 
 struct Tenant {
   int64_t tensor;
@@ -102,6 +79,28 @@ void placeTensors(std::vector<Tenant> tenants, int64_t duration, int64_t negligi
 }
 
 }  // namespace
+
+std::vector<Span> findLifetimes(const Plan& plan) {
+  std::vector<Span> lifetimes(plan.tensorBytes.size());
+  for (const Port& input : plan.inputs) lifetimes[input.tensor].cover(0);
+  for (const Port& output : plan.outputs) lifetimes[output.tensor].cover(durationOf(plan) - 1);
+  for (int64_t step = 0; step < std::ssize(plan.steps); ++step)
+    forEachTensor(plan.steps[step], [&](int64_t tensor) { lifetimes[tensor].cover(timeOf(step)); });
+  // What enters or leaves a loop must last through all its iterations. An inner loop's jump comes first.
+  for (int64_t jump = 0; jump < std::ssize(plan.steps); ++jump) {
+    if (plan.steps[jump].kind != Step::Kind::Jump) continue;
+    const Span loop{timeOf(plan.steps[jump].target), timeOf(jump + 1)};
+    for (int64_t step = plan.steps[jump].target; step <= jump; ++step) {
+      forEachTensor(plan.steps[step], [&](int64_t tensor) {
+        Span& life = lifetimes[tensor];
+        if (life.first >= loop.first && life.last <= loop.last) return;
+        life.cover(loop.first);
+        life.cover(loop.last);
+      });
+    }
+  }
+  return lifetimes;
+}
 
 int64_t paddedSize(int64_t bytes) {
   return (bytes + readSlack + bufferAlignment - 1) / bufferAlignment * bufferAlignment;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kiln/bundle/bundle.h"
+#include "kiln/bundle/occupancy.h"
 
 namespace kiln {
 
@@ -22,7 +23,10 @@ struct MemoryPlan {
   std::multimap<int64_t, int64_t> lastUses;  ///< from a step, to the tensors outside that are dead after it
 };
 
-/// Tensors whose lifetimes do not meet may share memory. Inputs live from the start, and outputs to the end.
+/// By tensor. Inputs live from the time 0, the step N runs at N + 1, and outputs live to the end.
+std::vector<Span> findLifetimes(const Plan& plan);
+
+/// Tensors whose lifetimes do not meet may share memory.
 MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes);
 
 }  // namespace kiln

@@ -135,6 +135,9 @@ Bundle decodeBundle(const Json& root, const Entries& entries) {
     bundle.weights.push_back(
         weights.slice(weight.at("offset").get<size_t>(), weight.at("bytes").get<size_t>()));
   }
+  for (const auto& [name, bytes] : entries) {
+    if (name.starts_with(blobFolder)) bundle.blobs[name.substr(std::string_view(blobFolder).size())] = bytes;
+  }
   for (const Json& model : root.at("models")) bundle.plans.push_back(decodePlan(model, bundle));
   if (root.at("format_version").get<int64_t>() >= 2) {
     decodeFunctions(root, bundle);

@@ -94,8 +94,8 @@ Field decodeField(const Json& json, const Bundle& bundle) {
               json.at("offset").get<int64_t>()};
   if (json.contains("refusal")) json.at("refusal").get_to(field.refusal);
   if (field.refusal.empty()) {
-    requireInside(field.offset, countElements(field.shape) * byteSize(field.type),
-                  bundle.storageBytes[field.storage], field.name);
+    requireInside(field.offset, countBytes(field.type, field.shape), bundle.storageBytes[field.storage],
+                  field.name);
   }
   return field;
 }

@@ -214,6 +214,7 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
     }
   }
   entries.push_back({manifest::weightsFileName, bundle.weights});
+  for (const auto& [name, bytes] : bundle.blobs) entries.push_back({manifest::blobFolder + name, {bytes}});
   Json weights = Json::array();
   size_t offset = 0;
   for (const Buffer& weight : bundle.weights) {

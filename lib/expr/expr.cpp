@@ -12,6 +12,10 @@ using Kind = Atom::Kind;
 
 [[noreturn]] void overflow() { throw InputError("a size overflows 64 bits"); }
 
+[[noreturn]] void tooInvolved() {
+  throw InputError("a size is too involved to follow; pin sizes with --input_shape");
+}
+
 int64_t checkedAdd(int64_t left, int64_t right) {
   if (__builtin_add_overflow(left, right, &left)) overflow();
   return left;
@@ -203,7 +207,7 @@ AtomPointer Atom::make(Kind kind, std::string name, std::vector<Expr> operands) 
     }
   }
   constexpr int64_t heaviest = 1 << 20;
-  if (weight > heaviest) throw InputError("a size is too involved to follow; pin sizes with --input_shape");
+  if (weight > heaviest) tooInvolved();
   const Range range = rangeOf(kind, operands);
   return std::make_shared<const Atom>(
       Atom{kind, std::move(name), std::move(operands), range, hash, weight, hasIndex});
@@ -218,12 +222,17 @@ Expr operator-(const Expr& operand) { return operand * -1; }
 Expr operator*(const Expr& left, const Expr& right) {
   if (left == 1) return right;
   if (right == 1) return left;
+  // Repeated products would otherwise grow exponentially.
+  constexpr size_t mostTerms = 4096;
+  constexpr size_t mostFactors = 128;
+  if (left.terms().size() * right.terms().size() > mostTerms) tooInvolved();
   std::vector<Term> terms;
   terms.reserve((left.terms().size() + 1) * (right.terms().size() + 1) - 1);
   appendMultiple(terms, left, right.constant());
   appendMultiple(terms, right, left.constant());
   for (const Term& first : left.terms()) {
     for (const Term& second : right.terms()) {
+      if (first.factors.size() + second.factors.size() > mostFactors) tooInvolved();
       Term& term = terms.emplace_back(Term{checkedMultiply(first.coefficient, second.coefficient), {}});
       std::ranges::merge(first.factors, second.factors, std::back_inserter(term.factors),
                          [](const AtomPointer& a, const AtomPointer& b) { return compareAtoms(a, b) < 0; });

@@ -103,9 +103,14 @@ std::vector<Op*> Graph::ops() const {
   return order;
 }
 
+void expectRankWithinLimit(size_t rank) {
+  if (rank > highestRank) throw InputError("a tensor has rank ", rank, "; the limit is ", highestRank);
+}
+
 Tensor* Graph::addTensor(const std::string& name, const std::string& hint, Tensor::Origin origin,
                          Facts facts) {
   if (byName_.contains(name)) throw InputError("there are two tensors named ", quote(name));
+  expectRankWithinLimit(facts.shape.size());
   Tensor& tensor = tensors_.emplace_back();
   tensor.nameIsGenerated_ = name.empty();
   tensor.name_ = name.empty() ? ir_.uniqueName(hint) : name;
@@ -237,6 +242,7 @@ Op* Graph::addOp(OpSpec spec) {
       op.inputs_[unknown.input] = known;
     }
   }
+  for (const Facts& facts : inference.outputs) expectRankWithinLimit(facts.shape.size());
   op.traits_ = std::move(inference.traits);
   Op* added = &ops_.emplace_back(std::move(op));
   for (Tensor* input : added->inputs_) {

@@ -15,6 +15,10 @@ class Ir;
 class Op;
 
 inline constexpr int64_t canonicalOpset = 26;
+inline constexpr size_t highestRank = 64;
+
+/// Throws InputError.
+void expectRankWithinLimit(size_t rank);
 
 /// What inference knows about a tensor.
 struct Facts {

@@ -73,6 +73,7 @@ Tensors inlineGraph(const Graph& body, Graph& graph, const Tensors& arguments) {
 std::unique_ptr<Ir> Ir::clone() const {
   auto ir = std::make_unique<Ir>(mainGraph_->name());
   ir->info_ = info_;
+  ir->rules_ = rules_;
   ir->names_ = names_;
   ir->nameCount_ = nameCount_;
   ir->opCount_ = opCount_;  // sizes are named after operators, and the old names must not come to mean others

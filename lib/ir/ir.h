@@ -17,6 +17,13 @@ struct ModelInfo {
   std::string description;
   std::vector<std::pair<std::string, std::string>> properties;
   Strings initializers;  ///< the weights that were not Constant nodes, in order
+  Strings dataFiles;     ///< the paths of its external data
+};
+
+/// What the user has fixed for every pass.
+struct ModelRules {
+  std::optional<int64_t> opset;        ///< of the export
+  std::optional<int64_t> foldedBytes;  ///< the largest weight that folding may make
 };
 
 /// A model.
@@ -40,7 +47,11 @@ class Ir {
   void verify() const;
 
   /// The opset that the export has, unless an operator needs a later one.
-  int64_t exportOpset() const { return info_.opset < oldestExportOpset ? oldestExportOpset : info_.opset; }
+  int64_t exportOpset() const {
+    return rules_.opset.value_or(info_.opset < oldestExportOpset ? oldestExportOpset : info_.opset);
+  }
+  ModelRules& rules() { return rules_; }
+  const ModelRules& rules() const { return rules_; }
   ModelInfo& info() { return info_; }
   const ModelInfo& info() const { return info_; }
 
@@ -55,6 +66,7 @@ class Ir {
 
  private:
   ModelInfo info_;
+  ModelRules rules_;
   std::unordered_set<std::string> names_;
   int64_t nameCount_ = 0;
   int64_t opCount_ = 0;

@@ -116,9 +116,7 @@ Expr OpBuilder::countDraws() {
 }
 
 Stage& OpBuilder::compute(ElementType type, Shape shape, const StageBody& body) {
-  constexpr size_t mostAxes = 64;
-  if (shape.size() > mostAxes)
-    throw InputError("its result has rank ", shape.size(), "; the limit is ", mostAxes);
+  expectRankWithinLimit(shape.size());
   for (const Expr& extent : shape) {
     if (extent.range().low < 0) require(extent, concat("its result would have the shape ", shape));
   }

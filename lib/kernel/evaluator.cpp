@@ -165,7 +165,7 @@ Array computeStage(const Stage& stage, Results& results) {
   if (countElements(shape) == 0) return {stage.type, shape, Buffer()};
   const std::vector<const Stage*> sources = sourcesOf(stage.body);
   for (const Stage* source : sources) resultOf(*source, results);
-  std::string bytes(countElements(shape) * byteSize(stage.type), '\0');
+  std::string bytes(countBytes(stage.type, shape), '\0');
   computeElements(stage, results, bytes.data());
   // A weight that has been packed or folded is seldom read again, and would double the memory that a model
   // takes.

@@ -1,7 +1,6 @@
 #include "kiln/module/description.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace kiln::module {
 namespace {
@@ -103,9 +102,8 @@ class SizeParser {
     const bool isArgument = arguments_.contains(word);
     if (isArgument) word = arguments_.at(word);
     if (isIdentifier(word) && !isArgument) return Expr::size(word);
-    int64_t number = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    if (error != std::errc() || end != word.data() + word.size() || number > Expr::largestSize)
+    const int64_t number = parseInteger(word).value_or(INT64_MAX);
+    if (number > Expr::largestSize)
       throw errorAt(place_, quote(word), " in ", quote(place_.word), " is not a whole number under 2^31");
     return number;
   }

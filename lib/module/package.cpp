@@ -9,10 +9,10 @@
 #include "kiln/codegen/spirv.h"
 #include "kiln/module/description.h"
 #include "kiln/module/graphs.h"
-#include "kiln/module/merge.h"
 #include "kiln/module/taichi.h"
 #include "kiln/module/user_kernels.h"
-#include "kiln/pipeline/convert.h"
+#include "kiln/pipeline/merge_bundles.h"
+#include "kiln/pipeline/plugins.h"
 #include "kiln/pipeline/stages.h"
 #include "kiln/support/version.h"
 
@@ -20,7 +20,6 @@ namespace kiln::module {
 namespace {
 
 namespace fs = std::filesystem;
-using Report = std::function<void(const std::string&)>;
 
 bool isPackaged(const std::string& path) { return fs::is_directory(path) || isZip(Buffer::ofFile(path)); }
 

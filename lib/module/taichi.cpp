@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/bundle/json_document.h"
 #include "kiln/module/taichi_types.h"
 #include "kiln/module/tasks.h"
 #include "kiln/support/array.h"
@@ -19,7 +20,7 @@ enum class BufferKind : uint8_t { Root, Temporaries, Arguments, Results, ListGen
 constexpr int64_t temporariesBytes = 1 << 20;
 constexpr int64_t mostGroups = 65535;
 
-int64_t bytesOf(const Field& field) { return countElements(field.shape) * byteSize(field.type); }
+int64_t bytesOf(const Field& field) { return countBytes(field.type, field.shape); }
 
 /// The module says only where a field's container starts. That containers are in order of size, and not
 /// padded, shows many of the fields that do not simply fill theirs.
@@ -49,7 +50,8 @@ class Importer {
 
   Bundle import() {
     checkVersion();
-    const Json metadata = parse("metadata.json");
+    const JsonDocument document(read("metadata.json").view());
+    const Json& metadata = document.root();
     const auto rootBytes = metadata.at("root_buffer_size").get<int64_t>();
     if (rootBytes < 0 || rootBytes > INT32_MAX)
       throw InputError("its fields take ", rootBytes, " bytes, and at most 2 GiB can be bound");
@@ -66,8 +68,8 @@ class Importer {
     for (const Json& kernel : metadata.at("kernels"))
       attempt("kernel", kernel.at("name"), [&] { addKernel(kernel); });
     if (refusals_.empty() && files_("graphs.json")) {
-      for (const Json& graph : parse("graphs.json"))
-        attempt("graph", graph.at("key"), [&] { addGraph(graph); });
+      const JsonDocument graphs(read("graphs.json").view());
+      for (const Json& graph : graphs.root()) attempt("graph", graph.at("key"), [&] { addGraph(graph); });
     }
     if (!refusals_.empty())
       throw InputError("kiln cannot take all of this Taichi module; leave these out of it:\n  ",
@@ -83,8 +85,6 @@ class Importer {
     if (!file) throw InputError("it has no ", quote(name));
     return *file;
   }
-
-  Json parse(const std::string& name) const { return Json::parse(read(name).view()); }
 
   void checkVersion() const {
     const std::optional<Buffer> file = files_("__version__");

@@ -28,7 +28,7 @@ void addFields(const Setting& description, const vulkan::Target& target, Bundle&
     }
     // Aligned and padded as an ndarray is, so that it can be passed as one.
     bundle.fields.push_back({name, declared.type, evaluate(declared.shape), 0, end});
-    end += paddedSize(countElements(bundle.fields.back().shape) * byteSize(declared.type));
+    end += paddedSize(countBytes(declared.type, bundle.fields.back().shape));
     if (end > INT32_MAX)
       throw errorAt(*setting, "the fields take over 2 GiB; make ", quote(name), " an ndarray");
   }

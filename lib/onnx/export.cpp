@@ -6,7 +6,7 @@
 #include <onnx/defs/schema.h>
 
 #include "kiln/onnx/model_file.h"
-#include "kiln/onnx/opsets.h"
+#include "kiln/onnx/older_opsets.h"
 #include "kiln/onnx/protos.h"
 #include "kiln/support/version.h"
 
@@ -15,8 +15,8 @@ namespace {
 
 /// The oldest IR version that may import `opset`, so that older runtimes still load the model.
 int64_t irVersionFor(int64_t opset) {
-  int64_t version = 7;
-  for (const int64_t firstOpset : {15, 19, 21, 23, 24, 25}) version += opset >= firstOpset ? 1 : 0;
+  int64_t version = 6;
+  for (const int64_t firstOpset : {12, 15, 19, 21, 23, 24, 25}) version += opset >= firstOpset ? 1 : 0;
   return version;
 }
 
@@ -50,7 +50,8 @@ struct OpsetTooOld : std::runtime_error {
 /// list of weights.
 class GraphWriter {
  public:
-  GraphWriter(const Graph& graph, int64_t opset, onnx::ModelProto& model) : opset_(opset), model_(model) {
+  GraphWriter(const Graph& graph, int64_t opset, onnx::ModelProto& model)
+      : opset_(opset), isChosen_(graph.getIr().rules().opset.has_value()), model_(model) {
     const auto keepNames = [&](const Tensors& tensors) {
       for (const Tensor* tensor : tensors) taken_.insert(names_[tensor] = tensor->name());
     };
@@ -86,6 +87,12 @@ class GraphWriter {
     if (written_.insert(&weight).second) weights_.emplace_back(name, data);
     weightNames_.emplace(key, name);
     return name;
+  }
+
+  const std::string& emptyWeight() {
+    if (emptyName_.empty())
+      weights_.emplace_back(emptyName_ = freshName("empty"), Array::ofReals(ElementType::Float32, {0}, {}));
+    return emptyName_;
   }
 
   std::string nameOf(const Tensor* tensor) {
@@ -148,15 +155,16 @@ class GraphWriter {
     *function.mutable_opset_import() = model_.opset_import();
   }
 
-  void verify(const Op& op, const onnx::NodeProto& node) const {
+  void verify(const Op& op, const OpSpec& spec, const onnx::NodeProto& node) const {
     try {
       const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset_), "");
       if (!schema) throw OpsetTooOld("ONNX has no such operator");
       if (isMisreadAt(op, opset_)) throw OpsetTooOld("ONNX infers another shape");
       if (opset_ < firstOpsetForTypesOf(op)) throw OpsetTooOld("it does not take these types");
       schema->Verify(node);
+      if (isChosen_ && opset_ < canonicalOpset) expectSameMeaning(op, spec, opset_);
     } catch (const std::exception& error) {
-      throw OpsetTooOld(concat("the ", describe(op), " is not valid ONNX: ", error.what()));
+      throw OpsetTooOld(concat("the ", describe(op), " is not valid at opset ", opset_, ": ", error.what()));
     }
   }
 
@@ -174,9 +182,14 @@ class GraphWriter {
       spec.attributes.erase("captured");
     }
     downgrade(spec, opset_);
+    if (isChosen_) dropLaterDefaults(spec, opset_);
     const size_t dot = spec.type.rfind('.');
     node.set_op_type(spec.type.substr(dot + 1));
     for (const Tensor* input : spec.inputs) node.add_input(nameOf(input));
+    // This Resize wants an empty tensor for an absent operand.
+    for (int i = 1; spec.type == "Resize" && opset_ < 13 && i < std::min(3, node.input_size()); ++i) {
+      if (node.input(i).empty()) node.set_input(i, emptyWeight());
+    }
     for (const std::string& name : spec.outputNames) node.add_output(name);
     for (const auto& [name, value] : spec.attributes) {
       onnx::AttributeProto& attribute = *node.add_attribute();
@@ -184,7 +197,7 @@ class GraphWriter {
       if (Graph* const* body = std::get_if<Graph*>(&value)) writeBody(op, **body, *attribute.mutable_g());
     }
     if (dot == std::string::npos) {
-      verify(op, node);
+      verify(op, spec, node);
     } else {
       node.set_domain(spec.type.substr(0, dot));
       importDomain(node.domain());
@@ -196,6 +209,7 @@ class GraphWriter {
   }
 
   int64_t opset_;
+  bool isChosen_;  ///< by the user, so it may be older than the source's
   onnx::ModelProto& model_;
   std::unordered_map<const Tensor*, std::string> names_;
   std::unordered_set<std::string> taken_;
@@ -203,6 +217,7 @@ class GraphWriter {
   std::unordered_set<const Tensor*> written_;
   std::map<WeightKey, std::string> weightNames_;
   Weights weights_;
+  std::string emptyName_;
 };
 
 /// Writes all but the weights, which it returns.
@@ -219,7 +234,10 @@ Weights writeStructure(const Graph& graph, int64_t opset, onnx::ModelProto& mode
     writer.writeNodes(graph, *proto.mutable_node());
   } catch (const OpsetTooOld& error) {
     if (opset == canonicalOpset) throw InternalError(error.what());
-    return writeStructure(graph, opset + 1, model);
+    Weights weights = writeStructure(graph, opset + 1, model);
+    if (graph.getIr().rules().opset != opset) return weights;
+    throw UsageError("--convert_version: ", error.what(), "; use ", model.opset_import(0).version(),
+                     " or later, or leave the flag out");
   }
   constexpr int64_t firstWithFunctions = 8;
   model.set_ir_version(std::max(irVersionFor(opset), model.functions_size() > 0 ? firstWithFunctions : 0));

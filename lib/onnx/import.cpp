@@ -7,6 +7,9 @@
 #include <onnx/defs/schema.h>
 
 #include "kiln/ir/op_definition.h"
+#include "kiln/onnx/choose_outputs.h"
+#include "kiln/onnx/external_data.h"
+#include "kiln/onnx/input_shapes.h"
 #include "kiln/onnx/microsoft.h"
 #include "kiln/onnx/model_file.h"
 #include "kiln/onnx/node_importer.h"
@@ -15,94 +18,6 @@
 
 namespace kiln {
 namespace {
-
-using Extents = std::vector<ExtentChoice>;
-
-Extents declaredExtents(const onnx::ValueInfoProto& value) {
-  Extents extents;
-  for (const auto& dimension : value.type().tensor_type().shape().dim()) {
-    ExtentChoice& extent = extents.emplace_back();
-    const std::string& name = dimension.dim_param();
-    // Converters write these placeholders for "unknown", without meaning that two such extents are equal.
-    const bool named = !name.empty() && name != "?" && name != "None" && name != "-1" && name != "*";
-    if (dimension.has_dim_value() && dimension.dim_value() >= 0) extent = dimension.dim_value();
-    if (named) extent = name.starts_with(lateMark) ? "size" + name : name;
-  }
-  return extents;
-}
-
-std::string toString(const Extents& extents) {
-  Strings parts;
-  for (const ExtentChoice& extent : extents) {
-    const auto* fixed = std::get_if<int64_t>(&extent);
-    const auto* name = std::get_if<std::string>(&extent);
-    parts.push_back(fixed ? concat(*fixed) : name ? *name : "?");
-  }
-  return concat(parts);
-}
-
-/// Decides the shape of each input, from the model and the options.
-class InputShapes {
- public:
-  InputShapes(const onnx::GraphProto& graph, const ImportOptions& options) : chosen_(options.inputShapes) {
-    for (const auto& [name, data] : options.boundInputs)
-      chosen_[name] = Extents(data.shape().begin(), data.shape().end());
-    for (const onnx::ValueInfoProto& input : graph.input()) {
-      const auto found = chosen_.find(input.name());
-      if (found != chosen_.end() && input.type().tensor_type().has_shape()) {
-        notePins(input, found->second,
-                 options.boundInputs.contains(input.name()) ? "--bind" : "--input_shape");
-      }
-    }
-  }
-
-  Shape of(const onnx::ValueInfoProto& input) const {
-    const auto found = chosen_.find(input.name());
-    Extents extents = declaredExtents(input);
-    if (!input.type().tensor_type().has_shape()) {
-      if (found == chosen_.end())
-        throw InputError("it has no shape; give one with --input_shape ", input.name(), "=...");
-      extents = found->second;
-    }
-    Shape shape;
-    for (size_t axis = 0; axis < extents.size(); ++axis) {
-      ExtentChoice extent = extents[axis];
-      const auto* declared = std::get_if<std::string>(&extents[axis]);
-      if (declared && pins_.contains(*declared) && pins_.at(*declared).size() == 1)
-        extent = *pins_.at(*declared).begin();
-      if (found != chosen_.end() && found->second[axis].index() != 0) extent = found->second[axis];
-
-      const auto* fixed = std::get_if<int64_t>(&extent);
-      const auto* name = std::get_if<std::string>(&extent);
-      if (fixed && *fixed > Expr::largestSize)
-        throw InputError("its extent ", *fixed, " is over the limit of ", Expr::largestSize);
-      shape.push_back(fixed ? Expr(*fixed)
-                            : Expr::size(name ? *name
-                                              : concat(input.name().starts_with(lateMark) ? "size" : "",
-                                                       input.name(), "_dim", axis)));
-    }
-    return shape;
-  }
-
- private:
-  /// Extents of one name are equal, so pinning one pins the others, unless the user says that they differ.
-  void notePins(const onnx::ValueInfoProto& input, const Extents& chosen, const char* flag) {
-    const Extents declared = declaredExtents(input);
-    const auto mismatch = [&] {
-      return UsageError(flag, " gives ", quote(input.name()), " the shape ", toString(chosen),
-                        ", but the model declares ", toString(declared), "; only dynamic extents can be set");
-    };
-    if (declared.size() != chosen.size()) throw mismatch();
-    for (size_t axis = 0; axis < declared.size(); ++axis) {
-      if (chosen[axis].index() == 0) continue;
-      if (std::holds_alternative<int64_t>(declared[axis]) && declared[axis] != chosen[axis]) throw mismatch();
-      if (const auto* name = std::get_if<std::string>(&declared[axis])) pins_[*name].insert(chosen[axis]);
-    }
-  }
-
-  std::map<std::string, Extents> chosen_;
-  std::map<std::string, std::set<ExtentChoice>> pins_;
-};
 
 class Importer {
  public:
@@ -157,7 +72,7 @@ class Importer {
       throw InputError("it uses opset ", scope_.opset, ", and kiln reads ", oldestImportOpset, " to ",
                        canonicalOpset, "; export it again with one of those");
     }
-    ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}, {}};
+    ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}, {}, {}};
     for (const auto& initializer : model_.graph().initializer())
       ir_.info().initializers.push_back(initializer.name());
     for (const auto& entry : model_.metadata_props())
@@ -291,7 +206,11 @@ std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& op
   ModelFile file = readModel(path);
   auto ir = std::make_unique<Ir>(file.model.graph().name());
   try {
+    Strings dataFiles = findExternalData(file.model, path);
+    chooseOutputs(*file.model.mutable_graph(), options.addedOutputs, options.removedOutputs);
+    ir->rules() = options.rules;
     Importer(file, std::filesystem::path(path).parent_path(), options, *ir).run();
+    ir->info().dataFiles = std::move(dataFiles);
   } catch (const InputError& error) {
     throw error.within(quote(path));
   }

@@ -15,6 +15,12 @@ struct ImportOptions {
   std::map<std::string, Array> boundInputs;
   /// An initializer that is also an input becomes a plain weight.
   bool freezeDefaults = false;
+  /// The extent of every input that is dynamic on `batchAxis`.
+  std::optional<int64_t> batchSize;
+  int64_t batchAxis = 0;
+  Strings addedOutputs;
+  Strings removedOutputs;
+  ModelRules rules;
 };
 
 /// Reads a model, brings it to the canonical opset and infers every shape. Throws InputError, listing all

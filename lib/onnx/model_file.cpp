@@ -98,7 +98,9 @@ ModelFile parseModel(const Buffer& file) {
     throw InputError("protobuf files end at 2 GB; save the model with external data");
   ModelFile parsed;
   if (!mergeModel(file, parsed) || !parsed.model.has_graph())
-    throw InputError("it is not an ONNX model, or is cut short; export or download it again");
+    throw InputError(
+        "it is not an ONNX model, is cut short, or nests subgraphs over 30 deep; export or download it "
+        "again");
   return parsed;
 }
 

@@ -21,11 +21,6 @@ Array toArray(const Attribute& attribute) {
   throw InputError("strings are not supported");
 }
 
-/// The opset from which a reduction takes its axes as an input, or 0 for other operators.
-int64_t axesBecameInput(const std::string& type) {
-  return type == "ReduceSum" ? 13 : type.starts_with("Reduce") ? 18 : 0;
-}
-
 class Upgrade {
  public:
   Upgrade(Graph& graph, OpSpec spec, int64_t opset) : graph_(graph), spec_(std::move(spec)), opset_(opset) {}
@@ -153,6 +148,10 @@ class Upgrade {
 
 }  // namespace
 
+int64_t axesBecameInput(const std::string& type) {
+  return type == "ReduceSum" ? 13 : type.starts_with("Reduce") ? 18 : 0;
+}
+
 bool isImportable(const std::string& type) {
   return type == "Constant" || type == "Scatter" || type == "Upsample" ||
          (isRegisteredOp(type) && type != "Call" && type != "ReadSizes");
@@ -160,61 +159,6 @@ bool isImportable(const std::string& type) {
 
 Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset) {
   return Upgrade(graph, std::move(spec), opset).add();
-}
-
-// Before opset 22, ONNX's shape inference counts a last window that starts in the padding, and runtimes do
-// not.
-bool isMisreadAt(const Op& op, int64_t opset) {
-  const Attributes& attributes = op.attributes();
-  if (opset >= 22 || !attributes.flag("ceil_mode")) return false;
-  const Integers kernel = attributes.integers("kernel_shape");
-  const auto entry = [&](const char* name, size_t index, int64_t fallback) {
-    const Integers values = attributes.integers(name);
-    return index < values.size() ? values[index] : fallback;
-  };
-  for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    const Expr reach = (op.output()->shape()[2 + axis] - 1) * entry("strides", axis, 1) +
-                       (kernel[axis] - 1) * entry("dilations", axis, 1) + 1;
-    const Expr padded =
-        op.input(0)->shape()[2 + axis] + entry("pads", axis, 0) + entry("pads", kernel.size() + axis, 0);
-    if (padded.isConstant() && provablyLess(reach, padded)) return true;
-  }
-  return false;
-}
-
-int64_t firstOpsetForTypesOf(const Op& op) {
-  if (op.type() != "DequantizeLinear" && op.type() != "QuantizeLinear") return 0;
-  const ElementType codes = op.type() == "QuantizeLinear" ? op.output()->type() : op.input(0)->type();
-  if (bitSize(codes) == 2) return 25;
-  if (codes == ElementType::Float4e2m1) return 23;
-  if (bitSize(codes) == 4 || codes == ElementType::Int16 || codes == ElementType::Uint16) return 21;
-  return isReal(codes) || op.input(1)->type() != ElementType::Float32 ? 19 : 0;
-}
-
-void downgrade(OpSpec& spec, int64_t opset) {
-  const Tensor* second = spec.inputs.size() > 1 ? spec.inputs[1] : nullptr;
-  if (opset < axesBecameInput(spec.type) && !spec.attributes.flag("noop_with_empty_axes")) {
-    spec.attributes.erase("noop_with_empty_axes");
-    if (second && second->facts().value) {
-      if (second->facts().value->size() > 0) spec.attributes["axes"] = second->facts().value->integers();
-      spec.inputs.pop_back();
-    }
-  }
-  if (spec.type == "RoiAlign" && opset < 16 &&
-      spec.attributes.text("coordinate_transformation_mode", "") == "output_half_pixel") {
-    spec.attributes.erase("coordinate_transformation_mode");
-  }
-  if (spec.type == "GridSample" && opset < 20 && spec.attributes.text("mode", "linear") != "nearest")
-    spec.attributes["mode"] = "bi" + spec.attributes.text("mode", "linear");
-  // ONNX's shape inference has another default than its schema.
-  if (spec.type == "STFT") spec.attributes.emplace("onesided", 1);
-  if (spec.type == "DFT" && opset < 20) {
-    spec.attributes["axis"] =
-        integerValues(spec.inputs.size() > 2 ? spec.inputs[2] : nullptr).value_or(Integers{-2})[0];
-    spec.inputs.resize(second ? 2 : 1);
-  }
-  if (spec.type == "Split" && !second && opset >= 18)
-    spec.attributes["num_outputs"] = std::ssize(spec.outputNames);
 }
 
 }  // namespace kiln

@@ -1,5 +1,5 @@
-// Differences between opsets. libonnx's converter is not used: it silently changes what Hardmax-11, Resize-10
-// and Upsample-9 compute.
+// From a model's opset to the canonical one. libonnx's converter is not used: it silently changes what
+// Hardmax-11, Resize-10 and Upsample-9 compute.
 #pragma once
 
 #include "kiln/ir/graph.h"
@@ -13,13 +13,7 @@ bool isImportable(const std::string& type);
 /// Adds the operators that mean, at the canonical opset, what `spec` means at `opset`. Returns the outputs.
 Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset);
 
-/// Respells `spec` for `opset` where that is needed and possible. The caller checks the result.
-void downgrade(OpSpec& spec, int64_t opset);
-
-/// Whether ONNX would infer another shape for the operator at this opset.
-bool isMisreadAt(const Op& op, int64_t opset);
-
-/// For the operators that kiln itself gives types which the source's opset may lack, and otherwise 0.
-int64_t firstOpsetForTypesOf(const Op& op);
+/// The opset from which a reduction takes its axes as an input, or 0 for other operators.
+int64_t axesBecameInput(const std::string& type);
 
 }  // namespace kiln

@@ -1,42 +1,9 @@
 #include "kiln/onnx/protos.h"
 
-#include <charconv>
-#include <filesystem>
+#include "kiln/onnx/external_data.h"
 
 namespace kiln {
 namespace {
-
-namespace fs = std::filesystem;
-
-size_t parseByteCount(const std::string& key, std::string_view text) {
-  size_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc() || end != text.end()) throw InputError("its external ", key, " is ", quote(text));
-  return count;
-}
-
-Buffer mapExternalData(const onnx::TensorProto& tensor, const std::string& folder, size_t size) {
-  fs::path location;
-  size_t offset = 0;
-  for (const auto& entry : tensor.external_data()) {
-    if (entry.key() == "location") location = fs::path(entry.value()).lexically_normal();
-    if (entry.key() == "offset") offset = parseByteCount(entry.key(), entry.value());
-    if (entry.key() == "length") size = parseByteCount(entry.key(), entry.value());
-  }
-  // The test is on the text alone, because model caches link their files to elsewhere.
-  if (location.empty() || location.is_absolute() || *location.begin() == "..") {
-    throw InputError("its data must be in the model's folder, but is said to be at ",
-                     quote(location.string()));
-  }
-  const std::string path = fs::path(folder) / location;
-  try {
-    if (fs::exists(path) && !fs::is_regular_file(path)) throw InputError("it is not a file");
-    return Buffer::ofFile(path).slice(offset, size);
-  } catch (const InputError& error) {
-    throw InputError("its external data ", quote(path), " is missing or cut short (", error.what(),
-                     "); copy it beside the model");
-  }
-}
 
 /// Every typed field holds the element's bits in its low bytes.
 template <typename Field>

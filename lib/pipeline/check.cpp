@@ -104,18 +104,18 @@ double Checker::errorOf(const Ir& ir, Loop loop) const {
   return error;
 }
 
-bool Checker::check(const Bundle& bundle, const Report& print) const {
+std::vector<OutputCheck> Checker::check(const Bundle& bundle, const Report& print) const {
   const std::vector<NamedArrays> results = run(bundle);
-  bool passes = true;
+  std::vector<OutputCheck> checks;
   for (const std::string& output : outputs_) {
     const std::optional<Difference> difference = differenceIn(output, results);
     const bool isWithin = !difference || difference->error <= tolerance_;
     print(concat(output, ": ",
                  !difference ? "not checked, as nothing is expected of it"
                              : concat(isWithin ? "ok, " : "MISMATCH, ", *difference)));
-    passes = passes && isWithin;
+    checks.push_back({output, difference, isWithin});
   }
-  return passes;
+  return checks;
 }
 
 }  // namespace kiln

@@ -11,7 +11,12 @@ namespace kiln {
 /// Runs a bundle's model on each set of inputs, each from a fresh state. The compiler has no device of its
 /// own.
 using Executor = std::function<std::vector<NamedArrays>(const Bundle&, const std::vector<NamedArrays>&)>;
-using Report = std::function<void(const std::string&)>;
+
+struct OutputCheck {
+  std::string output;
+  std::optional<Difference> difference;  ///< nothing if no sample has an expected value for it
+  bool passes = true;
+};
 
 class Checker {
  public:
@@ -20,8 +25,8 @@ class Checker {
           const Report& report);
 
   double tolerance() const { return tolerance_; }
-  /// Prints a line for each output, and returns whether all are within the tolerance.
-  bool check(const Bundle& bundle, const Report& print) const;
+  /// Prints a line for each output.
+  std::vector<OutputCheck> check(const Bundle& bundle, const Report& print) const;
 
   /// Whether a graph is from before the main loop, which is then added to a copy.
   enum class Loop : uint8_t { Lacking, Present };

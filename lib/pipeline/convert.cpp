@@ -6,61 +6,37 @@
 #include "kiln/codegen/compile.h"
 #include "kiln/codegen/spirv.h"
 #include "kiln/onnx/export.h"
-#include "kiln/ops/ops.h"
 #include "kiln/pipeline/diagnosis.h"
 #include "kiln/pipeline/error_budget.h"
-#include "kiln/pipeline/plugins.h"
-#include "kiln/pipeline/stages.h"
+#include "kiln/pipeline/merge_bundles.h"
+#include "kiln/pipeline/side_by_side.h"
 #include "kiln/pipeline/tuning_file.h"
-#include "kiln/transforms/transforms.h"
 
 namespace kiln {
-
 namespace {
 
 namespace fs = std::filesystem;
-using Counts = std::map<std::string, int64_t>;
-
-Counts countOperators(const Ir& ir) {
-  Counts counts;
-  for (const Graph* graph : ir.getAllGraphs()) {
-    for (const Op* op : graph->ops()) ++counts[op->type()];
-  }
-  return counts;
-}
-
-void reportCounts(Counts before, Counts after, const Report& report) {
-  for (const auto& [type, count] : after) before.emplace(type, 0);
-  std::array<int64_t, 2> totals{};
-  std::string changes;
-  for (const auto& [type, count] : before) {
-    totals = {totals[0] + count, totals[1] + after[type]};
-    const std::string label = concat(type, ' ', count);
-    if (count != after[type])
-      changes += concat("\n  ", type, std::string(std::max<size_t>(label.size(), 28) - label.size() + 1, ' '),
-                        count, " -> ", after[type]);
-  }
-  report(concat(totals[0], " operators imported, ", totals[1], " after the transforms", changes));
-}
 
 /// Written at once, since they are most wanted when a later step fails.
 void dump(const Ir& ir, const ConvertOptions& options, Checkpoint checkpoint) {
-  const auto index = static_cast<size_t>(checkpoint);
-  const std::string stem = fs::path(options.dumpDirectory) / concat(index, '_', checkpointNames.at(index));
+  const std::string stem =
+      fs::path(options.dumpDirectory) / concat(static_cast<int>(checkpoint), '_', nameOf(checkpoint));
   OutputFiles files;
   files.add(stem + ".json", ir.serialise() + '\n');
   exportModel(*exportable(ir, options.compiler.passes), stem + ".onnx", files);
   files.commit();
 }
 
-void checkCombinations(const ConvertOptions& options) {
+/// Comes before any model is read, so that a slip is reported at once.
+void checkOptions(const ConvertOptions& options) {
+  vulkan::targetNamed(options.target);
+  checkNames(options.compiler);
   const CheckOptions& check = options.check;
-  if (!options.states.empty() && !options.exportBundle && !options.exportPopef)
+  if (!options.states.empty() && !options.needsBundle())
     throw UsageError("--state changes only the bundle; add --export_bundle");
   if (check.budget && !isLossy(options.compiler.precision.format))
     throw UsageError("--error_budget needs --precision fp16, or one of the formats for weights");
-  if (!options.tuning.isOn && !options.tuning.file.empty() && !options.exportBundle && !options.exportPopef &&
-      !check.isOn)
+  if (!options.tuning.isOn && !options.tuning.file.empty() && !options.needsBundle() && !check.isOn)
     throw UsageError("--tuning_file changes only the bundle; add --export_bundle");
   if (!check.isOn && ((!check.inputDirectories.empty() && !options.tuning.isOn) ||
                       !check.expectDirectories.empty() || check.tolerance))
@@ -99,66 +75,132 @@ StageHooks hooksFor(Ir& ir, const ConvertOptions& options, const Checker* checke
   return hooks;
 }
 
-}  // namespace
-
-void loadPlugins(const Strings& paths) {
-  registerBuiltinOps();
-  registerBuiltinTransforms();
-  for (const std::string& path : paths) loadPlugin(path);
+std::string exportPath(const ConvertOptions& options, const std::string& stem) {
+  return fs::path(options.outputDirectory) /
+         (options.outputModel.empty() ? stem + ".optimized.onnx" : options.outputModel);
 }
 
-std::optional<Strings> convert(const ConvertOptions& options, const ConvertServices& services) {
+Bundle compile(const Ir& ir, const vulkan::Target& target, const ConvertOptions& options,
+               const Report& report) {
+  Bundle bundle = vulkan::compileBundle(ir, target, options.states);
+  if (!options.compiler.keepGlsl) bundle.dropSources();
+  for (const auto& [name, text] : options.compiler.blobs)
+    bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
+  report(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
+                " dispatches of ", bundle.kernels.size(), " kernels for the target ", target.name));
+  return bundle;
+}
+
+/// All but writing the bundle. `exportIt` is given the transformed model.
+Conversion convertModel(const ConvertOptions& options, const ConvertServices& services, OutputFiles& files,
+                        const std::function<void(const Ir&)>& exportIt) {
   vulkan::chooseShaderCache(options.compiler.cacheFolder());
-  // Every name is checked before the model is read, so that a slip is reported at once.
   vulkan::Target target = vulkan::targetNamed(options.target);
-  loadPlugins(options.plugins);
-  checkNames(options.compiler);
-  checkCombinations(options);
   auto schedules = readSchedules(options, services.device);
 
+  services.begin(Phase::Import);
   const std::unique_ptr<Ir> ir = importModel(options.inputModel, options.import);
-  const Counts imported = countOperators(*ir);
+  Conversion conversion;
+  ModelRecord& record = conversion.models.emplace_back();
+  record.path = options.inputModel;
+  record.dataFiles = ir->info().dataFiles;
+  record.opset = ir->info().opset;
+  std::error_code ignored;
+  const bool isInPlace = fs::equivalent(options.inputModel, exportPath(options, ""), ignored);
+  files.noteInput(options.inputModel, isInPlace);
+  for (const std::string& path : record.dataFiles) files.noteInput(path, isInPlace);
+
+  const OperatorCounts imported = countOperators(*ir);
   std::optional<Checker> checker;
   target.usesWinograd = false;
   if (options.check.isOn) checker.emplace(options, target, *ir, services.execute, services.report);
   // Only now, so that the model which a check expects sums directly, and in float32.
   target.usesWinograd = options.compiler.usesWinograd;
   target.hasHalfPartials = options.compiler.hasHalfPartials;
+  services.begin(Phase::Transform);
   std::vector<Snapshot> history;
-  runStages(*ir, options.compiler, hooksFor(*ir, options, checker ? &*checker : nullptr, history, services));
-  reportCounts(imported, countOperators(*ir), services.report);
+  StageHooks hooks = hooksFor(*ir, options, checker ? &*checker : nullptr, history, services);
+  if (options.keepsRecord) recordStages(*ir, record, hooks);
+  runStages(*ir, options.compiler, hooks);
+  services.report(describeChange(imported, countOperators(*ir)));
 
-  OutputFiles files;
-  const fs::path folder = options.outputDirectory;
-  const std::string defaultName = fs::path(options.inputModel).filename().string() + ".optimized.onnx";
-  exportModel(*exportable(*ir, options.compiler.passes),
-              folder / (options.outputModel.empty() ? defaultName : options.outputModel), files);
+  services.begin(Phase::Export);
+  exportIt(*ir);
   if (options.compiler.serialiseIr) {
     const std::string& path = options.compiler.serialisedIrPath;
-    files.add(path.empty() ? (folder / "ir.json").string() : path, ir->serialise() + '\n');
+    files.add(path.empty() ? (fs::path(options.outputDirectory) / "ir.json").string() : path,
+              ir->serialise() + '\n');
   }
   target.tuning = std::move(schedules);
   if (options.tuning.isOn) {
+    services.begin(Phase::Tune);
     tune(*ir, options, target, services.load, services.report);
     files.add(options.tuning.file, toString(Tuning{target.name, services.device, target.tuning}));
   }
-  if (options.exportBundle || options.exportPopef || checker) {
-    Bundle bundle = vulkan::compileBundle(*ir, target, options.states);
-    if (!options.compiler.keepGlsl) bundle.dropSources();
-    services.report(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
-                           " dispatches of ", bundle.kernels.size(), " kernels for the target ",
-                           target.name));
-    if (checker && !checker->check(bundle, services.print)) {
-      diagnose(history, *checker, options.compiler.passes, services.print);
-      services.report(concat("the relative error is over the tolerance of ", checker->tolerance(),
-                             ", so nothing was written"));
-      return std::nullopt;
+  if (!options.needsBundle() && !checker) return conversion;
+  services.begin(Phase::Compile);
+  conversion.bundle = compile(*ir, target, options, services.report);
+  if (!checker) return conversion;
+  services.begin(Phase::Check);
+  record.tolerance = checker->tolerance();
+  record.checks = checker->check(*conversion.bundle, services.print);
+  if (!conversion.passesChecks()) diagnose(history, *checker, options.compiler.passes, services.print);
+  return conversion;
+}
+
+void addBundle(const Conversion& conversion, const ConvertOptions& options, OutputFiles& files) {
+  if (!conversion.passesChecks()) return;
+  const auto write = [&](const ByteSink& sink) { writeBundle(*conversion.bundle, sink); };
+  if (options.exportBundle) files.add(fs::path(options.outputDirectory) / "executable.kiln", write);
+  if (options.exportPopef) files.add(fs::path(options.outputDirectory) / "executable.popef", write);
+}
+
+}  // namespace
+
+bool Conversion::passesChecks() const {
+  return std::ranges::all_of(models, [](const ModelRecord& model) {
+    return std::ranges::all_of(model.checks, &OutputCheck::passes);
+  });
+}
+
+Conversion convert(const ConvertOptions& options, const ConvertServices& services, OutputFiles& files) {
+  checkOptions(options);
+  Conversion conversion = convertModel(options, services, files, [&](const Ir& ir) {
+    exportModel(*exportable(ir, options.compiler.passes),
+                exportPath(options, fs::path(options.inputModel).filename()), files);
+  });
+  addBundle(conversion, options, files);
+  return conversion;
+}
+
+Conversion convertTogether(const ConvertOptions& whole, const std::vector<ConvertOptions>& parts,
+                           const ConvertServices& services, OutputFiles& files) {
+  std::ranges::for_each(parts, checkOptions);
+  Ir together("model_fusion");
+  together.info().opset = 0;
+  together.rules() = whole.import.rules;
+  Conversion conversion;
+  for (const ConvertOptions& options : parts) {
+    const std::string name = concat("graph", conversion.models.size());
+    services.report(concat(name, " is ", quote(options.inputModel)));
+    Conversion part = convertModel(options, services, files, [&](const Ir& ir) {
+      addSideBySide(ir, name + '/', together);
+      if (!options.outputModel.empty())
+        exportModel(*exportable(ir, options.compiler.passes), exportPath(options, ""), files);
+    });
+    conversion.models.push_back(std::move(part.models[0]));
+    if (!whole.needsBundle()) continue;
+    part.bundle->plans[0].name = name;
+    if (conversion.bundle) {
+      merge(std::move(*part.bundle), "", *conversion.bundle);
+    } else {
+      conversion.bundle = std::move(part.bundle);
     }
-    const auto write = [&](const ByteSink& sink) { writeBundle(bundle, sink); };
-    if (options.exportBundle) files.add(folder / "executable.kiln", write);
-    if (options.exportPopef) files.add(folder / "executable.popef", write);
   }
-  return files.commit();
+  exportModel(*exportable(together, whole.compiler.passes), exportPath(whole, together.getMainGraph().name()),
+              files);
+  addBundle(conversion, whole, files);
+  return conversion;
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "kiln/ir/transform.h"
 #include "kiln/lower/lower.h"
@@ -11,8 +12,14 @@
 
 namespace kiln {
 
+/// Takes a line for the user.
+using Report = std::function<void(const std::string&)>;
+
 enum class Checkpoint : uint8_t { Fwd0, Fwd1, Bwd0, Prealias, MainLoops, Final };
 inline constexpr std::array checkpointNames{"Fwd0", "Fwd1", "Bwd0", "Prealias", "MainLoops", "Final"};
+inline const char* nameOf(Checkpoint checkpoint) {
+  return checkpointNames.at(static_cast<size_t>(checkpoint));
+}
 
 struct TransformCall {
   std::string name;
@@ -34,6 +41,10 @@ struct CompilerOptions {
   bool keepGlsl = false;
   bool serialiseIr = false;
   std::string serialisedIrPath;
+  bool hasConstantWeights = true;
+  std::map<std::string, std::string> blobs;  ///< text, or @ and a path
+  bool showsProgress = true;
+  bool wantsFusion = false;
   bool cachesKernels = true;
   std::optional<std::string> cachePath;
 
@@ -62,23 +73,21 @@ struct ConvertOptions {
   bool exportBundle = false;
   bool exportPopef = false;
   std::string target = "desktop";
-  Strings plugins;
+  bool keepsBundle = false;  ///< for the caller, whether or not it is written
+  bool keepsRecord = false;  ///< of each step, which costs time
   std::string dumpDirectory;
   std::vector<StatePair> states;
   ImportOptions import;
   CompilerOptions compiler;
   CheckOptions check;
   TuningOptions tuning;
+
+  bool needsBundle() const { return exportBundle || exportPopef || keepsBundle; }
 };
 
-/// `key=value` words. A value that the shell has split at spaces inside brackets is put together again.
-CompilerOptions parseCompilerOptions(const Strings& words);
-int64_t parseBatchesPerStep(const std::string& text);
 Precision parsePrecision(const std::string& text);
 
 /// `name=1,3,224,224` words. An extent may also be -1 or ?, to leave it as it is, or a name.
 std::map<std::string, std::vector<ExtentChoice>> parseInputShapes(const Strings& words);
-/// Splits `NAME=FILE` at the first `=`, for the message of `flag`.
-std::pair<std::string, std::string> parseAssignment(const std::string& word, const std::string& flag);
 
 }  // namespace kiln

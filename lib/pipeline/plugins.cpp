@@ -6,8 +6,12 @@
 #include <set>
 
 #include "kiln/ir/transform.h"
+#include "kiln/ops/ops.h"
+#include "kiln/transforms/transforms.h"
 
 namespace kiln {
+
+namespace {
 
 void loadPlugin(const std::string& path) {
   // Absolute, because dlopen would look for a bare name on the library path and not here.
@@ -31,6 +35,14 @@ void loadPlugin(const std::string& path) {
         "the plugin ", quote(path),
         " registers nothing; register a transform, a pattern or an operator from a static initialiser");
   }
+}
+
+}  // namespace
+
+void loadPlugins(const Strings& paths) {
+  registerBuiltinOps();
+  registerBuiltinTransforms();
+  for (const std::string& path : paths) loadPlugin(path);
 }
 
 }  // namespace kiln

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace kiln {
 
-/// Loads a shared library, which registers things from its static initialisers. It is never unloaded, and
-/// loading it again does nothing. Throws Error if it cannot be loaded, clashes, or registers nothing.
-void loadPlugin(const std::string& path);
+/// Registers what is built in, and then what the libraries hold. A library is never unloaded, and loading it
+/// again does nothing. Throws Error if one cannot be loaded, clashes, or registers nothing.
+void loadPlugins(const std::vector<std::string>& paths);
 
 }  // namespace kiln

@@ -1,7 +1,6 @@
 #include "kiln/pipeline/samples.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <random>
 #include <set>
@@ -18,10 +17,8 @@ std::optional<size_t> positionInName(const fs::path& file, const std::string& ro
   const std::string stem = file.stem();
   if ((file.extension() != ".pb" && file.extension() != ".npy") || !stem.starts_with(role + '_'))
     return std::nullopt;
-  const std::string_view digits = std::string_view(stem).substr(role.size() + 1);
-  size_t position = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), position);
-  return error == std::errc() && end == digits.end() ? std::optional(position) : std::nullopt;
+  const std::optional<int64_t> position = parseInteger(stem.substr(role.size() + 1));
+  return position >= 0 ? std::optional<size_t>(*position) : std::nullopt;
 }
 
 }  // namespace

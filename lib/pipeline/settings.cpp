@@ -1,6 +1,7 @@
 #include "kiln/pipeline/settings.h"
 
 #include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "kiln/support/error.h"
@@ -114,5 +115,66 @@ class Parser {
 }  // namespace
 
 Setting parseSetting(const std::string& text) { return Parser(text).parse(); }
+
+std::string toString(const Setting& setting) {
+  if (setting.kind == Setting::Kind::Word) return setting.word;
+  const bool isMap = setting.kind == Setting::Kind::Map;
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < setting.items.size(); ++i) {
+    const Setting& item = setting.items[i];
+    parts.push_back(concat(isMap ? jsonString(setting.keys[i]) + ": " : "",
+                           item.kind == Setting::Kind::Word ? jsonString(item.word) : toString(item)));
+  }
+  return concat(isMap ? '{' : '[', join(parts), isMap ? '}' : ']');
+}
+
+std::string unquoted(const std::string& text) {
+  const std::string_view inner = trim(text);
+  if (inner.size() < 2 || (inner[0] != '"' && inner[0] != '\'') || inner.back() != inner[0]) return text;
+  const Setting setting = parseSetting(text);
+  return setting.kind == Setting::Kind::Word ? setting.word : text;
+}
+
+bool parseSwitch(const std::string& text) {
+  const std::string word = lowerCase(trim(unquoted(text)));
+  if (word == "true" || word == "1" || word == "on" || word == "yes") return true;
+  if (word == "false" || word == "0" || word == "off" || word == "no") return false;
+  throw UsageError("expected True or False, not ", quote(text));
+}
+
+double parseNumber(const std::string& text) {
+  const std::string digits(trim(unquoted(text)));
+  const char* last = digits.data() + digits.size();
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), last, number);
+  if (error != std::errc() || end != last || !std::isfinite(number))
+    throw UsageError("expected a number, not ", quote(text));
+  return number;
+}
+
+int64_t parseWholeNumber(const std::string& text, int64_t least, int64_t most) {
+  const std::optional<int64_t> number = parseInteger(unquoted(text));
+  if (number >= least && number <= most) return *number;
+  const bool isOpen = most >= INT32_MAX && !(number > most);
+  throw UsageError("expected a whole number from ", least, isOpen ? " up" : concat(" to ", most), ", not ",
+                   quote(text));
+}
+
+std::vector<std::string> parseNames(const std::string& text) {
+  const std::string_view inner = trim(text);
+  std::vector<std::string> names;
+  if (inner.find_first_of("[(\"'") != 0) {
+    for (const std::string& name : split(inner, ',')) {
+      if (!trim(name).empty()) names.emplace_back(trim(name));
+    }
+    return names;
+  }
+  const Setting setting = parseSetting(text);
+  for (const Setting& item : setting.kind == Setting::Kind::List ? setting.items : std::vector{setting}) {
+    if (item.kind != Setting::Kind::Word) throw UsageError("expected names like a,b, not ", quote(text));
+    names.push_back(item.word);
+  }
+  return names;
+}
 
 }  // namespace kiln

@@ -22,7 +22,23 @@ struct Setting {
 /// commas are a list even without brackets. Throws UsageError, pointing at the column.
 Setting parseSetting(const std::string& text);
 
-/// YAML or JSON. A null is an empty word. Throws InputError, naming the file and the line.
+/// A word as it is, and anything else as `parseSetting` reads it back.
+std::string toString(const Setting& setting);
+
+// Each of these takes text with or without quotes, and throws UsageError.
+
+/// The text itself, whatever it holds, unless all of it is in quotes.
+std::string unquoted(const std::string& text);
+/// True, yes, on and 1, or their opposites, in any case.
+bool parseSwitch(const std::string& text);
+double parseNumber(const std::string& text);
+int64_t parseWholeNumber(const std::string& text, int64_t least, int64_t most = INT64_MAX);
+/// `a,b`, where a name may hold anything but a comma, or a list in brackets.
+std::vector<std::string> parseNames(const std::string& text);
+
+/// YAML, or JSON with any comments. A null is an empty word. Throws InputError, naming the line.
+Setting parseSettingsFile(std::string text);
+/// Names the file too.
 Setting readSettingsFile(const std::string& path);
 
 }  // namespace kiln

@@ -1,6 +1,8 @@
 // The only user of yaml-cpp. JSON is read as the YAML that it is.
 #include <algorithm>
+#include <set>
 
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
 #include "kiln/pipeline/settings.h"
@@ -23,10 +25,11 @@ Setting convertNode(const YAML::Node& node, int depth, int64_t& budget) {
   }
   if (node.IsMap()) {
     setting.kind = Setting::Kind::Map;
+    std::set<std::string> seen;
     for (const auto& entry : node) {
       const int line = entry.first.Mark().line + 1;
       if (!entry.first.IsScalar()) throw InputError("line ", line, ": a key must be a name");
-      if (std::ranges::count(setting.keys, entry.first.Scalar()) > 0)
+      if (!seen.insert(entry.first.Scalar()).second)
         throw InputError("line ", line, ": ", quote(entry.first.Scalar()), " is given twice; remove one");
       setting.keys.push_back(entry.first.Scalar());
       setting.items.push_back(convertNode(entry.second, depth + 1, budget));
@@ -36,10 +39,35 @@ Setting convertNode(const YAML::Node& node, int depth, int64_t& budget) {
   return setting;
 }
 
+/// Turns the comments that editors allow in JSON into spaces, so that lines and columns stay. In YAML of
+/// any other style the same marks may be parts of paths.
+void blankComments(std::string& text) {
+  const size_t start = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  if (start == std::string::npos || (text[start] != '{' && text[start] != '/')) return;
+  char mark = '\0';
+  for (size_t i = start; i < text.size(); ++i) {
+    const bool startsToken =
+        i == start || std::string_view(" \t\r\n{}[],\"").find(text[i - 1]) != std::string::npos;
+    const std::string_view next = std::string_view(text).substr(i, 2);
+    if (mark != '\0') {
+      if (mark == '"' && text[i] == '\\')
+        ++i;
+      else if (text[i] == mark)
+        mark = '\0';
+    } else if (text[i] == '"' || (text[i] == '\'' && startsToken)) {
+      mark = text[i];
+    } else if (startsToken && (next == "//" || next == "/*" || text[i] == '#')) {
+      const size_t end = next == "/*" ? text.find("*/", i + 2) : text.find('\n', i);
+      const size_t last = end == std::string::npos ? text.size() : end + (next == "/*" ? 2 : 0);
+      std::replace_if(&text[i], &text[last], [](char letter) { return letter != '\n'; }, ' ');
+    }
+  }
+}
+
 }  // namespace
 
-Setting readSettingsFile(const std::string& path) {
-  const std::string text(Buffer::ofFile(path).view());
+Setting parseSettingsFile(std::string text) {
+  blankComments(text);
   int64_t budget = 1'000'000;
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
@@ -47,11 +75,19 @@ Setting readSettingsFile(const std::string& path) {
     if (documents.size() != 1)
       throw InputError("it holds ", documents.size(), " YAML or JSON documents, not one");
     return convertNode(documents[0], 0, budget);
+  } catch (const YAML::DeepRecursion& error) {
+    throw InputError("line ", error.mark.line + 1, ": it is nested too deeply");
   } catch (const YAML::Exception& error) {
     const bool isFlow = error.msg.find("flow") != std::string::npos;
-    throw InputError(quote(path), ": line ", error.mark.line + 1, ", column ", error.mark.column + 1, ": ",
-                     error.msg,
+    throw InputError("line ", error.mark.line + 1, ", column ", error.mark.column + 1, ": ", error.msg,
                      isFlow ? "; inside { } or [ ], put quotes around text that has brackets or commas" : "");
+  }
+}
+
+Setting readSettingsFile(const std::string& path) {
+  const Buffer file = Buffer::ofFile(path);
+  try {
+    return parseSettingsFile(std::string(file.view()));
   } catch (const Error& error) {
     throw error.within(quote(path));
   }

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "kiln/ir/decomposition.h"
+#include "kiln/onnx/older_opsets.h"
 #include "kiln/transforms/backward.h"
 #include "kiln/transforms/transforms.h"
 
 namespace kiln {
 namespace {
-
-const char* nameOf(Checkpoint checkpoint) { return checkpointNames.at(static_cast<size_t>(checkpoint)); }
 
 const Transform& transformNamed(const std::string& name) {
   if (const Transform* transform = findTransform(name)) return *transform;
@@ -94,6 +93,7 @@ void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks) 
           ? error
           : error.within(concat("before the checkpoint ", nameOf(checkpoint)));
     }
+    if (hooks.afterStage) hooks.afterStage(checkpoint);
     if (options.transforms.contains(checkpoint)) {
       for (const TransformCall& call : options.transforms.at(checkpoint)) {
         const std::string description =
@@ -109,6 +109,7 @@ void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks) 
   std::optional<BackwardPass> backward;
   reach(Checkpoint::Fwd0, [&] { done({"the import"}); });
   reach(Checkpoint::Fwd1, [&] {
+    if (!options.hasConstantWeights) openWeights(ir);
     if (!options.loss.empty()) {
       backward.emplace(ir, options.loss, options.variables);
       done({"preparing for --loss"});
@@ -149,6 +150,12 @@ std::unique_ptr<Ir> exportable(const Ir& ir, const PassSwitches& passes) {
     return decomposition.wholeFromOpset > ir.exportOpset() || op.attributes().contains(raisedMark);
   };
   if (decompose(*copy, isTooNew)) tidy(*copy, passes);
+  if (ir.rules().opset) spellOutForOpset(*copy);
+  if (passes.contains(periodicFolding) && passes.at(periodicFolding)) {
+    for (Graph* graph : copy->getAllGraphs()) {
+      if (foldPeriodicWeights(*graph)) pruneWeights(*graph);
+    }
+  }
   return copy;
 }
 

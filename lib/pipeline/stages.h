@@ -16,13 +16,14 @@ struct Progress {
 
 /// Any may be left out.
 struct StageHooks {
-  /// Called after the checkpoint's transforms.
+  /// Called before the checkpoint's transforms, and after them.
+  std::function<void(Checkpoint)> afterStage{};
   std::function<void(Checkpoint)> atCheckpoint{};
   /// Called after each step that may have changed what the graph computes.
   std::function<void(const Progress&)> afterStep{};
   /// Called before the precision changes, for more layers to skip.
   std::function<Strings()> chooseWideLayers{};
-  std::function<void(const std::string&)> report{};
+  Report report{};
 };
 
 /// Takes a freshly imported model through every stage and checkpoint. The graph is verified after each

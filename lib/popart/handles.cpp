@@ -57,7 +57,7 @@ Tensor* Tensors::get(const TensorId& id) const { return handles_->tensor(id); }
 
 void Tensors::addConstInit(const TensorId& id, const TensorInfo& info, const void* data) {
   const kiln::ElementType type = detail::elementTypeOf(info.dataType());
-  std::string bytes(static_cast<const char*>(data), kiln::countElements(info.shape()) * byteSize(type));
+  std::string bytes(static_cast<const char*>(data), kiln::countBytes(type, info.shape()));
   handles_->native().addWeight({type, info.shape(), kiln::Buffer(std::move(bytes))}, id);
 }
 

@@ -34,7 +34,7 @@ int64_t countElements(const std::vector<int64_t>& shape) {
 
 Array::Array(ElementType type, std::vector<int64_t> shape, Buffer bytes)
     : type_(type), shape_(std::move(shape)), bytes_(std::move(bytes)) {
-  const size_t expected = countElements(shape_) * byteSize(type_);
+  const size_t expected = countBytes(type_, shape_);
   if (bytes_.size() != expected) {
     throw InputError(type_, shape_, " takes ", expected, " bytes, but the data has ", bytes_.size());
   }

@@ -10,6 +10,9 @@ namespace kiln {
 
 /// The product of `shape`. Throws InputError if an extent is negative or the product is absurd.
 int64_t countElements(const std::vector<int64_t>& shape);
+inline int64_t countBytes(ElementType type, const std::vector<int64_t>& shape) {
+  return countElements(shape) * byteSize(type);
+}
 
 /// A dense row-major tensor on the host. Immutable, and cheap to copy.
 class Array {

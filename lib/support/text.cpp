@@ -86,6 +86,21 @@ std::string jsonString(std::string_view text) {
   return result + '"';
 }
 
+std::optional<int64_t> parseInteger(std::string_view text) {
+  text = trim(text);
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+std::string digestOf(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  std::string digits;
+  for (int shift = 56; shift >= 0; shift -= 8) digits += hexByte(static_cast<unsigned char>(hash >> shift));
+  return digits;
+}
+
 std::string lowerCase(std::string_view text) {
   std::string result(text);
   for (char& letter : result) {

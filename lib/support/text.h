@@ -1,6 +1,8 @@
 // Building messages and source text. <format> is avoided: plugins build with compilers that lack it.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -53,6 +55,12 @@ std::string quote(std::string_view text);
 
 /// A JSON string literal. Bytes that are not UTF-8 become U+FFFD.
 std::string jsonString(std::string_view text);
+
+/// Nothing unless all of the text, but for spaces around it, is one.
+std::optional<int64_t> parseInteger(std::string_view text);
+
+/// FNV-1a, as 16 hexadecimal digits. Files hold these, so they must never change.
+std::string digestOf(std::string_view bytes);
 
 std::string lowerCase(std::string_view text);
 std::string_view trim(std::string_view text);

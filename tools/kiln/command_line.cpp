@@ -1,105 +1,57 @@
 // The command line. The only user of CLI11.
+#include <csignal>
 #include <filesystem>
 
 #include <CLI/CLI.hpp>
 
 #include "kiln/support/error.h"
 #include "kiln/support/version.h"
-#include "kiln/tool/commands.h"
 #include "kiln/tool/console.h"
+#include "kiln/tool/help.h"
+#include "kiln/tool/option_values.h"
 
 namespace kiln::tool {
 namespace {
 
-constexpr const char* examples = R"(Examples:
-  kiln --input_model model.onnx --output_dir out --export_bundle --target native
-  kiln run out/executable.kiln --input_dir inputs --output_dir results
+using TypedWords = std::map<std::string, Words>;
 
-Exit codes: 1 a comparison failed, 2 wrong command line, 3 bad input file, 4 device, disk or memory,
-5 a fault in kiln or in a plugin.)";
-
-void addTargetOption(CLI::App& command, std::string& target) {
-  command
-      .add_option("--target", target,
-                  "desktop (default), mobile, portable, cpu, or native for this machine's best device")
-      ->type_name("NAME");
+Words flagsOf(const CLI::App& command) {
+  Words flags;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  return flags;
 }
 
-void addPrecisionOptions(CLI::App& app, ConvertArguments& arguments) {
-  app.add_option("--precision", arguments.precision, "fp32, fp16, int8_weight, int4_weight or fp8_weight")
-      ->type_name("NAME");
-  app.add_option("--fp16_skip_op_types", arguments.skippedTypes, "Operators that any --precision leaves wide")
-      ->delimiter(',')
-      ->type_name("A,B");
-  app.add_option("--fp16_skip_op_names,--fp8_skip_op_names", arguments.skippedNames, "Nodes, likewise")
-      ->delimiter(',')
-      ->type_name("A,B");
-  app.add_flag("--enable_avoid_overflow_patterns", arguments.avoidsOverflow, "Always on")->group("");
-  app.add_flag("--check", arguments.check,
-               "Compare the result with the imported model, and exit 1 if they differ");
-  app.add_option("--error_budget", arguments.errorBudget,
-                 "Keep as few layers wide as meet this relative error")
-      ->type_name("X")
-      ->check(CLI::NonNegativeNumber.description(""));
-  app.add_option("--tolerance", arguments.tolerance, "The relative error that --check allows")
-      ->type_name("X")
-      ->check(CLI::NonNegativeNumber.description(""));
-  app.add_option("--input_dir", arguments.inputDirectories,
-                 "Folders of input_N for those two or --tune (default: seeded)")
-      ->type_name("DIR");
-  app.add_option("--expect_dir", arguments.expectDirectories, "Folders of output_N to compare with instead")
-      ->type_name("DIR");
-  app.add_option("--device", arguments.device, "For those, and for --target native")->type_name("N");
+void addConvertOptions(CLI::App& app, TypedWords& typed) {
+  for (const Option& option : optionTable()) {
+    std::string flags = flagFor(option.name);
+    for (const std::string& alias : option.aliases) flags += ',' + flagFor(alias);
+    Words& words = typed[option.name];
+    const auto take = [&words](const std::string& word) { words.push_back(word); };
+    if (option.form == Option::Form::Switch) {
+      app.add_flag(flags)->each(take);
+    } else if (option.form == Option::Form::Value) {
+      app.add_option_function<std::string>(flags, take);
+    } else {
+      app.add_option(flags, words);
+    }
+  }
 }
 
-void addTuningOptions(CLI::App& app, ConvertArguments& arguments) {
-  CLI::Option* tunes =
-      app.add_flag("--tune", arguments.tunes, "Time schedules on the device, and keep the fastest");
-  app.add_option("--tune_seconds", arguments.tuningSeconds, "When --tune stops trying kernels (default 120)")
-      ->type_name("N")
-      ->check(CLI::PositiveNumber.description(""))
-      ->needs(tunes);
-  app.add_option("--tuning_file", arguments.tuningFile,
-                 "Schedules to use; --tune adds to it (default tuning.json in --output_dir)")
-      ->type_name("FILE");
+OptionValues valuesOf(const TypedWords& typed) {
+  OptionValues values;
+  for (const auto& [name, words] : typed) {
+    if (!words.empty()) values.set(*findOption(name), words);
+  }
+  return values;
 }
 
-void addConvertOptions(CLI::App& app, ConvertArguments& arguments) {
-  app.add_option("-i,--input_model", arguments.inputModel, "The ONNX model to convert")->type_name("FILE");
-  app.add_option("--output_dir", arguments.outputDirectory,
-                 "Where the outputs go; created if need be (default .)")
-      ->type_name("DIR");
-  app.add_option("--output_model", arguments.outputModel, "The exported model, inside --output_dir")
-      ->type_name("FILE");
-  app.add_flag("--export_bundle", arguments.exportBundle, "Also write executable.kiln");
-  app.add_flag("--export_popef", arguments.exportPopef, "Also write the bundle as executable.popef");
-  addTargetOption(app, arguments.target);
-  addPrecisionOptions(app, arguments);
-  addTuningOptions(app, arguments);
-  app.add_option("--input_shape", arguments.inputShapes, "Pin dynamic dimensions")->type_name("NAME=1,128");
-  app.add_option("--bind", arguments.bindings, "Make an input a constant")->type_name("NAME=FILE");
-  app.add_option("--state", arguments.states, "Keep an output on the device as an input of the next run")
-      ->type_name("IN=OUT");
-  app.add_option("--passes", arguments.passes, "Passes to turn on")->delimiter(',')->type_name("A,B");
-  app.add_option("--skip_passes", arguments.skippedPasses, "Passes to turn off")
-      ->delimiter(',')
-      ->type_name("A,B");
-  app.add_option("--loss", arguments.loss, "Also output the gradients of this tensor")->type_name("NAME");
-  app.add_option("--wrt", arguments.variables, "What to differentiate by (default: every real weight)")
-      ->delimiter(',')
-      ->type_name("A,B");
-  app.add_option("--batches_per_step", arguments.batchesPerStep,
-                 "Loop over a new leading axis of this extent")
-      ->type_name("N");
-  app.add_option("--dump_ir", arguments.dumpDirectory, "Write JSON and ONNX at each checkpoint")
-      ->type_name("DIR");
-  app.add_flag("--list_all_passes", arguments.listPasses, "List the passes and patterns");
-  app.add_flag("--list_transforms", arguments.listTransforms, "List the transforms");
-  app.add_flag("--list_operators", arguments.listOperators, "List the operators");
-  app.add_option("--custom_library_so_paths", arguments.plugins, "Plugins to load")->type_name("FILE");
-  app.add_option("--compiler_options", arguments.compilerOptions,
-                 "Such as custom_transform_applier_settings=\"{'Fwd0': ['Name']}\"")
-      ->type_name("KEY=VALUE");
+std::vector<Subcommand> subcommandsOf(const CLI::App& app) {
+  std::vector<Subcommand> subcommands;
+  for (const CLI::App* command : app.get_subcommands({}))
+    subcommands.push_back({command->get_name(), command->get_description(), flagsOf(*command)});
+  return subcommands;
 }
 
 void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
@@ -114,7 +66,7 @@ void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
       ->type_name("FILE");
   command.add_option("--output_dir", arguments.outputDirectory, "Created if need be (default .)")
       ->type_name("DIR");
-  addTargetOption(command, arguments.target);
+  command.add_option("--target", arguments.target, findOption("target")->meaning)->type_name("NAME");
   command.add_option("--custom_library_so_paths", arguments.plugins, "Plugins for the models")
       ->type_name("FILE");
 }
@@ -170,15 +122,15 @@ void refuseExtras(const CLI::App& command) {
   for (const CLI::App* inner : command.get_subcommands()) refuseExtras(*inner);
   const Words extras = command.remaining();
   if (extras.empty()) return;
+  if (std::ranges::count(extras, "tf2onnx") > 0)
+    throw UsageError(
+        "tf2onnx is not supported: run `python -m tf2onnx.convert` first, and give kiln its result");
   const std::string& word = extras[0];
-  Words names;
   if (word.starts_with('-')) {
-    for (const CLI::Option* option : command.get_options()) {
-      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
-    }
     const std::string flag = word.substr(0, word.find('='));
-    throw UsageError("there is no option ", quote(flag), ". ", suggestName(flag, names));
+    throw UsageError("there is no option ", quote(flag), ". ", suggestName(flag, flagsOf(command)));
   }
+  Words names;
   for (const CLI::App* inner : command.get_subcommands({})) names.push_back(inner->get_name());
   if (names.empty())
     throw UsageError("unexpected ", quote(word), "; see kiln ", command.get_name(), " --help");
@@ -188,14 +140,21 @@ void refuseExtras(const CLI::App& command) {
 }
 
 int dispatch(int count, const char* const* words) {
-  CLI::App app("Compiles ONNX models into bundles of Vulkan kernels, and runs them.", "kiln");
-  app.allow_extras()->require_subcommand(0, 1)->footer(examples);
-  app.get_formatter()->enable_footer_formatting(false);
+  CLI::App app("", "kiln");
+  app.allow_extras()->require_subcommand(0, 1)->set_help_flag();
+  app.option_defaults()->take_last();
   app.set_version_flag("-v,--version", concat("kiln ", version));
-  ConvertArguments convertArguments;
-  addConvertOptions(app, convertArguments);
+  const CLI::Option* help = app.add_flag("-h,--help");
+  const CLI::Option* allHelp = app.add_flag("--help_all");
+  const CLI::Option* page = app.add_flag("--help_markdown");
+  std::string shell;
+  const CLI::Option* completion = app.add_option("--print_completion", shell);
+  TypedWords typed;
+  addConvertOptions(app, typed);
   const auto addCommand = [&](const char* name, const char* description) -> CLI::App& {
-    return *app.add_subcommand(name, description)->footer("");
+    CLI::App& command = *app.add_subcommand(name, description);
+    command.set_help_flag("-h,--help", "Print this help");
+    return command;
   };
 
   ModuleArguments moduleArguments;
@@ -232,8 +191,15 @@ int dispatch(int count, const char* const* words) {
     refuseExtras(app);
     throw UsageError(error.what());
   }
+  if (*help || *allHelp || *page || *completion) {
+    const std::vector<Subcommand> subcommands = subcommandsOf(app);
+    printText(*page         ? optionsPage()
+              : *completion ? completionScript(shell, subcommands)
+                            : helpText(subcommands, static_cast<bool>(*allHelp)));
+    return 0;
+  }
   refuseExtras(app);
-  if (app.get_subcommands().empty()) return convertCommand(convertArguments);
+  if (app.get_subcommands().empty()) return convertCommand(valuesOf(typed));
   for (const CLI::Option* option : app.get_options()) {
     if (option->count() > 0)
       throw UsageError(option->get_name(), " is for converting, and does not go with a subcommand");
@@ -254,11 +220,16 @@ int fail(ErrorKind kind, const std::string& message) {
 }  // namespace
 
 int runCommandLine(int count, const char* const* words) {
+  // A limit on the size of files is then a failed write, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
+    setLoggingLevel("INFO");
     return dispatch(count, words);
   } catch (const Error& error) {
     return fail(error.kind(), error.what());
   } catch (const std::bad_alloc&) {
+    return fail(ErrorKind::Resource, "out of memory");
+  } catch (const std::length_error&) {
     return fail(ErrorKind::Resource, "out of memory");
   } catch (const std::filesystem::filesystem_error& error) {
     return fail(ErrorKind::Resource, error.what());

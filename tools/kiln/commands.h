@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,41 +11,7 @@ namespace kiln::tool {
 
 using Words = std::vector<std::string>;
 
-struct ConvertArguments {
-  std::string inputModel;
-  std::string outputDirectory = ".";
-  std::string outputModel;
-  bool exportBundle = false;
-  bool exportPopef = false;
-  std::string target = "desktop";
-  Words inputShapes;
-  Words bindings;
-  Words passes;
-  Words skippedPasses;
-  Words states;
-  std::string precision;
-  Words skippedTypes;
-  Words skippedNames;
-  bool avoidsOverflow = false;
-  bool check = false;
-  Words inputDirectories;
-  Words expectDirectories;
-  std::optional<double> tolerance;
-  std::optional<double> errorBudget;
-  bool tunes = false;
-  std::string tuningFile;
-  double tuningSeconds = 120;
-  size_t device = 0;
-  std::string loss;
-  Words variables;
-  std::string batchesPerStep;
-  std::string dumpDirectory;
-  bool listPasses = false;
-  bool listTransforms = false;
-  bool listOperators = false;
-  Words plugins;
-  Words compilerOptions;
-};
+class OptionValues;
 
 struct ModuleArguments {
   Words inputs;
@@ -81,7 +48,7 @@ struct BenchArguments : ExecutionArguments {
 /// Parses, dispatches, and turns a failure into a message and an exit code.
 int runCommandLine(int count, const char* const* words);
 
-int convertCommand(const ConvertArguments& arguments);
+int convertCommand(const OptionValues& flags);
 int moduleCommand(const ModuleArguments& arguments);
 int runCommand(const RunArguments& arguments);
 int benchCommand(const BenchArguments& arguments);

@@ -1,8 +1,13 @@
 #include "kiln/tool/console.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdio>
+#include <cstdlib>
+#include <functional>
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -21,12 +26,39 @@ spdlog::logger& logger() {
   return instance;
 }
 
+bool isSet(const char* variable) { return std::getenv(variable) && *std::getenv(variable) != '\0'; }
+
+bool isTerminal() {
+  return isatty(STDERR_FILENO) != 0 && !(isSet("TERM") && std::string_view(std::getenv("TERM")) == "dumb");
+}
+
+std::string coloured(const std::string& text, int colour) {
+  return isTerminal() && !isSet("NO_COLOR") ? concat("\x1b[", colour, 'm', text, "\x1b[0m") : text;
+}
+
+/// The bar that is on the terminal's last line, if any.
+std::string bar;
+
+/// The bar is wiped with spaces, so that NO_COLOR leaves no escape codes at all.
+void aboveBar(const std::function<void()>& write) {
+  constexpr size_t barWidth = 56;
+  if (!bar.empty()) std::fputs(concat('\r', std::string(barWidth, ' '), '\r').c_str(), stderr);
+  write();
+  std::fputs(bar.c_str(), stderr);
+}
+
+void log(spdlog::level::level_enum level, const std::string& message) {
+  if (logger().should_log(level)) aboveBar([&] { logger().log(level, spdlog::string_view_t(message)); });
+}
+
 }  // namespace
 
 void printText(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw ResourceError("cannot write to standard output");
-  }
+  aboveBar([&] {
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+      throw ResourceError("cannot write to standard output");
+    }
+  });
 }
 
 void printTable(const std::vector<std::vector<std::string>>& rows) {
@@ -43,11 +75,37 @@ void printTable(const std::vector<std::vector<std::string>>& rows) {
   }
 }
 
-void logInfo(const std::string& message) {
-  logger().log(spdlog::level::info, spdlog::string_view_t(message));
+void setLoggingLevel(const std::string& name) {
+  const std::vector<std::string> names{"DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"};
+  const std::string wanted = lowerCase(trim(name));
+  const auto found = std::ranges::find(names, wanted == "warn" ? "warning" : wanted, lowerCase);
+  if (found == names.end())
+    throw UsageError("--logging_level: there is no level ", quote(name), ". Choose from ", join(names), '.');
+  logger().set_level(static_cast<spdlog::level::level_enum>(spdlog::level::debug + (found - names.begin())));
 }
+
+void logDebug(const std::string& message) { log(spdlog::level::debug, message); }
+void logInfo(const std::string& message) { log(spdlog::level::info, message); }
+void logWarning(const std::string& message) { log(spdlog::level::warn, coloured("notice: ", 33) + message); }
+
 void logError(const std::string& message) {
-  logger().log(spdlog::level::err, spdlog::string_view_t("error: " + message));
+  hideProgress();
+  log(spdlog::level::critical, coloured("error: ", 31) + message);
+}
+
+void showProgress(const std::string& activity, double fraction) {
+  if (!isTerminal()) return logInfo(activity);
+  if (!logger().should_log(spdlog::level::warn)) return;
+  constexpr size_t cells = 24;
+  const auto filled = static_cast<size_t>(fraction * cells);
+  aboveBar([&] {
+    bar = concat('[', coloured(std::string(filled, '#'), 32), std::string(cells - filled, '.'), "] ",
+                 static_cast<int>(fraction * 100), "% ", activity);
+  });
+}
+
+void hideProgress() {
+  aboveBar([] { bar.clear(); });
 }
 
 std::string withDecimals(double value, int decimals) {

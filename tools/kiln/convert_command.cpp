@@ -1,96 +1,134 @@
-#include <filesystem>
+#include <algorithm>
 
-#include "kiln/onnx/tensor_file.h"
-#include "kiln/pipeline/convert.h"
-#include "kiln/tool/commands.h"
-#include "kiln/tool/console.h"
+#include "kiln/pipeline/plugins.h"
+#include "kiln/tool/convert_options.h"
+#include "kiln/tool/report.h"
 #include "kiln/tool/runner.h"
+#include "kiln/tool/show.h"
 
 namespace kiln::tool {
 namespace {
 
-void printLists(const ConvertArguments& arguments) {
-  loadPlugins(arguments.plugins);
-  if (arguments.listTransforms) printLine(join(registeredTransforms(), "\n"));
-  if (arguments.listOperators) printLine(join(importableOperators(), "\n"));
-  if (!arguments.listPasses) return;
-  std::vector<Strings> rows;
-  for (const auto& [name, state] : describePasses())
-    rows.push_back({name, Strings{"on", "off", "always"}[static_cast<size_t>(state)]});
-  printTable(rows);
+/// Returns whether any was asked for.
+bool printLists(const OptionValues& values) {
+  if (values.has("list_transforms")) printLine(join(registeredTransforms(), "\n"));
+  if (values.has("list_operators")) printLine(join(importableOperators(), "\n"));
+  if (values.has("list_all_passes")) showPasses();
+  return values.has("list_transforms") || values.has("list_operators") || values.has("list_all_passes");
 }
 
-/// Without the spaces and the empty words that a list may be typed with.
-Strings tidied(const Words& words) {
-  Strings result;
-  for (const std::string& word : words) {
-    if (!trim(word).empty()) result.emplace_back(trim(word));
+/// One conversion, of one model or of several into one bundle.
+class Job {
+ public:
+  explicit Job(const Request& request)
+      : request_(request), device_(request.whole.wholeNumber("device", 0).value_or(0)) {
+    if (!isFusion() && !request.whole.has("input_model"))
+      throw UsageError("give a model with --input_model, or a subcommand; see kiln --help");
+    std::ranges::for_each(request.whole.words("report"), isPagePath);
+    Strings ignored;
+    whole_ = convertOptionsFrom(request.whole, ignored);
+    for (const OptionValues& part : request.parts) {
+      ConvertOptions& options = models_.emplace_back(convertOptionsFrom(part, ignored));
+      if (!options.dumpDirectory.empty()) options.dumpDirectory += concat("/graph", models_.size() - 1);
+    }
+    if (!isFusion()) models_.push_back(whole_);
+    if (whole_.compiler.wantsFusion && !isFusion())
+      throw UsageError("enable_model_fusion needs the models; list them under model_fusion in --config_yaml");
+    if (whole_.tuning.isOn && isFusion())
+      throw UsageError("--tune does not go with model_fusion; tune each model alone, into one --tuning_file");
+    std::ranges::sort(ignored);
+    ignored.erase(std::unique(ignored.begin(), ignored.end()), ignored.end());
+    if (!ignored.empty())
+      logWarning(concat(join(ignored), ignored.size() == 1 ? " has" : " have", " no effect in kiln"));
   }
-  return result;
-}
 
-CompilerOptions compilerOptionsOf(const ConvertArguments& arguments) {
-  CompilerOptions options = parseCompilerOptions(arguments.compilerOptions);
-  if (!arguments.batchesPerStep.empty())
-    options.batchesPerStep = parseBatchesPerStep(arguments.batchesPerStep);
-  options.loss = arguments.loss;
-  options.variables = arguments.variables;
-  for (const std::string& name : tidied(arguments.passes)) options.passes[name] = true;
-  for (const std::string& name : tidied(arguments.skippedPasses)) options.passes[name] = false;
-  options.passes.erase("");
-  options.precision.format = parsePrecision(arguments.precision);
-  options.precision.skippedTypes = tidied(arguments.skippedTypes);
-  options.precision.skippedNames = tidied(arguments.skippedNames);
-  return options;
-}
+  void show() const {
+    for (const ConvertOptions& model : models_) {
+      if (isFusion()) printLine("Model: ", model.inputModel);
+      if (request_.whole.has("show")) showPorts(model.inputModel);
+      if (request_.whole.has("show_io_stat")) showPortBytes(model);
+    }
+  }
+
+  int run() {
+    whole_.target = resolveTarget(whole_.target, device_);
+    for (ConvertOptions& model : models_) model.target = whole_.target;
+    const auto needsDevice = [](const ConvertOptions& model) {
+      return model.check.isOn || model.tuning.isOn || model.keepsBundle;
+    };
+    if (std::ranges::any_of(models_, needsDevice)) announceDevice(device_);
+
+    Phases phases(models_.size(), whole_.compiler.showsProgress);
+    std::optional<OutputFiles> files(std::in_place);
+    const Conversion conversion = isFusion() ? convertTogether(whole_, models_, servicesFor(phases), *files)
+                                             : convert(whole_, servicesFor(phases), *files);
+    logSteps(conversion);
+    std::vector<TrialRun> runs;
+    if (!conversion.passesChecks()) {
+      files.emplace();
+      logWarning("the relative error is over the tolerance, so nothing was written" +
+                 std::string(request_.whole.has("report") ? " but the report" : ""));
+    } else if (request_.whole.has("run")) {
+      phases.begin(Phase::Run);
+      for (const Plan& plan : conversion.bundle->plans)
+        runs.push_back(runOnSeededInputs(*conversion.bundle, plan, models_[runs.size()], device_));
+    }
+    phases.begin(Phase::Write);
+    if (request_.whole.has("report")) {
+      const Json report = makeReport(request_, conversion, runs, phases);
+      for (const std::string& path : request_.whole.words("report"))
+        files->add(path, isPagePath(path) ? renderPage(report) : toText(report) + '\n');
+    }
+    const Strings paths = files->commit();
+    hideProgress();
+    for (const std::string& path : paths) logInfo("wrote " + path);
+    return conversion.passesChecks() ? 0 : 1;
+  }
+
+ private:
+  bool isFusion() const { return !request_.parts.empty(); }
+
+  ConvertServices servicesFor(Phases& phases) const {
+    return {logInfo,
+            printLine<std::string>,
+            [&phases](Phase phase) { phases.begin(phase); },
+            [this](const Bundle& bundle, const std::vector<NamedArrays>& samples) {
+              return runSamples(bundle, device_, samples);
+            },
+            [this](const Bundle& bundle, const NamedArrays& inputs) {
+              return loadModel(bundle, device_, inputs);
+            },
+            whole_.tuning.isOn ? describeDevice(device_).name : ""};
+  }
+
+  static void logSteps(const Conversion& conversion) {
+    for (const ModelRecord& model : conversion.models) {
+      for (const ModelRecord::Step& step : model.steps) {
+        logDebug(concat(totalOf(step.operators), " operators after ", step.progress.description,
+                        step.progress.passes.empty() ? "" : ": " + join(step.progress.passes)));
+      }
+    }
+  }
+
+  const Request& request_;
+  size_t device_;
+  ConvertOptions whole_;
+  std::vector<ConvertOptions> models_;
+};
 
 }  // namespace
 
-int convertCommand(const ConvertArguments& arguments) {
-  if (arguments.listPasses || arguments.listTransforms || arguments.listOperators) {
-    printLists(arguments);
-    return 0;
-  }
-  if (arguments.inputModel.empty())
-    throw UsageError("give a model with --input_model, or a subcommand; see kiln --help");
-  ConvertOptions options;
-  options.inputModel = arguments.inputModel;
-  options.outputDirectory = arguments.outputDirectory;
-  options.outputModel = arguments.outputModel;
-  options.exportBundle = arguments.exportBundle;
-  options.exportPopef = arguments.exportPopef;
-  options.plugins = arguments.plugins;
-  options.dumpDirectory = arguments.dumpDirectory;
-  options.compiler = compilerOptionsOf(arguments);
-  options.import.inputShapes = parseInputShapes(arguments.inputShapes);
-  for (const std::string& word : arguments.bindings) {
-    const auto [name, path] = parseAssignment(word, "--bind");
-    options.import.boundInputs.insert_or_assign(name, readTensorFile(path).data);
-  }
-  for (const std::string& word : arguments.states) {
-    const auto [input, output] = parseAssignment(word, "--state");
-    options.states.push_back({input, output});
-  }
-  options.import.freezeDefaults = options.compiler.passes["remove_initializer_from_input"];
-  options.target = resolveTarget(arguments.target, arguments.device);
-  options.check = {arguments.check || arguments.errorBudget, arguments.inputDirectories,
-                   arguments.expectDirectories, arguments.tolerance, arguments.errorBudget};
-  options.tuning = {arguments.tunes, arguments.tuningFile, arguments.tuningSeconds};
-  if (arguments.tunes && arguments.tuningFile.empty())
-    options.tuning.file = std::filesystem::path(options.outputDirectory) / "tuning.json";
-  if (options.check.isOn || arguments.tunes) announceDevice(arguments.device);
-
-  const auto execute = [&](const Bundle& bundle, const std::vector<NamedArrays>& samples) {
-    return runSamples(bundle, arguments.device, samples);
-  };
-  const auto load = [&](const Bundle& bundle, const NamedArrays& inputs) {
-    return loadModel(bundle, arguments.device, inputs);
-  };
-  const std::optional<Strings> paths =
-      convert(options, {logInfo, printLine<std::string>, execute, load,
-                        arguments.tunes ? describeDevice(arguments.device).name : ""});
-  for (const std::string& path : paths.value_or(Strings())) logInfo("wrote " + path);
-  return paths ? 0 : 1;
+int convertCommand(const OptionValues& flags) {
+  const Request request = withConfigFile(flags);
+  setLoggingLevel(request.whole.text("logging_level", "INFO"));
+  refuseUnsupported(request.whole);
+  std::ranges::for_each(request.parts, refuseUnsupported);
+  loadPlugins(request.whole.words("custom_library_so_paths"));
+  if (printLists(request.whole)) return 0;
+  Job job(request);
+  if (!request.whole.has("show") && !request.whole.has("show_io_stat")) return job.run();
+  job.show();
+  return 0;
 }
 
 }  // namespace kiln::tool

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "kiln/onnx/tensor_file.h"
-#include "kiln/pipeline/options.h"
+#include "kiln/pipeline/assignments.h"
 #include "kiln/tool/console.h"
 
 namespace kiln::tool {
@@ -63,10 +63,10 @@ Runner::Runner(const ExecutionArguments& arguments) {
        });
 }
 
-Runner::Runner(const Bundle& bundle, size_t device) {
+Runner::Runner(const Bundle& bundle, size_t device, const char* model) {
   std::string bytes;
   writeBundle(bundle, [&](std::string_view piece) { bytes += piece; });
-  open(device, nullptr, [&](kiln_device* opened, kiln_module** module) {
+  open(device, model, [&](kiln_device* opened, kiln_module** module) {
     return kiln_module_load_memory(opened, bytes.data(), bytes.size(), module);
   });
 }

@@ -21,7 +21,8 @@ std::string resolveTarget(const std::string& name, size_t index = 0);
 class Runner {
  public:
   explicit Runner(const ExecutionArguments& arguments);
-  Runner(const Bundle& bundle, size_t device);
+  /// By default, its first model.
+  Runner(const Bundle& bundle, size_t device, const char* model = nullptr);
 
   kiln_context* context() const { return context_.get(); }
   std::vector<std::string> inputNames() const;

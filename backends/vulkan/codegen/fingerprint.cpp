@@ -62,14 +62,7 @@ std::string fingerprint(const Stage& kernel) {
   return text;
 }
 
-std::string tuningKey(const Stage& kernel) {
-  // FNV-1a, which is the same on every platform. A collision costs only speed.
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : fingerprint(kernel))
-    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  std::string key;
-  for (int shift = 60; shift >= 0; shift -= 4) key += "0123456789abcdef"[hash >> shift & 0xfU];
-  return key;
-}
+// A collision costs only speed.
+std::string tuningKey(const Stage& kernel) { return digestOf(fingerprint(kernel)); }
 
 }  // namespace kiln::vulkan

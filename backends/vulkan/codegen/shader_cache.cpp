@@ -20,15 +20,6 @@ constexpr size_t digestLength = 16;
 constexpr size_t shelfNameLength = 2;
 constexpr size_t mostEntriesOnShelf = 32;
 
-/// FNV-1a, in hexadecimal.
-std::string digestOf(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  std::string digits;
-  for (; digits.size() < digestLength; hash >>= 4U) digits += "0123456789abcdef"[hash % 16];
-  return digits;
-}
-
 std::string headingFor(const std::string& key) { return concat(key.size(), '\n', key); }
 
 /// Removes the files that were used longest ago. In time that takes what a killed job left, too.

@@ -33,10 +33,6 @@ Parameter Value::declaration() const {
   return {name, type, toShape(shape), isOnDevice() ? Passing::Ndarray : Passing::Value};
 }
 
-int64_t countBytes(ElementType type, const std::vector<int64_t>& shape) {
-  return countElements(shape) * byteSize(type);
-}
-
 std::vector<int64_t> declaredShape(const Shape& shape) {
   std::vector<int64_t> extents;
   for (const Expr& extent : shape) extents.push_back(extent.isConstant() ? extent.constant() : -1);

@@ -3,6 +3,7 @@
 
 #include "kiln/bundle/signature.h"
 #include "kiln/runtime/device_buffer.h"
+#include "kiln/support/array.h"
 
 namespace kiln::runtime {
 
@@ -24,7 +25,6 @@ struct Value {
   Parameter declaration() const;
 };
 
-int64_t countBytes(ElementType type, const std::vector<int64_t>& shape);
 /// With -1 for each extent that is not a constant.
 std::vector<int64_t> declaredShape(const Shape& shape);
 /// Throws UsageError unless `extents` can be read, and each is a size.

@@ -1,10 +1,10 @@
-#include "kiln/module/merge.h"
+#include "kiln/pipeline/merge_bundles.h"
 
 #include <algorithm>
 
 #include "kiln/support/error.h"
 
-namespace kiln::module {
+namespace kiln {
 namespace {
 
 template <typename Item>
@@ -65,6 +65,10 @@ void merge(Bundle part, const std::string& prefix, Bundle& whole) {
     field.name.insert(0, prefix);
     field.storage += std::ssize(whole.storageBytes);
   }
+  for (const auto& [name, bytes] : part.blobs) {
+    if (whole.blobs.emplace(name, bytes).first->second.view() != bytes.view())
+      throw InputError("two different blobs are named ", quote(name), "; rename one");
+  }
   whole.needs.include(part.needs);
   append(whole.kernels, part.kernels);
   append(whole.weights, part.weights);
@@ -89,4 +93,4 @@ void checkNamesDiffer(const Bundle& bundle) {
   for (const Field& field : bundle.fields) add(field.name, "fields");
 }
 
-}  // namespace kiln::module
+}  // namespace kiln

@@ -2,7 +2,7 @@
 
 #include "kiln/bundle/bundle.h"
 
-namespace kiln::module {
+namespace kiln {
 
 /// Adds all of `part` to `whole`, with `prefix` before each name. Throws InputError if a name is taken.
 void merge(Bundle part, const std::string& prefix, Bundle& whole);
@@ -10,4 +10,4 @@ void merge(Bundle part, const std::string& prefix, Bundle& whole);
 /// Throws InputError if two functions, or two fields, have one name.
 void checkNamesDiffer(const Bundle& bundle);
 
-}  // namespace kiln::module
+}  // namespace kiln

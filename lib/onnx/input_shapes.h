@@ -1,0 +1,31 @@
+// Decides the shape of each input, from the model and the options. Private to this folder.
+#pragma once
+
+#include <set>
+
+#include <onnx/onnx_pb.h>
+
+#include "kiln/onnx/import.h"
+
+namespace kiln {
+
+using Extents = std::vector<ExtentChoice>;
+
+Extents declaredExtents(const onnx::ValueInfoProto& value);
+
+class InputShapes {
+ public:
+  /// Throws UsageError if the options do not fit the graph.
+  InputShapes(const onnx::GraphProto& graph, const ImportOptions& options);
+  Shape of(const onnx::ValueInfoProto& input) const;
+
+ private:
+  void chooseBatch(const onnx::GraphProto& graph, const ImportOptions& options);
+  /// Extents of one name are equal, so pinning one pins the others, unless the user says that they differ.
+  void notePins(const onnx::ValueInfoProto& input, const Extents& chosen, const char* flag);
+
+  std::map<std::string, Extents> chosen_;
+  std::map<std::string, std::set<ExtentChoice>> pins_;
+};
+
+}  // namespace kiln

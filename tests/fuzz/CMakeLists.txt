@@ -1,0 +1,10 @@
+# kiln_fuzz runs the target that KILN_FUZZ_TARGET names: under libFuzzer, or else on seeded mutations.
+option(KILN_LIBFUZZER "Link kiln_fuzz with libFuzzer" OFF)
+add_executable(kiln_fuzz EXCLUDE_FROM_ALL targets.cpp mutate_model.cpp)
+target_link_libraries(kiln_fuzz PRIVATE compiler ONNX::onnx protobuf::libprotobuf)
+if(KILN_LIBFUZZER)
+  target_sources(kiln_fuzz PRIVATE libfuzzer.cpp)
+  target_link_options(kiln_fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(kiln_fuzz PRIVATE seeded.cpp)
+endif()
