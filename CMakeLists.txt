@@ -34,6 +34,7 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_library(SHADERC_LIBRARY NAMES shaderc_shared shaderc REQUIRED)
 find_library(SPIRV_TOOLS_LIBRARY SPIRV-Tools REQUIRED)
+find_path(SPIRV_TOOLS_INCLUDE spirv-tools/libspirv.hpp REQUIRED)
 
 kiln_layer(kernel lib/kernel PUBLIC_HEADERS DEPENDS kiln_expr)
 kiln_layer(ir lib/ir PUBLIC_HEADERS DEPENDS kiln_kernel)
@@ -48,6 +49,8 @@ kiln_layer(pipeline lib/pipeline DEPENDS kiln_onnx kiln_transforms kiln_codegen
            PRIVATE kiln_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
 kiln_layer(module lib/module DEPENDS kiln_pipeline PRIVATE kiln_json)
 kiln_layer(tool tools/kiln PRIVATE CLI11::CLI11 kiln_json OpenSSL::Crypto spdlog::spdlog)
+
+target_include_directories(kiln_codegen SYSTEM PRIVATE "${SPIRV_TOOLS_INCLUDE}")
 
 # GCC takes any reference returned from a call with a temporary argument to dangle; stages belong to the program.
 target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>)

@@ -77,7 +77,14 @@ def test_run(bert, tmp_path):
 
 def test_what_is_for_the_ipu_gets_one_notice_and_changes_nothing(tmp_path):
     model = with_integer_inputs(tmp_path / "m.onnx", attention_mask=["b", "s"], input_ids=["b", "s"])
-    plain = "--precision fp16 --input_shape input_ids=8,128 attention_mask=8,128 --export_popef".split()
+    plain = [
+        "--precision",
+        "fp16",
+        "--input_shape",
+        "input_ids=8,128",
+        "attention_mask=8,128",
+        "--export_popef",
+    ]
     ipu = """--disable_fast_norm --enable_insert_remap --remap_mode after_matmul,before_add --max_tensor_size 6291456
         --ipu_version ipu21 --enable_erf_gelu --serialize_matmul a=2/none --popart_options enableStochasticRounding=1
         --compiler_options custom_patterns=PadConvChannel,InPlace:0 num_ipus=2 --passes overlap_io --framework onnx"""

@@ -64,6 +64,14 @@ def test_shapes_in_a_file_which_flags_override(text, shapes_after, tmp_path):
     assert shapes_after("--input_shape", "/in/mask=7", "--config_yaml", tmp_path / "c.yaml") == [[2, 3], [7]]
 
 
+def test_null_leaves_a_dimension_dynamic(shapes_after, tmp_path):
+    (tmp_path / "c.json").write_text('{"input_shape": {"ids:0": [null, 3]}}')
+    assert shapes_after("--config_yaml", tmp_path / "c.json", "--input_shape=/in/mask=(None,)") == [
+        ["a", 3],
+        ["c"],
+    ]
+
+
 def test_compiler_options_and_switches_in_a_file(tmp_path):
     (tmp_path / "c.yaml").write_text(f"""
 input_model: {MODEL}
@@ -103,9 +111,10 @@ compiler_options:
         ("- a", 2, "expected options"),
         ("model_fusion:\n  - {input_model: a, target: cpu}", 2, "holds for all the models"),
         ("run: true\npasses: [a, b}", 3, "line 2, column 14"),
+        ('{"run": true},', 3, "stray comma"),
         ("a: " + "[" * 5000, 3, "nested"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_slip_in_a_file(text, code, message, tmp_path):
     (tmp_path / "c.yaml").write_text(text)

@@ -99,7 +99,7 @@ def test_a_schedule_that_is_no_candidate_is_never_used(tmp_path):
     tuning = json.loads((ROOT / "tests/compatibility/tuning_1.json").read_text())
     tuning["schedules"] = dict.fromkeys(tuning["schedules"], "matrix_vector tile 0x0 group 9x9x9 steps 0")
     (tmp_path / "edited.json").write_bytes(
-        b"\xef\xbb\xbf" + json.dumps(tuning, indent=1).replace("\n", "\r\n").encode()
+        b"\xef\xbb\xbf// edited\r\n" + json.dumps(tuning, indent=1).replace("\n", "\r\n").encode()
     )
     _, bundle = convert(product(), tmp_path, "--tuning_file", tmp_path / "edited.json", target="desktop")
     assert schedules_of(bundle) == ["shared_tiles"]

@@ -69,7 +69,7 @@ class Builder {
 // By delegating, so that the destructor runs if parsing fails.
 JsonDocument::JsonDocument(std::string_view text) : JsonDocument() {
   Builder builder(root_);
-  Json::sax_parse(text, &builder);
+  Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
 }
 
 JsonDocument::~JsonDocument() { dismantle(root_); }  // NOLINT(bugprone-exception-escape)

@@ -9,8 +9,10 @@
 namespace kiln {
 namespace {
 
-ExtentChoice parseExtent(const std::string& text, const std::string& word) {
-  if (text == "-1" || text == "?" || text == "None" || text == "null") return {};
+ExtentChoice parseExtent(const std::string& typed, const std::string& word) {
+  const std::string text = unquoted(typed);
+  const bool isNull = text == "None" || text == "null" || typed == "\"\"";  // the last is a file's null
+  if (text == "-1" || text == "?" || isNull) return {};
   if (!text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '_'))
     return text;
   if (const auto extent = parseInteger(text); extent >= 0 && extent <= Expr::largestSize) return *extent;
@@ -41,8 +43,7 @@ std::map<std::string, std::vector<ExtentChoice>> parseInputShapes(const Strings&
     Strings parts = split(list, ',');
     if (trim(parts.back()).empty()) parts.pop_back();
     std::vector<ExtentChoice>& extents = shapes[word.substr(0, sign)] = {};
-    for (const std::string& part : parts)
-      extents.push_back(parseExtent(std::string(trim(unquoted(part))), word));
+    for (const std::string& part : parts) extents.push_back(parseExtent(std::string(trim(part)), word));
   }
   return shapes;
 }

@@ -1,8 +1,10 @@
 // The only user of yaml-cpp. JSON is read as the YAML that it is.
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/emitfromevents.h>
 #include <yaml-cpp/yaml.h>
 
 #include "kiln/pipeline/settings.h"
@@ -64,12 +66,26 @@ void blankComments(std::string& text) {
   }
 }
 
+/// yaml-cpp finds endless empty documents before a stray comma or bracket.
+void expectFewDocuments(const std::string& text) {
+  constexpr int mostDocuments = 100;
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  YAML::Emitter unread;
+  YAML::EmitFromEvents sink(unread);
+  for (int count = 0; parser.HandleNextDocument(sink); ++count) {
+    if (count == mostDocuments)
+      throw InputError("it has a stray comma or bracket outside its values; remove that");
+  }
+}
+
 }  // namespace
 
 Setting parseSettingsFile(std::string text) {
   blankComments(text);
   int64_t budget = 1'000'000;
   try {
+    expectFewDocuments(text);
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.size() != 1)

@@ -40,6 +40,7 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): that 
       std::minstd_rand random(std::hash<std::string>()(path.filename()) + turn);
       std::string bytes = seed;
       for (int change = 0; change < (turn == 0 ? 0 : 1 + turn % 3); ++change) mutate(bytes, random);
+      std::filesystem::remove(folder + ".last");
       std::ofstream(folder + ".last", std::ios::binary) << bytes;
       ++(fuzz::runTarget(bytes) ? taken : refused);
     }

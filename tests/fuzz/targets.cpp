@@ -63,6 +63,8 @@ class ScratchModel {
     std::filesystem::remove_all(folder_, ignored);
   }
   std::string write(const std::string& bytes) const {
+    std::filesystem::remove(folder_ /
+                            "model.onnx");  // some file systems flush a file that is cut and rewritten
     std::ofstream(folder_ / "model.onnx", std::ios::binary) << bytes;
     return folder_ / "model.onnx";
   }

@@ -76,13 +76,11 @@ def test_under_a_sanitizer(sanitizer, cases, tmp_path):
     folder = ROOT / "build" / sanitizer.split(",")[0]
     flags = f"CMAKE_CXX_FLAGS=-O1 -g1 -fsanitize={sanitizer} -fno-sanitize-recover=all"
     build(folder, "kiln_runtime_tests", "KILN_RUNTIME_TESTS=ON", f"CMAKE_PREFIX_PATH={ENVIRONMENT}", flags)
-    # lavapipe leaves one of these behind for each shader that it compiles.
-    (tmp_path / "leaks.txt").write_text("leak:createIntelJITEventListener\n")
     run_native_tests(
         folder / "bin/kiln_runtime_tests",
         tmp_path,
         f"--test-case={cases}",
         KILN_TEST_SLOW="1",
         VK_INSTANCE_LAYERS="",
-        LSAN_OPTIONS=f"suppressions={tmp_path}/leaks.txt",
+        LSAN_OPTIONS=f"suppressions={ROOT}/tests/leaks.txt",
     )
