@@ -8,6 +8,9 @@
 namespace kiln {
 namespace {
 
+/// Of a loop that is written out.
+constexpr int64_t mostTrips = 4096;
+
 Tensors toTensors(const ImportedList& values, size_t first = 0) {
   Tensors tensors;
   for (size_t i = first; i < values.size(); ++i) {
@@ -118,7 +121,6 @@ ImportedList NodeImporter::importIf(const NodeCall& call) {
 }
 
 ImportedList NodeImporter::unrollLoop(const NodeCall& call) {
-  constexpr int64_t mostTrips = 4096;
   GraphBuilder builder(*call.scope.graph, call.node.name());
   const auto known = [](const Imported& value, double fallback) {
     const auto number = value.exists() ? scalarValue(value.tensor) : fallback;
@@ -181,9 +183,10 @@ ImportedList NodeImporter::importLoop(const NodeCall& call) {
 
 ImportedList NodeImporter::importScan(const NodeCall& call, const Tensors& operands) {
   GraphBuilder outer(*call.scope.graph, call.node.name());
-  const int64_t stateCount = std::ssize(operands) - call.attributes.get<int64_t>("num_scan_inputs");
-  if (stateCount < 0 || stateCount >= std::ssize(operands))
+  const auto scanned = call.attributes.get<int64_t>("num_scan_inputs");
+  if (scanned < 1 || scanned > std::ssize(operands))
     throw InputError("its num_scan_inputs does not fit its ", operands.size(), " inputs");
+  const int64_t stateCount = std::ssize(operands) - scanned;
   const auto entry = [&](const char* name, size_t index) {
     const Integers list = call.attributes.integers(name);
     return index - stateCount < list.size() ? list[index - stateCount] : 0;
@@ -232,9 +235,9 @@ ImportedList NodeImporter::importBatchedScan(const NodeCall& call) {
   GraphBuilder builder(*call.scope.graph, call.node.name());
   const Tensors operands = toTensors(call.inputs, 1);
   if (call.input(0).exists() || operands.empty() || operands[0]->rank() == 0 ||
-      !operands[0]->shape()[0].isConstant()) {
-    throw InputError(
-        "at opset 8 it needs a static batch and no sequence_lens; export the model with a later opset");
+      !operands[0]->shape()[0].isConstant() || operands[0]->shape()[0].constant() > mostTrips) {
+    throw InputError("at opset 8 it needs a static batch of at most ", mostTrips,
+                     " and no sequence_lens; export the model with a later opset");
   }
   std::vector<Tensors> stacks(call.body("body").output_size());
   for (int64_t item = 0; item < operands[0]->shape()[0].constant(); ++item) {
