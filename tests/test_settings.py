@@ -37,6 +37,8 @@ def shapes_after(tmp_path):
         "--input_shape '/in/mask=4 ids:0 = 2, 3'",
         "--input_shape ids:0=2,3,/in/mask=4",
         "--input_shape ids:0 = 2, 3 /in/mask= 4",
+        "--input_shape ids:0 = [2,3] /in/mask= [4]",
+        "--input_shape [ids:0=2,3] --input_shape /in/mask=4",
         "--input_shape ids:0=[2, 3] '/in/mask=(4,)'",
         """--input_shape '{"ids:0": [2, 3], "/in/mask": [4],}'""",
         """--input_shape "['ids:0=2,3', '/in/mask=4']" """,

@@ -1,6 +1,7 @@
 // The command line. The only user of CLI11.
 #include <csignal>
 #include <filesystem>
+#include <span>
 
 #include <CLI/CLI.hpp>
 
@@ -37,6 +38,20 @@ void addConvertOptions(CLI::App& app, TypedWords& typed) {
       app.add_option(flags, words);
     }
   }
+}
+
+/// In the order that CLI11 takes them. It would cut a word in brackets at its commas, even in the middle of
+/// an assignment, unless that ends with a space.
+Words wordsForParser(int count, const char* const* words) {
+  Words result;
+  const Option* option = nullptr;
+  for (std::string word : std::span(words, count).subspan(1)) {
+    if (word.starts_with("--")) option = findOption(word.substr(2, word.find('=') - 2));
+    if (option && option->form == Option::Form::Assignments && word.starts_with('[') && word.ends_with(']'))
+      word += ' ';
+    result.push_back(std::move(word));
+  }
+  return {result.rbegin(), result.rend()};
 }
 
 OptionValues valuesOf(const TypedWords& typed) {
@@ -184,7 +199,7 @@ int dispatch(int count, const char* const* words) {
   config.add_flag("--ldflags", linkFlags, "For linking");
 
   try {
-    app.parse(count, words);
+    app.parse(wordsForParser(count, words));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

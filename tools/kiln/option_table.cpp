@@ -13,7 +13,7 @@ Options files() {
   return {
       {"input_model", Value, "FILE", "The ONNX model, or a folder that has only one", Brief, {"i"}},
       {"output_dir", Value, "DIR", "Where the outputs go; created if need be (default .)", Brief | Shared},
-      {"output_model", Value, "FILE", "The export, in that folder (default <input>.optimized.onnx)", Brief},
+      {"output_model", Value, "FILE", "The export, in that folder (default INPUT.optimized.onnx)", Brief},
       {"export_bundle", Switch, "", "Also write executable.kiln", Brief | Shared},
       {"export_popef", Switch, "", "Write the bundle as executable.popef, where PopRT scripts look", Shared},
       {"target", Value, "NAME", "desktop (default), mobile, portable, cpu, or native for this machine",
