@@ -112,6 +112,7 @@ def test_what_is_for_the_ipu_gets_one_notice_and_changes_nothing(tmp_path):
         ("--framework tensorflow tf2onnx --saved_model m", ["tf2onnx is not supported"]),
         ("--passes float_to_int8", ["float_to_int8", "int8_weight"]),
         ("--compiler_options enable_model_fusion=True", ["enable_model_fusion", "--config_yaml"]),
+        ("--passes", ["--passes needs a value"]),
         ("--batch_axis 0", ["needs --batch_size"]),
         ("--batch_size 0", ["--batch_size", "from 1 up", "'0'"]),
         ("--batch_size 4 --batch_axis 2", ["no input is dynamic", "[batch, 1, 8, 8]"]),

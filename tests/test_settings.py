@@ -42,6 +42,7 @@ def shapes_after(tmp_path):
         "--input_shape ids:0=[2, 3] '/in/mask=(4,)'",
         """--input_shape '{"ids:0": [2, 3], "/in/mask": [4],}'""",
         """--input_shape "['ids:0=2,3', '/in/mask=4']" """,
+        "--show FALSE --precision= --checkpoints= --input_shape ids:0=2,3 /in/mask=4",
         "--target nonsense --input_shape ids:0=2,3 /in/mask=4 --target=cpu --show=False",
     ],
 )

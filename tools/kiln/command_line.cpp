@@ -40,16 +40,25 @@ void addConvertOptions(CLI::App& app, TypedWords& typed) {
   }
 }
 
-/// In the order that CLI11 takes them. It would cut a word in brackets at its commas, even in the middle of
-/// an assignment, unless that ends with a space.
+/// In the order that CLI11 takes them, and respelled where it would misread them.
 Words wordsForParser(int count, const char* const* words) {
   Words result;
   const Option* option = nullptr;
-  for (std::string word : std::span(words, count).subspan(1)) {
-    if (word.starts_with("--")) option = findOption(word.substr(2, word.find('=') - 2));
-    if (option && option->form == Option::Form::Assignments && word.starts_with('[') && word.ends_with(']'))
-      word += ' ';
-    result.push_back(std::move(word));
+  const auto follows = [&](Option::Form form) { return option && option->form == form; };
+  for (const std::string word : std::span(words, count).subspan(1)) {
+    const bool isFlag = word.starts_with("--");
+    if (isFlag) option = findOption(word.substr(2, word.find('=') - 2));
+    if (isFlag && word.find('=') == word.size() - 1 && !follows(Option::Form::Switch)) {
+      // It would take the next word as the value.
+      result.insert(result.end(), {word.substr(0, word.size() - 1), ""});
+    } else if (follows(Option::Form::Switch) && (lowerCase(word) == "true" || lowerCase(word) == "false")) {
+      result.push_back(concat(flagFor(option->name), '=', word));
+    } else {
+      // It would cut a word in brackets at its commas, even in the middle of an assignment.
+      const bool isBracketed =
+          follows(Option::Form::Assignments) && word.starts_with('[') && word.ends_with(']');
+      result.push_back(isBracketed ? word + ' ' : word);
+    }
   }
   return {result.rbegin(), result.rend()};
 }
@@ -204,7 +213,9 @@ int dispatch(int count, const char* const* words) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     refuseExtras(app);
-    throw UsageError(error.what());
+    const std::string message = error.what();
+    if (!message.ends_with(" missing")) throw UsageError(message);
+    throw UsageError(message.substr(0, message.find(':')), " needs a value; see --help");
   }
   if (*help || *allHelp || *page || *completion) {
     const std::vector<Subcommand> subcommands = subcommandsOf(app);
