@@ -10,7 +10,7 @@ namespace kiln {
 namespace {
 
 ExtentChoice parseExtent(const std::string& typed, const std::string& word) {
-  const std::string text = unquoted(typed);
+  std::string text = unquoted(typed);
   const bool isNull = text == "None" || text == "null" || typed == "\"\"";  // the last is a file's null
   if (text == "-1" || text == "?" || isNull) return {};
   if (!text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '_'))
