@@ -65,7 +65,8 @@ def check_quantised(path, folder, inputs, steps):
         assert inspect(bundle)["weight_bytes"] < 1.5 * sum(np.prod(shape) for shape in SHAPES.values())
 
 
-# Unsigned weights go with unsigned activations, since onnxruntime saturates mixed products without VNNI.
+# Unsigned weights go with unsigned activations, since onnxruntime saturates mixed products without VNNI. Its
+# quantiser makes a QLinearConv's weights signed all the same if they have a scale for each channel, so those get 7 bits.
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize(
     ("form", "kind"), [(QuantFormat.QDQ, QuantType.QInt8), (QuantFormat.QOperator, QuantType.QUInt8)]
@@ -73,7 +74,14 @@ def check_quantised(path, folder, inputs, steps):
 def test_static(form, kind, per_channel, network, tmp_path):
     path = tmp_path / "quantised.onnx"
     quantization.quantize_static(
-        network, path, Images(), form, per_channel=per_channel, activation_type=kind, weight_type=kind
+        network,
+        path,
+        Images(),
+        form,
+        per_channel=per_channel,
+        reduce_range=per_channel and form == QuantFormat.QOperator,
+        activation_type=kind,
+        weight_type=kind,
     )
     assert ("QLinearAdd" if form == QuantFormat.QOperator else "DequantizeLinear") in operator_types(path)
     check_quantised(path, tmp_path, IMAGES[0], steps=2)
