@@ -20,6 +20,10 @@ enum class BufferKind : uint8_t { Root, Temporaries, Arguments, Results, ListGen
 constexpr int64_t temporariesBytes = 1 << 20;
 constexpr int64_t mostGroups = 65535;
 
+InputError notWhole(const std::exception& cause) {
+  return InputError("it is not a whole Taichi 1.7 module for Vulkan (", cause.what(), ')');
+}
+
 int64_t bytesOf(const Field& field) { return countBytes(field.type, field.shape); }
 
 /// The module says only where a field's container starts. That containers are in order of size, and not
@@ -50,7 +54,7 @@ class Importer {
 
   Bundle import() {
     checkVersion();
-    const JsonDocument document(read("metadata.json").view());
+    const JsonDocument document = parse("metadata.json");
     const Json& metadata = document.root();
     const auto rootBytes = metadata.at("root_buffer_size").get<int64_t>();
     if (rootBytes < 0 || rootBytes > INT32_MAX)
@@ -68,7 +72,7 @@ class Importer {
     for (const Json& kernel : metadata.at("kernels"))
       attempt("kernel", kernel.at("name"), [&] { addKernel(kernel); });
     if (refusals_.empty() && files_("graphs.json")) {
-      const JsonDocument graphs(read("graphs.json").view());
+      const JsonDocument graphs = parse("graphs.json");
       for (const Json& graph : graphs.root()) attempt("graph", graph.at("key"), [&] { addGraph(graph); });
     }
     if (!refusals_.empty())
@@ -84,6 +88,15 @@ class Importer {
     const std::optional<Buffer> file = files_(name);
     if (!file) throw InputError("it has no ", quote(name));
     return *file;
+  }
+
+  JsonDocument parse(const std::string& name) const {
+    const Buffer file = read(name);
+    try {
+      return JsonDocument(file.view());
+    } catch (const InputError& error) {
+      throw notWhole(error.within(name));
+    }
   }
 
   void checkVersion() const {
@@ -229,7 +242,7 @@ Bundle importTaichi(const FileSource& files, const std::function<void(const std:
   try {
     return Importer(files, report).import();
   } catch (const Json::exception& error) {
-    throw InputError("it is not a whole Taichi 1.7 module for Vulkan (", error.what(), ')');
+    throw notWhole(error);
   }
 }
 

@@ -23,7 +23,7 @@ fs::path locationOf(const onnx::TensorProto& tensor) {
   fs::path location = fs::path(text).lexically_normal();
   if (location.empty() || location.is_absolute() || *location.begin() == ".." ||
       text.find('\0') < text.size()) {
-    throw InputError("the external data of ", quote(tensor.name()),
+    throw InputError("the external data of the weight ", quote(tensor.name()),
                      " must be in the model's folder, but is said to be at ", quote(text));
   }
   return location;
