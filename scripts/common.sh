@@ -6,6 +6,8 @@ root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 cache="$root/.cache"
 environment="$cache/env"
 
+export ORT_DISABLE_TELEMETRY=1
+
 say() { echo "kiln: $*" >&2; }
 
 # An installation is current while its folder holds a copy of the list that it was made from, and has not moved.
