@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from harness import KILN, ROOT, execute, export_taichi_programs
-
-NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
+from node_cases import node_cases
 
 
 def settings_seeds():
@@ -41,7 +40,7 @@ def with_known_operands(case):
 def importer_seeds():
     seeds = {path.parent.name: path.read_bytes() for path in ROOT.glob("tests/cases/*/model.onnx")}
     seeds |= {
-        case.name: with_known_operands(case) for case in NODE_TESTS.iterdir() if "expanded" not in case.name
+        case.name: with_known_operands(case) for case in node_cases() if "expanded" not in case.name
     }
     return {name: data for name, data in seeds.items() if len(data) < 4000}
 

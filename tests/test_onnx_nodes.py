@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from harness import CHOSEN_TARGETS, assert_same, check_kernels, kiln, lacks_float64, read_tensors
+from node_cases import node_cases
 from onnx import numpy_helper
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
@@ -25,7 +26,7 @@ def is_numeric(case):
 
 # These expect NumPy's random stream. test_random.py checks their distributions.
 RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default|_mask|_default_mask)?)")
-ALL = sorted(DATA.glob("node/*")) + sorted(DATA.glob("simple/*"))
+ALL = node_cases() + sorted(DATA.glob("simple/*"))
 CASES = [case for case in ALL if is_numeric(case) and not RANDOM.fullmatch(case.name)]
 
 
