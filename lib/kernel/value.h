@@ -91,7 +91,9 @@ struct Node {
   Scalar literal{};
   Opcode combiner = Opcode::Add;
   bool isContraction = false;  ///< the reduction was made by `contract`
-  size_t orderedCount = 0;     ///< how many of a scatter's last variables are walked in order
+  /// The 16-bit float that the result is rounded to, in place of a tensor that fusion removed.
+  std::optional<ElementType> roundedTo{};
+  size_t orderedCount = 0;  ///< how many of a scatter's last variables are walked in order
   std::string source{};
 };
 
