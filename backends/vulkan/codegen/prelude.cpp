@@ -1,17 +1,15 @@
-// The functions that GLSL lacks, or has with too little precision or another meaning. They choose with mix,
-// because a branch is slow on a vector target.
+// The functions for indices and for the types that GLSL lacks, and how any function gets into a shader.
+#include "kiln/codegen/prelude.h"
+
+#include <algorithm>
+#include <cctype>
+
 #include "kiln/codegen/glsl.h"
 
 namespace kiln::vulkan {
 namespace {
 
-struct Function {
-  std::string_view name;
-  std::string_view source;
-};
-
-// A function comes after those that it calls.
-constexpr auto prelude = std::to_array<Function>({
+constexpr auto functions = std::to_array<PreludeFunction>({
     {"floorDiv", R"(int floorDiv(int a, int b) {
   int q = a / b;
   return q - int(q * b != a && (a < 0) != (b < 0));
@@ -27,98 +25,6 @@ constexpr auto prelude = std::to_array<Function>({
                  packUint2x32(uvec2(subgroupBroadcast(x, 2u), subgroupBroadcast(x, 3u))),
                  packUint2x32(uvec2(subgroupBroadcast(x, 4u), subgroupBroadcast(x, 5u))),
                  packUint2x32(uvec2(subgroupBroadcast(x, 6u), subgroupBroadcast(x, 7u))));
-})"},
-    {"least", "T least(T a, T b) { return mix(mix(b, a, a < b), a, isnan(a)); }"},
-    {"most", "T most(T a, T b) { return mix(mix(b, a, a > b), a, isnan(a)); }"},
-    {"withSign", R"(float withSign(float magnitude, float x) {
-  return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
-})"},
-    // Some drivers clamp the argument, which loses NaN.
-    {"exponential", "float exponential(float x) { return mix(exp(x), x, isnan(x)); }"},
-    // Near 0 the series replace formulas that cancel.
-    {"expm1", R"(float expm1(float x) {
-  float series = x * (1.0 + x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040))))));
-  return mix(exponential(x) - 1.0, series, abs(x) < 0.3);
-})"},
-    {"logNearOne", R"(float logNearOne(float x) {
-  float s = x / (2.0 + x), t = s * s;
-  return 2.0 * s * (1.0 + t * (1.0 / 3 + t * (1.0 / 5 + t * (1.0 / 7 + t * (1.0 / 9)))));
-})"},
-    {"logarithm", R"(float logarithm(float x) {
-  float y = mix(log(x), logNearOne(x - 1.0), abs(x - 1.0) < 0.3);
-  y = mix(mix(y, uintBitsToFloat(0xff800000u), x == 0.0), uintBitsToFloat(0x7fc00000u), x < 0.0);
-  return mix(mix(y, x, x > 3.4028234e38), x, isnan(x));
-})"},
-    {"log1p", "float log1p(float x) { return mix(logarithm(1.0 + x), logNearOne(x), abs(x) < 0.3); }"},
-    // The tail is formula 7.1.26 of Abramowitz and Stegun.
-    {"erf", R"(float erf(float x) {
-  float s = x * x, t = 1.0 / (1.0 + 0.3275911 * abs(x));
-  float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
-  float series = 1.1283791671 * x * (1.0 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216)))));
-  return mix(withSign(1.0 - tail * exponential(-s), x), series, s < 0.16);
-})"},
-    // Vulkan's own may be off by 2^-11. The pieces of pi / 2 are so short that their products are exact.
-    {"wave", R"(float wave(float x, int quarters) {
-  float k = roundEven(x * 0.63661977);
-  precise float rest = x - k * 1.5703125 - k * 4.84466552734375e-4 - k * -6.407499313354492e-7 - k * 9.92093579680540e-10;
-  float r = mix(rest, clamp(rest, -0.8, 0.8), abs(rest) > 0.8), s = r * r;
-  int quadrant = int(k - 4.0 * floor(k * 0.25)) + quarters;
-  float odd = r + r * s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s / 362880)));
-  float even = 1.0 + s * (-0.5 + s * (1.0 / 24 + s * (-1.0 / 720 + s / 40320)));
-  float y = mix(odd, even, (quadrant & 1) != 0);
-  return mix(y, -y, (quadrant & 2) != 0);
-})"},
-    {"sine", "float sine(float x) { return wave(x, 0); }"},
-    {"cosine", "float cosine(float x) { return wave(x, 1); }"},
-    {"tangent", "float tangent(float x) { return wave(x, 0) / wave(x, 1); }"},
-    {"arcSine",
-     "float arcSine(float x) { return mix(atan(x, sqrt((1.0 - x) * (1.0 + x))), "
-     "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
-    {"arcCosine",
-     "float arcCosine(float x) { return mix(atan(sqrt((1.0 - x) * (1.0 + x)), x), "
-     "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
-    {"hyperSine", R"(float hyperSine(float x) {
-  float a = abs(x), e = expm1(a);
-  return withSign(mix(0.5 * (e + e / (e + 1.0)), exponential(a - 0.69314718), a > 20.0), x);
-})"},
-    {"hyperCosine",
-     "float hyperCosine(float x) { return exponential(x - 0.69314718) + exponential(-x - 0.69314718); }"},
-    {"hyperTangent", R"(float hyperTangent(float x) {
-  float e = expm1(-2.0 * abs(x));
-  return withSign(abs(e) / (e + 2.0), x);
-})"},
-    {"areaSine", R"(float areaSine(float x) {
-  float a = abs(x);
-  return withSign(mix(log1p(a + a * a / (1.0 + sqrt(1.0 + a * a))), logarithm(a) + 0.69314718, a > 1e8), x);
-})"},
-    {"areaCosine", R"(float areaCosine(float x) {
-  float a = x - 1.0, y = mix(log1p(a + sqrt(a * (a + 2.0))), logarithm(x) + 0.69314718, x > 1e8);
-  return mix(y, uintBitsToFloat(0x7fc00000u), x < 1.0);
-})"},
-    {"areaTangent", "float areaTangent(float x) { return 0.5 * (log1p(x) - log1p(-x)); }"},
-    // Small whole exponents multiply, so that exact results stay exact.
-    {"realPower", R"(float realPower(float x, float y) {
-  bool whole = y == floor(y);
-  float result = exponential(y * logarithm(abs(x)));
-  result = mix(mix(result, 1.0, abs(x) == 1.0), uintBitsToFloat(0x7fc00000u), x < 0.0 && !whole && !isinf(x));
-  result = mix(result, withSign(result, x), whole && 0.5 * y != floor(0.5 * y));
-  int n = int(min(abs(y), 16.0));
-  float x2 = x * x, x4 = x2 * x2;
-  float product = mix(1.0, x, (n & 1) != 0) * mix(1.0, x2, (n & 2) != 0) * mix(1.0, x4, (n & 4) != 0) * mix(1.0, x4 * x4, (n & 8) != 0);
-  return mix(result, mix(product, 1.0 / product, y < 0.0), whole && n < 16);
-})"},
-    {"integerPower", R"(T integerPower(T base, T exponent) {
-  T result = T(exponent >= T(0) || base == T(1) || base + T(1) == T(0));
-  for (; exponent != T(0); exponent /= T(2), base *= base) result *= mix(T(1), base, (exponent & T(1)) != T(0));
-  return result;
-})"},
-    // Long division in binary: every subtraction is exact, which x - y * trunc(x / y) is not.
-    {"realRemainder", R"(T realRemainder(T x, T y) {
-  if (isnan(x) || isnan(y) || isinf(x) || y == T(0)) return T(uintBitsToFloat(0x7fc00000u));
-  T rest = abs(x), divisor = abs(y), part = divisor;
-  while (part <= rest * T(0.5)) part *= T(2);
-  for (; part >= divisor && rest >= divisor; part *= T(0.5)) rest -= mix(T(0), part, rest >= part);
-  return mix(rest, -rest, x < T(0));
 })"},
     // Vulkan leaves the rounding of its own conversions open; ONNX rounds to nearest even.
     {"roundToFloat16", R"(float roundToFloat16(float x) {
@@ -161,43 +67,6 @@ constexpr auto prelude = std::to_array<Function>({
     {"decodeExponent", R"(float decodeExponent(uint code) {
   return uintBitsToFloat(code << 23 | mix(0u, 0x400000u, code == 0u || code == 0xffu));
 })"},
-    // Vulkan has only arithmetic in float64. Each of these reduces its argument and sums a series.
-    {"wideExp", R"(double wideExp(double x) {
-  double bounded = clamp(x, -746.0lf, 710.0lf), k = roundEven(bounded * 1.4426950408889634lf), sum = 1.0lf;
-  precise double r = bounded - k * 0.6931471803691238lf - k * 1.9082149292705877e-10lf;
-  for (int i = 13; i > 0; --i) sum = 1.0lf + sum * r / double(i);
-  int first = int(k) / 2;
-  precise double y = sum * packDouble2x32(uvec2(0, (1023 + first) << 20)) * packDouble2x32(uvec2(0, (1023 + int(k) - first) << 20));
-  return mix(y, x, isnan(x));
-})"},
-    {"wideLog", R"(double wideLog(double x) {
-  uvec2 words = unpackDouble2x32(mix(x, x * 18014398509481984.0lf, x < 1e-300lf));
-  int k = int(words.y - 0x3fe6a09eu) >> 20;
-  double m = packDouble2x32(uvec2(words.x, words.y - uint(k << 20))), s = (m - 1.0lf) / (m + 1.0lf), sum = 0.0lf;
-  for (int i = 21; i > 0; i -= 2) sum = 1.0lf / double(i) + sum * s * s;
-  double y = 2.0lf * s * sum + double(k - 54 * int(x < 1e-300lf)) * 0.6931471805599453lf;
-  y = mix(mix(y, x, isinf(x) || isnan(x)), double(uintBitsToFloat(0xff800000u)), x == 0.0lf);
-  return mix(y, double(uintBitsToFloat(0x7fc00000u)), x < 0.0lf);
-})"},
-    {"widePower", R"(double widePower(double x, double y) {
-  double result = wideExp(y * wideLog(mix(x, abs(x), y == floor(y) || isinf(x))));
-  result = mix(result, -result, x < 0.0lf && y == floor(y) && 0.5lf * y != floor(0.5lf * y));
-  return mix(result, 1.0lf, y == 0.0lf || x == 1.0lf || (x == -1.0lf && isinf(y)));
-})"},
-    {"wideTanh", R"(double wideTanh(double x) {
-  double e = wideExp(-2.0lf * abs(x)), s = x * x, y = (1.0lf - e) / (1.0lf + e);
-  return mix(mix(y, -y, x < 0.0lf), x * (1.0lf + s * (-1.0lf / 3 + s * (2.0lf / 15 - s * 17.0lf / 315))), s < 1e-4lf);
-})"},
-    {"wideWave", R"(double wideWave(double x, int quarters) {
-  double k = roundEven(x * 0.6366197723675814lf), sum = 1.0lf;
-  precise double r = x - k * 1.5707963267341256lf - k * 6.077100506506192e-11lf;
-  int quadrant = int(k - 4.0lf * floor(k / 4.0lf)) + quarters;
-  for (int i = 17 - (quadrant & 1); i > 1; i -= 2) sum = 1.0lf - sum * r * r / double(i * (i - 1));
-  sum = mix(sum * r, sum, (quadrant & 1) != 0);
-  return mix(sum, -sum, (quadrant & 2) != 0);
-})"},
-    {"wideSine", "double wideSine(double x) { return wideWave(x, 0); }"},
-    {"wideCosine", "double wideCosine(double x) { return wideWave(x, 1); }"},
     // The rest are for word_pairs.h.
     {"intToPair", "uvec2 intToPair(int x) { return uvec2(x, x >> 31); }"},
     {"pairLess", "bool pairLess(uvec2 a, uvec2 b) { return mix(a.y < b.y, a.x < b.x, a.y == b.y); }"},
@@ -265,17 +134,25 @@ constexpr auto prelude = std::to_array<Function>({
 })"},
 });
 
-void define(Shader& shader, const Function& function, const std::string& type) {
-  std::string source;
-  const auto isWordCharacter = [&](size_t i) {
-    return i < function.source.size() && std::isalnum(static_cast<unsigned char>(function.source[i])) != 0;
-  };
-  for (size_t i = 0; i < function.source.size(); ++i) {
-    const bool isParameter = function.source[i] == 'T' && !isWordCharacter(i - 1) && !isWordCharacter(i + 1);
-    source += isParameter ? type : std::string(1, function.source[i]);
+const PreludeFunction* findFunction(std::string_view name) {
+  for (const auto table : {std::span<const PreludeFunction>(functions), mathsFunctions()}) {
+    const auto found = std::ranges::find(table, name, &PreludeFunction::name);
+    if (found != table.end()) return &*found;
   }
-  for (const Function* other = prelude.data(); other != &function; ++other) {
-    if (source.find(concat(other->name, '(')) != std::string::npos) define(shader, *other, type);
+  return nullptr;
+}
+
+/// The functions that it calls are defined first, as GLSL requires.
+void define(Shader& shader, const PreludeFunction& function, const std::string& type) {
+  const auto isInWord = [](unsigned char character) { return std::isalnum(character) != 0; };
+  std::string source;
+  for (std::string_view rest = function.source; !rest.empty();) {
+    const auto wordLength = static_cast<size_t>(std::ranges::find_if_not(rest, isInWord) - rest.begin());
+    const std::string_view token = rest.substr(0, std::max<size_t>(wordLength, 1));
+    rest.remove_prefix(token.size());
+    source += token == "T" ? std::string_view(type) : token;
+    const PreludeFunction* called = rest.starts_with('(') ? findFunction(token) : nullptr;
+    if (called && called != &function) define(shader, *called, type);
   }
   shader.global(source);
 }
@@ -284,12 +161,10 @@ void define(Shader& shader, const Function& function, const std::string& type) {
 
 std::string callFunction(Shader& shader, const std::string& name, const Strings& arguments,
                          const std::string& type) {
-  for (const Function& function : prelude) {
-    if (function.name != name) continue;
-    define(shader, function, type);
-    return concat(name, '(', join(arguments), ')');
-  }
-  throw InternalError("the prelude has no function ", quote(name));
+  const PreludeFunction* function = findFunction(name);
+  if (!function) throw InternalError("the prelude has no function ", quote(name));
+  define(shader, *function, type);
+  return concat(name, '(', join(arguments), ')');
 }
 
 }  // namespace kiln::vulkan
