@@ -16,8 +16,8 @@ std::string wrapped(const std::string& text, ElementType type) {
 }
 
 std::string realText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
-  static const std::map<Opcode, const char*> exact{{Abs, "abs"},         {Floor, "floor"}, {Ceil, "ceil"},
-                                                   {Round, "roundEven"}, {Sqrt, "sqrt"},   {IsNan, "isnan"}};
+  static const std::map<Opcode, const char*> exact{
+      {Abs, "abs"}, {Floor, "floor"}, {Ceil, "ceil"}, {Round, "roundEven"}, {Sqrt, "sqrt"}};
   static const std::map<Opcode, const char*> own{
       {Exp, "exponential"},   {Sin, "sine"},       {Cos, "cosine"},       {Tan, "tangent"},
       {Expm1, "expm1"},       {Log, "logarithm"},  {Log1p, "log1p"},      {Erf, "erf"},
@@ -25,6 +25,7 @@ std::string realText(Shader& shader, Opcode opcode, ElementType type, const Stri
       {Tanh, "hyperTangent"}, {Asinh, "areaSine"}, {Acosh, "areaCosine"}, {Atanh, "areaTangent"},
       {Pow, "realPower"}};
   if (exact.contains(opcode)) return concat(exact.at(opcode), '(', x[0], ')');
+  if (opcode == IsNan) return callFunction(shader, "isNan", x);
   if (opcode == Remainder) return callFunction(shader, "realRemainder", x, glslType(type));
   if (opcode == Min || opcode == Max)
     return callFunction(shader, opcode == Min ? "least" : "most", x, glslType(type));

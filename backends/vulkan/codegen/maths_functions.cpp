@@ -8,13 +8,18 @@ namespace kiln::vulkan {
 namespace {
 
 constexpr auto functions = std::to_array<PreludeFunction>({
-    {"least", "T least(T a, T b) { return mix(mix(b, a, a < b), a, isnan(a)); }"},
-    {"most", "T most(T a, T b) { return mix(mix(b, a, a > b), a, isnan(a)); }"},
+    // A driver may take GLSL's own tests to be always false.
+    {"isNan", R"(bool isNan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
+bool isNan(double x) { uvec2 words = unpackDouble2x32(x); return (words.y & 0x7fffffffu | min(words.x, 1u)) > 0x7ff00000u; })"},
+    {"isInfinite", R"(bool isInfinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) == 0x7f800000u; }
+bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00000u); })"},
+    {"least", "T least(T a, T b) { return mix(mix(b, a, a < b), a, isNan(a)); }"},
+    {"most", "T most(T a, T b) { return mix(mix(b, a, a > b), a, isNan(a)); }"},
     {"withSign", R"(float withSign(float magnitude, float x) {
   return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
 })"},
     // Some drivers clamp the argument, which loses NaN.
-    {"exponential", "float exponential(float x) { return mix(exp(x), x, isnan(x)); }"},
+    {"exponential", "float exponential(float x) { return mix(exp(x), x, isNan(x)); }"},
     // Near 0 the series replace formulas that cancel.
     {"expm1", R"(float expm1(float x) {
   float series = x * (1.0 + x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040))))));
@@ -27,7 +32,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
     {"logarithm", R"(float logarithm(float x) {
   float y = mix(log(x), logNearOne(x - 1.0), abs(x - 1.0) < 0.3);
   y = mix(mix(y, uintBitsToFloat(0xff800000u), x == 0.0), uintBitsToFloat(0x7fc00000u), x < 0.0);
-  return mix(mix(y, x, x > 3.4028234e38), x, isnan(x));
+  return mix(y, x, floatBitsToUint(x) == 0x7f800000u || isNan(x));
 })"},
     {"log1p", "float log1p(float x) { return mix(logarithm(1.0 + x), logNearOne(x), abs(x) < 0.3); }"},
     // The tail is formula 7.1.26 of Abramowitz and Stegun.
@@ -80,7 +85,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
     {"realPower", R"(float realPower(float x, float y) {
   bool whole = y == floor(y);
   float result = exponential(y * logarithm(abs(x)));
-  result = mix(mix(result, 1.0, abs(x) == 1.0), uintBitsToFloat(0x7fc00000u), x < 0.0 && !whole && !isinf(x));
+  result = mix(mix(result, 1.0, abs(x) == 1.0), uintBitsToFloat(0x7fc00000u), x < 0.0 && !whole && !isInfinite(x));
   result = mix(result, withSign(result, x), whole && 0.5 * y != floor(0.5 * y));
   int n = int(min(abs(y), 16.0));
   float x2 = x * x, x4 = x2 * x2;
@@ -94,7 +99,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
 })"},
     // Long division in binary: every subtraction is exact, which x - y * trunc(x / y) is not.
     {"realRemainder", R"(T realRemainder(T x, T y) {
-  if (isnan(x) || isnan(y) || isinf(x) || y == T(0)) return T(uintBitsToFloat(0x7fc00000u));
+  if (isNan(x) || isNan(y) || isInfinite(x) || y == T(0)) return T(uintBitsToFloat(0x7fc00000u));
   T rest = abs(x), divisor = abs(y), part = divisor;
   while (part <= rest * T(0.5)) part *= T(2);
   for (; part >= divisor && rest >= divisor; part *= T(0.5)) rest -= mix(T(0), part, rest >= part);
@@ -107,7 +112,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
   for (int i = 13; i > 0; --i) sum = 1.0lf + sum * r / double(i);
   int first = int(k) / 2;
   precise double y = sum * packDouble2x32(uvec2(0, (1023 + first) << 20)) * packDouble2x32(uvec2(0, (1023 + int(k) - first) << 20));
-  return mix(y, x, isnan(x));
+  return mix(y, x, isNan(x));
 })"},
     {"wideLog", R"(double wideLog(double x) {
   uvec2 words = unpackDouble2x32(mix(x, x * 18014398509481984.0lf, x < 1e-300lf));
@@ -115,13 +120,13 @@ constexpr auto functions = std::to_array<PreludeFunction>({
   double m = packDouble2x32(uvec2(words.x, words.y - uint(k << 20))), s = (m - 1.0lf) / (m + 1.0lf), sum = 0.0lf;
   for (int i = 21; i > 0; i -= 2) sum = 1.0lf / double(i) + sum * s * s;
   double y = 2.0lf * s * sum + double(k - 54 * int(x < 1e-300lf)) * 0.6931471805599453lf;
-  y = mix(mix(y, x, isinf(x) || isnan(x)), double(uintBitsToFloat(0xff800000u)), x == 0.0lf);
+  y = mix(mix(y, x, isInfinite(x) || isNan(x)), double(uintBitsToFloat(0xff800000u)), x == 0.0lf);
   return mix(y, double(uintBitsToFloat(0x7fc00000u)), x < 0.0lf);
 })"},
     {"widePower", R"(double widePower(double x, double y) {
-  double result = wideExp(y * wideLog(mix(x, abs(x), y == floor(y) || isinf(x))));
+  double result = wideExp(y * wideLog(mix(x, abs(x), y == floor(y) || isInfinite(x))));
   result = mix(result, -result, x < 0.0lf && y == floor(y) && 0.5lf * y != floor(0.5lf * y));
-  return mix(result, 1.0lf, y == 0.0lf || x == 1.0lf || (x == -1.0lf && isinf(y)));
+  return mix(result, 1.0lf, y == 0.0lf || x == 1.0lf || (x == -1.0lf && isInfinite(y)));
 })"},
     {"wideTanh", R"(double wideTanh(double x) {
   double e = wideExp(-2.0lf * abs(x)), s = x * x, y = (1.0lf - e) / (1.0lf + e);

@@ -32,7 +32,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
   uint bits = floatBitsToUint(a);
   float rounded = uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & ~0x1fffu);
   rounded = mix(rounded, roundEven(a * 16777216.0) * (1.0 / 16777216.0), a < 1.0 / 16384.0);
-  return mix(withSign(mix(rounded, uintBitsToFloat(0x7f800000u), a >= 65520.0), x), x, isnan(x));
+  return mix(withSign(mix(rounded, uintBitsToFloat(0x7f800000u), a >= 65520.0), x), x, isNan(x));
 })"},
     // Of a value that has been rounded. packHalf2x16 may make infinity NaN, and flush small numbers.
     {"float16Bits", R"(uint float16Bits(float x) {
@@ -43,7 +43,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
 })"},
     {"roundToBfloat16", R"(float roundToBfloat16(float x) {
   uint bits = floatBitsToUint(x);
-  return uintBitsToFloat(mix((bits + 0x7fffu + ((bits >> 16) & 1u)) & 0xffff0000u, 0x7fc00000u, isnan(x)));
+  return uintBitsToFloat(mix((bits + 0x7fffu + ((bits >> 16) & 1u)) & 0xffff0000u, 0x7fc00000u, isNan(x)));
 })"},
     // These two follow ShortReal, whose members are their last arguments.
     {"encodeByteReal",
@@ -52,7 +52,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
   int exponent = max((magnitude >> 23) - 127, 1 - bias);
   float steps = roundEven(intBitsToFloat(magnitude) * intBitsToFloat((127 + fractionBits - exponent) << 23));
   int code = ((exponent + bias - 1) << fractionBits) + int(steps);
-  code = mix(mix(code, overflow, code > largest), nan, isnan(x));
+  code = mix(mix(code, overflow, code > largest), nan, isNan(x));
   return uint(mix(code, code | top, bits < 0 && (code != 0 || overflow != top)));
 })"},
     {"decodeByteReal",

@@ -17,7 +17,8 @@ std::string subgroupText(Shader& shader, Opcode combiner, ElementType type, cons
   shader.extension("GL_KHR_shader_subgroup_arithmetic");
   std::string text = concat(names.at(combiner), '(', value, ')');
   if (!isReal(type) || combiner == Opcode::Add || combiner == Opcode::Mul) return text;
-  return selectText(concat("subgroupOr(isnan(", value, "))"), "uintBitsToFloat(0x7fc00000u)", text);
+  const std::string anyIsNan = concat("subgroupOr(", callFunction(shader, "isNan", {value}), ')');
+  return selectText(anyIsNan, "uintBitsToFloat(0x7fc00000u)", text);
 }
 
 }  // namespace
