@@ -142,12 +142,33 @@ Code Emitter::compute(const Value& value, Point& point) {
     operands.push_back(std::move(code.text));
     varies = varies || code.varies;
   }
+  // A driver may drop a pair of conversions, though the first of them rounds.
+  if (value->opcode == Opcode::Cast && first->opcode == Opcode::Cast && isReal(first.type()) &&
+      byteSize(first.type()) >= 4 && byteSize(first->operands[0].type()) >= 4 && byteSize(value.type()) >= 4)
+    operands[0] = opaqueText(shader_, operands[0], first.type());
+  if (isReal(first.type()) && operands.size() == 2) return {emitFloatOperation(value, operands), varies};
   const std::string text =
       value->opcode == Opcode::Cast      ? castText(shader_, operands[0], first.type(), value.type())
       : value->opcode == Opcode::Bitcast ? bitcastText(shader_, operands[0], value.type())
       : value->opcode == Opcode::Select  ? selectText(operands[0], operands[1], operands[2])
                                          : operationText(shader_, value->opcode, first.type(), operands);
   return {shader_.bind(glslType(value.type()), text), varies};
+}
+
+std::string Emitter::emitFloatOperation(const Value& value, Strings operands) {
+  const Opcode opcode = value->opcode;
+  const ElementType type = value->operands[0].type();
+  const bool isArithmetic = opcode >= Opcode::Add && opcode <= Opcode::Div;
+  // Whatever it is told, lavapipe takes x * 0, x - x and 0 / x to be 0, and x / 0 to be undefined.
+  const bool cancels = operands[0] == operands[1] && opcode != Opcode::Add && opcode != Opcode::Mul;
+  if (cancels) operands[1] = opaqueText(shader_, operands[1], type);
+  for (std::string& operand : operands) {
+    if (isArithmetic && operand == literalText(shader_, type, {}))
+      operand = opaqueText(shader_, operand, type);
+  }
+  const std::string text = operationText(shader_, opcode, type, operands);
+  // Without `precise`, a driver may regroup the operation with its neighbours.
+  return shader_.bind(concat(isArithmetic ? "precise " : "", glslType(value.type())), text);
 }
 
 std::string Emitter::declareAccumulator(const Value& reduction) {

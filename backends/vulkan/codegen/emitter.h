@@ -57,6 +57,7 @@ class Emitter {
   Code emitGuard(const Value& value, Point& point);
   Code emitLookup(const Value& value, Point& point);
   Code emitSearch(const Value& value, const Point& point);
+  std::string emitFloatOperation(const Value& value, Strings operands);
   Code compute(const Value& value, Point& point);
 
   Shader& shader_;

@@ -149,6 +149,14 @@ std::string operationText(Shader& shader, Opcode opcode, ElementType type, const
   return wrapped(integerText(shader, opcode, type, operands), type);
 }
 
+// No grid is deeper than one workgroup, so gl_WorkGroupID.z is always 0.
+std::string opaqueText(Shader& shader, const std::string& value, ElementType type) {
+  return shader.bind(glslType(type),
+                     type == ElementType::Float64
+                         ? concat("packDouble2x32(unpackDouble2x32(", value, ") | gl_WorkGroupID.z)")
+                         : concat("uintBitsToFloat(floatBitsToUint(", value, ") | gl_WorkGroupID.z)"));
+}
+
 std::string selectText(const std::string& condition, const std::string& whenTrue,
                        const std::string& whenFalse) {
   return concat("mix(", whenFalse, ", ", whenTrue, ", ", condition, ')');

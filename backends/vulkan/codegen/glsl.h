@@ -17,6 +17,8 @@ std::string decodeText(Shader& shader, const std::string& code, ElementType type
 std::string bitcastText(Shader& shader, const std::string& value, ElementType to);
 /// `type` is that of the operands. Throws InputError for what Vulkan lacks in that type.
 std::string operationText(Shader& shader, Opcode opcode, ElementType type, const Strings& operands);
+/// The same float, in a form that the driver cannot reason about.
+std::string opaqueText(Shader& shader, const std::string& value, ElementType type);
 /// Chooses without branching.
 std::string selectText(const std::string& condition, const std::string& whenTrue,
                        const std::string& whenFalse);
