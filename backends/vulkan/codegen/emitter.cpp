@@ -1,6 +1,7 @@
 #include "kiln/codegen/emitter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "kiln/codegen/glsl.h"
@@ -8,6 +9,24 @@
 #include "kiln/kernel/traversal.h"
 
 namespace kiln::vulkan {
+namespace {
+
+/// The reciprocal of a constant power of two, by which multiplying is the same as dividing.
+std::optional<double> exactInverse(const Value& divisor) {
+  if (divisor->opcode != Opcode::Constant) return std::nullopt;
+  const double number = divisor->literal.real();
+  int exponent = 0;
+  const bool isPowerOfTwo = std::abs(std::frexp(number, &exponent)) == 0.5 && std::abs(exponent) < 126;
+  return isPowerOfTwo ? std::optional(1 / number) : std::nullopt;
+}
+
+/// Whether it is a sigmoid's 1 + exp(x), which is only approximate itself.
+bool isOnePlusExp(const Value& value) {
+  return value->opcode == Opcode::Add && value->operands[0]->opcode == Opcode::Constant &&
+         value->operands[1]->opcode == Opcode::Exp;
+}
+
+}  // namespace
 
 Point Point::with(const Indices& variables, const Indices& values) const {
   Point point{bindings, activity};
@@ -166,7 +185,14 @@ std::string Emitter::emitFloatOperation(const Value& value, Strings operands) {
     if (isArithmetic && operand == literalText(shader_, type, {}))
       operand = opaqueText(shader_, operand, type);
   }
-  const std::string text = operationText(shader_, opcode, type, operands);
+  std::string text;
+  if (const auto inverse = opcode == Opcode::Div ? exactInverse(value->operands[1]) : std::nullopt) {
+    text = concat(operands[0], " * ", literalText(shader_, type, Scalar::ofReal(*inverse)));
+  } else if (opcode == Opcode::Div && isOnePlusExp(value->operands[1])) {
+    text = join(operands, " / ");
+  } else {
+    text = operationText(shader_, opcode, type, operands);
+  }
   // Without `precise`, a driver may regroup the operation with its neighbours.
   return shader_.bind(concat(isArithmetic ? "precise " : "", glslType(value.type())), text);
 }

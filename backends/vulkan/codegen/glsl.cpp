@@ -17,22 +17,25 @@ std::string wrapped(const std::string& text, ElementType type) {
 
 std::string realText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
   static const std::map<Opcode, const char*> exact{
-      {Abs, "abs"}, {Floor, "floor"}, {Ceil, "ceil"}, {Round, "roundEven"}, {Sqrt, "sqrt"}};
+      {Abs, "abs"}, {Floor, "floor"}, {Ceil, "ceil"}, {Round, "roundEven"}};
   static const std::map<Opcode, const char*> own{
       {Exp, "exponential"},   {Sin, "sine"},       {Cos, "cosine"},       {Tan, "tangent"},
       {Expm1, "expm1"},       {Log, "logarithm"},  {Log1p, "log1p"},      {Erf, "erf"},
       {Asin, "arcSine"},      {Acos, "arcCosine"}, {Sinh, "hyperSine"},   {Cosh, "hyperCosine"},
       {Tanh, "hyperTangent"}, {Asinh, "areaSine"}, {Acosh, "areaCosine"}, {Atanh, "areaTangent"},
-      {Pow, "realPower"}};
+      {Pow, "realPower"},     {Sqrt, "exactRoot"}, {Div, "exactQuotient"}};
   if (exact.contains(opcode)) return concat(exact.at(opcode), '(', x[0], ')');
   if (opcode == IsNan) return callFunction(shader, "isNan", x);
   if (opcode == Remainder) return callFunction(shader, "realRemainder", x, glslType(type));
   if (opcode == Min || opcode == Max)
     return callFunction(shader, opcode == Min ? "least" : "most", x, glslType(type));
   if (type == ElementType::Float64) {
-    static const std::map<Opcode, const char*> wide{{Exp, "wideExp"},   {Log, "wideLog"},
-                                                    {Pow, "widePower"}, {Tanh, "wideTanh"},
-                                                    {Sin, "wideSine"},  {Cos, "wideCosine"}};
+    if (opcode == Sqrt) return concat("sqrt(", x[0], ')');
+    // A target with no 64-bit integers has no float64 either, and is about to refuse the kernel.
+    if (opcode == Div && shader.pairsWords()) return join(x, " / ");
+    static const std::map<Opcode, const char*> wide{
+        {Div, "wideQuotient"}, {Exp, "wideExp"},  {Log, "wideLog"},   {Pow, "widePower"},
+        {Tanh, "wideTanh"},    {Sin, "wideSine"}, {Cos, "wideCosine"}};
     if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x);
     throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
   }
@@ -142,6 +145,7 @@ std::string operationText(Shader& shader, Opcode opcode, ElementType type, const
       {Add, " + "}, {Sub, " - "}, {Mul, " * "}, {Div, " / "}};
   if (isWordPair(shader, type)) return pairOperationText(shader, opcode, type, operands);
   if (comparisons.contains(opcode)) return join(operands, comparisons.at(opcode));
+  if (opcode == Div && isReal(type)) return realText(shader, opcode, type, operands);
   if (arithmetic.contains(opcode)) return wrapped(join(operands, arithmetic.at(opcode)), type);
   if (opcode == Neg) return wrapped('-' + operands[0], type);
   if (isReal(type)) return realText(shader, opcode, type, operands);

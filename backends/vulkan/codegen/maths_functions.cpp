@@ -18,6 +18,42 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
     {"withSign", R"(float withSign(float magnitude, float x) {
   return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
 })"},
+    // Vulkan's division and square root may be a few units off in the last place, which Floor or Round makes
+    // a
+    // whole one. So they only give a first guess at the significand, and an integer remainder corrects it.
+    // The
+    // remainder is small, so it is right although its terms wrap.
+    {"exactQuotient", R"(float exactQuotient(float a, float b) {
+  int x = floatBitsToInt(a), y = floatBitsToInt(b), top = x >> 23 & 0xff, bottom = y >> 23 & 0xff;
+  int n = x & 0x7fffff | 0x800000, d = y & 0x7fffff | 0x800000, exponent = top - bottom + 126 - int(n < d);
+  n <<= int(n < d);
+  float inverse = 1.0 / float(d);
+  int q = int(float(n) * inverse * 8388608.0);
+  q += int(floor(float((n << 23) - q * d) * inverse));
+  q += int(2 * ((n << 23) - q * d) > d);
+  bool isNormal = max(max(uint(top - 1), uint(bottom - 1)), uint(exponent)) < 254u;
+  return mix(a / b, intBitsToFloat((exponent << 23) + q | (x ^ y) & (1 << 31)), isNormal);
+})"},
+    {"wideQuotient", R"(double wideQuotient(double a, double b) {
+  int64_t x = doubleBitsToInt64(a), y = doubleBitsToInt64(b), one = 1l << 52, n = x & one - 1 | one, d = y & one - 1 | one;
+  int top = int(x >> 52) & 0x7ff, bottom = int(y >> 52) & 0x7ff, exponent = top - bottom + 1022 - int(n < d);
+  n <<= int(n < d);
+  double inverse = 1.0lf / double(d);
+  for (int i = 0; i < 2; ++i) inverse += inverse * (1.0lf - double(d) * inverse);
+  int64_t q = int64_t(double(n) * inverse * double(one));
+  q += int64_t(floor(double((n << 52) - q * d) * inverse));
+  q += int64_t(2 * ((n << 52) - q * d) > d);
+  bool isNormal = max(max(uint(top - 1), uint(bottom - 1)), uint(exponent)) < 2046u;
+  return mix(a / b, int64BitsToDouble((int64_t(exponent) << 52) + q | (x ^ y) & (1l << 63)), isNormal);
+})"},
+    {"exactRoot", R"(float exactRoot(float x) {
+  int bits = floatBitsToInt(x), exponent = bits >> 23, n = (bits & 0x7fffff | 0x800000) << (~exponent & 1);
+  int q = int(sqrt(float(n) * 8388608.0));
+  q += int(floor(float((n << 23) - q * q) / float(2 * q)));
+  q += int((n << 23) - q * q > q);
+  float special = mix(sqrt(x), uintBitsToFloat(0x7fc00000u), x < 0.0);
+  return mix(special, intBitsToFloat((exponent + 125 >> 1 << 23) + q), uint(exponent - 1) < 254u);
+})"},
     // Some drivers clamp the argument, which loses NaN.
     {"exponential", "float exponential(float x) { return mix(exp(x), x, isNan(x)); }"},
     // Near 0 the series replace formulas that cancel.
