@@ -36,11 +36,11 @@ std::string realText(Shader& shader, Opcode opcode, ElementType type, const Stri
     static const std::map<Opcode, const char*> wide{
         {Div, "wideQuotient"}, {Exp, "wideExp"},  {Log, "wideLog"},   {Pow, "widePower"},
         {Tanh, "wideTanh"},    {Sin, "wideSine"}, {Cos, "wideCosine"}};
-    if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x);
+    if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x, "double");
     throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
   }
   if (opcode == Atan) return concat("atan(", x[0], ')');
-  return callFunction(shader, own.at(opcode), x);
+  return callFunction(shader, own.at(opcode), x, "float");
 }
 
 Strings withFormat(const std::string& argument, ElementType type) {

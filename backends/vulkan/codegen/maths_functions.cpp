@@ -78,20 +78,49 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   float series = 1.1283791671 * x * (1.0 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216)))));
   return mix(withSign(1.0 - tail * exponential(-s), x), series, s < 0.16);
 })"},
+    // digits * 2^exponent in quarter turns, modulo 4, with 62 bits after the point. This is Payne and Hanek's
+    // reduction: of the bits of 2 / pi, only the 96 that can change those 64 are multiplied.
+    {"quarterTurns", R"(uvec2 quarterTurns(uint digits, int exponent) {
+  const uint twoOverPi[] = {
+    0u, 0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u,
+    0xfe5163abu, 0xdebbc561u, 0xb7246e3au, 0x424dd2e0u, 0x06492eeau, 0x09d1921cu, 0xfe1deb1cu, 0xb129a73eu,
+    0xe88235f5u, 0x2ebb4484u, 0xe99c7026u, 0xb45f7e41u, 0x3991d639u, 0x835339f4u, 0x9c845f8bu, 0xbdf9283bu,
+    0x1ff897ffu, 0xde05980fu, 0xef2f118bu, 0x5a0a6d1fu, 0x6d367ecfu, 0x27cb09b7u, 0x4f463f66u, 0x9e5fea2du,
+    0x7527bac7u, 0xebe5f17bu, 0x3d0739f7u, 0x8a5292eau, 0x6bfb5fb1u};
+  uint first = uint(exponent + 62) >> 5, shift = uint(exponent + 62) & 31u;
+  uvec4 words = uvec4(twoOverPi[first], twoOverPi[first + 1u], twoOverPi[first + 2u], twoOverPi[first + 3u]);
+  uvec3 high, low;
+  umulExtended(uvec3(digits), words.xyz << shift | words.yzw >> 1 >> (31u - shift), high, low);
+  return pairAdd(uvec2(low.y, low.x), uvec2(high.z, high.y));
+})"},
+    // What is left of those quarter turns beside the nearest whole one, in radians.
+    {"restOfTurn", R"(T restOfTurn(uvec2 turns, bool isNegative, out int quadrant) {
+  turns = mix(turns, pairNegate(turns), bvec2(isNegative));
+  quadrant = int(turns.y + 0x20000000u >> 30);
+  int whole = int(turns.y + (turns.x >> 31)) - (quadrant << 30);
+  return (T(whole) + T(int(turns.x)) * T(1.0lf / 4294967296.0lf)) * T(1.5707963267948966lf / 1073741824.0lf);
+})"},
     // Vulkan's own may be off by 2^-11. The pieces of pi / 2 are so short that their products are exact.
     {"wave", R"(float wave(float x, int quarters) {
   float k = roundEven(x * 0.63661977);
   precise float rest = x - k * 1.5703125 - k * 4.84466552734375e-4 - k * -6.407499313354492e-7 - k * 9.92093579680540e-10;
-  float r = mix(rest, clamp(rest, -0.8, 0.8), abs(rest) > 0.8), s = r * r;
-  int quadrant = int(k - 4.0 * floor(k * 0.25)) + quarters;
-  float odd = r + r * s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s / 362880)));
-  float even = 1.0 + s * (-0.5 + s * (1.0 / 24 + s * (-1.0 / 720 + s / 40320)));
+  float r = rest;
+  int quadrant = int(k);
+  uint bits = floatBitsToUint(abs(x));
+  if (bits > 0x44000000u) {
+    r = restOfTurn(quarterTurns(bits & 0x7fffffu | 0x800000u, int(bits >> 23) - 150), x < 0.0, quadrant);
+    r = mix(r, uintBitsToFloat(0x7fc00000u), bits >= 0x7f800000u);
+  }
+  quadrant += quarters;
+  float s = r * r;
+  float odd = r + r * s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s * (1.0 / 362880))));
+  float even = 1.0 + s * (-0.5 + s * (1.0 / 24 + s * (-1.0 / 720 + s * (1.0 / 40320))));
   float y = mix(odd, even, (quadrant & 1) != 0);
   return mix(y, -y, (quadrant & 2) != 0);
 })"},
-    {"sine", "float sine(float x) { return wave(x, 0); }"},
+    {"sine", "float sine(float x) { return mix(wave(x, 0), x, x == 0.0); }"},
     {"cosine", "float cosine(float x) { return wave(x, 1); }"},
-    {"tangent", "float tangent(float x) { return wave(x, 0) / wave(x, 1); }"},
+    {"tangent", "float tangent(float x) { return sine(x) / cosine(x); }"},
     {"arcSine",
      "float arcSine(float x) { return mix(atan(x, sqrt((1.0 - x) * (1.0 + x))), "
      "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
@@ -170,8 +199,16 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
 })"},
     {"wideWave", R"(double wideWave(double x, int quarters) {
   double k = roundEven(x * 0.6366197723675814lf), sum = 1.0lf;
-  precise double r = x - k * 1.5707963267341256lf - k * 6.077100506506192e-11lf;
-  int quadrant = int(k - 4.0lf * floor(k / 4.0lf)) + quarters;
+  precise double rest = x - k * 1.5707963267341256lf - k * 6.077100506506192e-11lf;
+  double r = rest;
+  int quadrant = int(k);
+  uvec2 words = unpackDouble2x32(abs(x));
+  if (words.y >= 0x41000000u) {
+    int exponent = int(words.y >> 20) - 1075;
+    uvec2 turns = pairAdd(quarterTurns(words.x, exponent), quarterTurns(words.y & 0xfffffu | 0x100000u, exponent + 32));
+    r = mix(restOfTurn(turns, x < 0.0lf, quadrant), double(uintBitsToFloat(0x7fc00000u)), words.y >= 0x7ff00000u);
+  }
+  quadrant += quarters;
   for (int i = 17 - (quadrant & 1); i > 1; i -= 2) sum = 1.0lf - sum * r * r / double(i * (i - 1));
   sum = mix(sum * r, sum, (quadrant & 1) != 0);
   return mix(sum, -sum, (quadrant & 2) != 0);
