@@ -23,7 +23,7 @@ std::string realText(Shader& shader, Opcode opcode, ElementType type, const Stri
       {Expm1, "expm1"},       {Log, "logarithm"},  {Log1p, "log1p"},      {Erf, "erf"},
       {Asin, "arcSine"},      {Acos, "arcCosine"}, {Sinh, "hyperSine"},   {Cosh, "hyperCosine"},
       {Tanh, "hyperTangent"}, {Asinh, "areaSine"}, {Acosh, "areaCosine"}, {Atanh, "areaTangent"},
-      {Pow, "realPower"},     {Sqrt, "exactRoot"}, {Div, "exactQuotient"}};
+      {Atan, "arcTangent"},   {Pow, "realPower"},  {Sqrt, "exactRoot"},   {Div, "exactQuotient"}};
   if (exact.contains(opcode)) return concat(exact.at(opcode), '(', x[0], ')');
   if (opcode == IsNan) return callFunction(shader, "isNan", x);
   if (opcode == Remainder) return callFunction(shader, "realRemainder", x, glslType(type));
@@ -39,7 +39,6 @@ std::string realText(Shader& shader, Opcode opcode, ElementType type, const Stri
     if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x, "double");
     throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
   }
-  if (opcode == Atan) return concat("atan(", x[0], ')');
   return callFunction(shader, own.at(opcode), x, "float");
 }
 

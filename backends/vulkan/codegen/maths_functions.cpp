@@ -121,12 +121,23 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
     {"sine", "float sine(float x) { return mix(wave(x, 0), x, x == 0.0); }"},
     {"cosine", "float cosine(float x) { return wave(x, 1); }"},
     {"tangent", "float tangent(float x) { return sine(x) / cosine(x); }"},
-    {"arcSine",
-     "float arcSine(float x) { return mix(atan(x, sqrt((1.0 - x) * (1.0 + x))), "
-     "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
-    {"arcCosine",
-     "float arcCosine(float x) { return mix(atan(sqrt((1.0 - x) * (1.0 + x)), x), "
-     "uintBitsToFloat(0x7fc00000u), !(abs(x) <= 1.0)); }"},
+    // The angle of the point (x, y), where y is not negative. Vulkan's own may be off by 4,096 ULP.
+    {"angleOf", R"(float angleOf(float x, float y) {
+  bool isSteep = y > abs(x);
+  float t = mix(y, abs(x), isSteep) / mix(abs(x), y, isSteep);
+  float u = mix(t, (t - 1.0) / (t + 1.0), t > 0.41421356), s = u * u, sum = 0.0;
+  for (int i = 17; i > 0; i -= 2) sum = 1.0 / float(i) - s * sum;
+  float angle = u * sum + mix(0.0, 0.78539816, t > 0.41421356);
+  angle = mix(angle, 1.57079633 - angle, isSteep);
+  return mix(angle, 3.14159265 - angle, x < 0.0);
+})"},
+    {"arcTangent", "float arcTangent(float x) { return withSign(angleOf(1.0, abs(x)), x); }"},
+    {"otherSide", R"(float otherSide(float x) {
+  precise float square = (1.0 - x) * (1.0 + x);
+  return mix(sqrt(square), uintBitsToFloat(0x7fc00000u), square < 0.0);
+})"},
+    {"arcSine", "float arcSine(float x) { return withSign(angleOf(otherSide(x), abs(x)), x); }"},
+    {"arcCosine", "float arcCosine(float x) { return angleOf(x, otherSide(x)); }"},
     {"hyperSine", R"(float hyperSine(float x) {
   float a = abs(x), e = expm1(a);
   return withSign(mix(0.5 * (e + e / (e + 1.0)), exponential(a - 0.69314718), a > 20.0), x);
