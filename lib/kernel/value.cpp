@@ -1,6 +1,7 @@
 #include "kiln/kernel/value.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "kiln/kernel/program.h"
 #include "kiln/support/error.h"
@@ -165,7 +166,11 @@ Value apply(Opcode opcode, const Value& left, const Value& right) {
   if (scales && isLiteral(right, 1)) return left;
   if (opcode == Opcode::Pow && isLiteral(right, 2)) return left * left;
   if (opcode == Opcode::Pow && isLiteral(right, 3)) return left * left * left;
-  if (opcode == Opcode::Pow && isLiteral(right, 0.5)) return sqrt(left);
+  if (opcode == Opcode::Pow && isLiteral(right, 0.5)) {
+    // Unlike their square roots, the powers of -0 and of minus infinity are positive.
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    return where(equal(left, -infinity), infinity, abs(sqrt(left)));
+  }
   return Value({.opcode = opcode,
                 .type = opcode >= Opcode::Equal ? ElementType::Bool : left.type(),
                 .operands = {left, right}});

@@ -157,16 +157,24 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   return mix(y, uintBitsToFloat(0x7fc00000u), x < 1.0);
 })"},
     {"areaTangent", "float areaTangent(float x) { return 0.5 * (log1p(x) - log1p(-x)); }"},
-    // Small whole exponents multiply, so that exact results stay exact.
+    // Small whole exponents multiply, so that exact results stay exact. Past 15 that is done only for a base
+    // with few digits, since other results cannot be exact and the errors would add up.
+    {"isProduct", R"(bool isProduct(T x, T y) {
+  return y == floor(y) && abs(y) < mix(T(16), T(128), (floatBitsToUint(float(x)) & 0xfffu) == 0u && T(float(x)) == x);
+})"},
+    {"wholePower", R"(T wholePower(T x, T y) {
+  int n = int(min(abs(y), T(128)));
+  T product = T(1);
+  for (int bit = 1; bit < 128; bit *= 2, x *= x) product *= mix(T(1), x, (n & bit) != 0);
+  return product;
+})"},
     {"realPower", R"(float realPower(float x, float y) {
   bool whole = y == floor(y);
   float result = exponential(y * logarithm(abs(x)));
   result = mix(mix(result, 1.0, abs(x) == 1.0), uintBitsToFloat(0x7fc00000u), x < 0.0 && !whole && !isInfinite(x));
   result = mix(result, withSign(result, x), whole && 0.5 * y != floor(0.5 * y));
-  int n = int(min(abs(y), 16.0));
-  float x2 = x * x, x4 = x2 * x2;
-  float product = mix(1.0, x, (n & 1) != 0) * mix(1.0, x2, (n & 2) != 0) * mix(1.0, x4, (n & 4) != 0) * mix(1.0, x4 * x4, (n & 8) != 0);
-  return mix(result, mix(product, 1.0 / product, y < 0.0), whole && n < 16);
+  float product = wholePower(x, y);
+  return mix(result, mix(product, exactQuotient(1.0, product), y < 0.0), isProduct(x, y));
 })"},
     {"integerPower", R"(T integerPower(T base, T exponent) {
   T result = T(exponent >= T(0) || base == T(1) || base + T(1) == T(0));
@@ -201,7 +209,9 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
 })"},
     {"widePower", R"(double widePower(double x, double y) {
   double result = wideExp(y * wideLog(mix(x, abs(x), y == floor(y) || isInfinite(x))));
-  result = mix(result, -result, x < 0.0lf && y == floor(y) && 0.5lf * y != floor(0.5lf * y));
+  result = mix(result, -result, int(unpackDouble2x32(x).y) < 0 && y == floor(y) && 0.5lf * y != floor(0.5lf * y));
+  double product = wholePower(x, y);
+  result = mix(result, mix(product, 1.0lf / product, y < 0.0lf), isProduct(x, y));
   return mix(result, 1.0lf, y == 0.0lf || x == 1.0lf || (x == -1.0lf && isInfinite(y)));
 })"},
     {"wideTanh", R"(double wideTanh(double x) {
