@@ -57,6 +57,22 @@ bool loads(const Value& value, const Stage& stage) {
   return std::ranges::any_of(nodesOf(value), [&](const Value& node) { return node->stage == &stage; });
 }
 
+/// `value`, with its result rounded to a 16-bit float if it computes anything that such a float may not hold.
+Value rounded(const Value& value, ElementType type) {
+  const auto isInexact = [](const Value& node) {
+    return isReal(node.type()) && node->opcode >= Opcode::Sqrt && node->opcode <= Opcode::Pow;
+  };
+  if (std::ranges::none_of(nodesOf(value), isInexact)) return value;
+  Node node = *value.get();
+  // A guard may later give way to one of its operands, so they carry the rounding.
+  if (node.opcode == Opcode::Guard) {
+    for (Value& operand : node.operands) operand = rounded(operand, type);
+  } else {
+    node.roundedTo = type;
+  }
+  return Value(std::move(node));
+}
+
 /// How one kernel uses one stage.
 struct Use {
   std::vector<Indices> positions;  ///< distinct
@@ -163,12 +179,26 @@ class Fusion {
     return !repeatsWork(kernel, stage, use) || (isCheap(stage) && !use.inReduction);
   }
 
-  bool tryInline(const Stage& stage, const std::vector<Stage*>& readers) {
+  /// Whether the rounding that storing the stage would do must happen without it. A sum keeps its precision,
+  /// as do its terms and a weight that is decoded.
+  bool needsRounding(const Stage& stage, const std::vector<Stage*>& readers) const {
+    if (!isReal(stage.type) || byteSize(stage.type) != 2 || isDecodedWeight_[stage.id] ||
+        findReduction(stage.body))
+      return false;
+    const Value reduction = findReduction(readers[0]->body);
+    return !reduction || reduction->combiner != Opcode::Add || reduction->operands[0]->stage != &stage;
+  }
+
+  bool tryInline(Stage& stage, const std::vector<Stage*>& readers) {
     if (!isWorthInlining(stage, readers)) return false;
+    const Value body = stage.body;
+    if (needsRounding(stage, readers)) stage.body = rounded(body, stage.type);
     std::vector<Value> bodies;
     for (const Stage* reader : readers) {
       bodies.push_back(inlined(stage, reader->body));
-      if (!fitsInKernel(*reader, bodies.back(), limits_)) return false;
+      if (fitsInKernel(*reader, bodies.back(), limits_)) continue;
+      stage.body = body;
+      return false;
     }
     for (size_t i = 0; i < readers.size(); ++i) {
       readers[i]->body = bodies[i];

@@ -39,6 +39,8 @@ Code Emitter::emit(const Value& value, Point& point) {
     if (const auto found = values->find(value.get()); found != values->end()) return found->second;
   }
   Code code = compute(value, point);
+  if (value->roundedTo)
+    code.text = shader_.bind("float", castText(shader_, code.text, value.type(), *value->roundedTo));
   return point.known[value.get()] = std::move(code);
 }
 

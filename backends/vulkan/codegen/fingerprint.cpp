@@ -21,9 +21,8 @@ std::string describeStorage(const Stage& stage) {
   return concat(stage.data ? "constant " : "", stage.type, describe(stage.shape), storageOrder(stage), '\n');
 }
 
-}  // namespace
-
-std::string fingerprint(const Stage& kernel) {
+/// All that matters to the choice of a schedule.
+std::string describeWork(const Stage& kernel) {
   const std::vector<Value> nodes = nodesOf(kernel.body);
   Bindings renamed;
   const auto rename = [&](const Indices& variables) {
@@ -62,7 +61,15 @@ std::string fingerprint(const Stage& kernel) {
   return text;
 }
 
+}  // namespace
+
+std::string fingerprint(const Stage& kernel) {
+  std::string text = describeWork(kernel);
+  for (const Value& node : nodesOf(kernel.body)) text += concat(' ', node->roundedTo.value_or(node.type()));
+  return text;
+}
+
 // A collision costs only speed.
-std::string tuningKey(const Stage& kernel) { return digestOf(fingerprint(kernel)); }
+std::string tuningKey(const Stage& kernel) { return digestOf(describeWork(kernel)); }
 
 }  // namespace kiln::vulkan
