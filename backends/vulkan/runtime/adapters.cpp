@@ -6,9 +6,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "kiln/runtime/device_features.h"
+#include "kiln/runtime/float_controls.h"
 #include "kiln/runtime/matrix_shapes.h"
 #include "kiln/support/error.h"
 
@@ -91,6 +93,16 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
   adapter.targetList = join(targets, " ");
 }
 
+bool hasFloatControls(std::span<const char* const> extensions) {
+  return std::ranges::count(extensions, std::string_view(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) > 0;
+}
+
+bool isInChain(const void* chain, VkStructureType type) {
+  const auto* link = static_cast<const VkBaseInStructure*>(chain);
+  while (link && link->sType != type) link = link->pNext;
+  return link != nullptr;
+}
+
 /// Adds the devices of `driver` alone if it is given, and otherwise of the drivers that the loader finds.
 /// The instance is never destroyed, since devices may be opened until the process ends.
 void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
@@ -138,6 +150,8 @@ void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
     adapter.driver = driverName(adapter);
     const FeatureChain chain(*api, handle, adapter.properties.apiVersion);
     readOffer(adapter, featuresIn(&chain.core));
+    if (adapter.properties.apiVersion >= VK_API_VERSION_1_2 || hasFloatControls(chain.extensions))
+      adapter.preservedWidths = findPreservedWidths(adapter);
     adapters.push_back(std::move(adapter));
   }
 }
@@ -187,6 +201,10 @@ Adapter adoptedAdapter(const kiln_vulkan_device& handles, const VkDeviceCreateIn
   if (!findQueue(adapter, handles.queue_family))
     throw UsageError("the queue family ", handles.queue_family, " cannot compute");
   readOffer(adapter, creation ? featuresEnabledBy(*creation) : std::set<std::string>());
+  // Float controls are part of Vulkan 1.2, but the application's instance may be older than its device.
+  if (creation && (hasFloatControls({creation->ppEnabledExtensionNames, creation->enabledExtensionCount}) ||
+                   isInChain(creation->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)))
+    adapter.preservedWidths = findPreservedWidths(adapter);
   return adapter;
 }
 

@@ -21,6 +21,7 @@ struct Adapter {
   std::string driver;
   DeviceNeeds offer;
   std::vector<MatrixShape> matrixShapes;
+  std::vector<uint32_t> preservedWidths;  ///< see float_controls.h
   std::string featureList;
   std::string targetList;  ///< the fastest first
   uint64_t largestAllocation = 0;

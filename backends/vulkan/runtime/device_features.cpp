@@ -103,6 +103,7 @@ FeatureChain::FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32
       link(subgroupSizes, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT);
   }
 #endif
+  enable(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
   enable(VK_KHR_SHADER_NON_SEMANTIC_INFO_EXTENSION_NAME);
   api.vkGetPhysicalDeviceFeatures2(device, &core);
   keepOnlyKnown(core);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kiln/bundle/zip.h"
+#include "kiln/runtime/float_controls.h"
 #include "kiln/runtime/matrix_shapes.h"
 #include "kiln/support/error.h"
 
@@ -56,8 +57,11 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
   std::vector<uint32_t> words(spirv.size() / 4 + 1);  // an entry of the archive is not aligned
   std::memcpy(words.data(), spirv.data(), spirv.size());
   if (words[0] != spirvMagic || spirv.size() % 4 != 0) throw InputError("a kernel is not SPIR-V");
-  const VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0, spirv.size(),
-                                      words.data()};
+  words.pop_back();
+  // Only a user's own kernel lists its bindings, and it runs as it was written.
+  if (kernel.bindings.empty()) requestSpecialValues(words, device.adapter().preservedWidths);
+  const VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
+                                      4 * words.size(), words.data()};
   const Owned<VkShaderModule> shader(device, api.vkCreateShaderModule, api.vkDestroyShaderModule, code,
                                      "load a kernel");
 
