@@ -42,6 +42,11 @@ VALIDATION = {
     # The layer would otherwise skip shaders that an earlier run has shown it.
     "VK_LAYER_CHECK_SHADERS_CACHING": "false",
 }
+# The same, over a driver that treats the kernels for GPUs as badly as Vulkan allows. See hostile_driver/rewrite.h.
+HOSTILE = VALIDATION | {
+    "VK_ADD_LAYER_PATH": f"{VALIDATION['VK_ADD_LAYER_PATH']}:{ROOT / 'build/tests/hostile_driver'}",
+    "VK_INSTANCE_LAYERS": f"{VALIDATION['VK_INSTANCE_LAYERS']}:VK_LAYER_KILN_hostile_driver",
+}
 
 
 @dataclass
@@ -65,7 +70,7 @@ def execute(*words, code=0, program=KILN, env=None, **options):
 
 
 class Driver:
-    """Runs command lines in one long-lived process. See driver.cpp."""
+    """Runs command lines in one long-lived process, over the hostile driver. See driver.cpp."""
 
     def __init__(self):
         self.process = None
@@ -79,7 +84,7 @@ class Driver:
                 stdin=pipe,
                 stdout=pipe,
                 text=True,
-                env={**os.environ, **VALIDATION},
+                env={**os.environ, **HOSTILE},
             )
         with tempfile.TemporaryDirectory() as folder:
             out, err = Path(folder, "out"), Path(folder, "err")
