@@ -173,8 +173,23 @@ bool fuseConcats(Match& match) {
          match.replace(match.add("Concat", parts, match.root().attributes()));
 }
 
-/// Reals are regrouped only where that moves a result by no more than rounding: adding and subtracting a
-/// large number, say, is a way to round.
+/// Whether (x * first) * second is always x * (first * second). Scaling by a power of two does not round, and
+/// factors that both grow or both shrink cannot hide an overflow or an underflow between them.
+bool multiplyExactly(const Array& first, const Array& second) {
+  const auto isPowerOfTwo = [](double value) {
+    int exponent = 0;
+    return std::abs(std::frexp(value, &exponent)) == 0.5;
+  };
+  const auto allBetween = [&](double low, double high) {
+    const auto isBetween = [&](double value) { return std::abs(value) >= low && std::abs(value) <= high; };
+    return std::ranges::all_of(first.reals(), isBetween) && std::ranges::all_of(second.reals(), isBetween);
+  };
+  return byteSize(first.type()) >= 4 && (allBetween(0x1p-60, 1) || allBetween(1, 0x1p60)) &&
+         (std::ranges::all_of(first.reals(), isPowerOfTwo) ||
+          std::ranges::all_of(second.reals(), isPowerOfTwo));
+}
+
+/// Sums of floats are never regrouped: in (x + 1) + 1e-8, the last term is all that is left when x is -1.
 bool fuseArithmetic(Match& match) {
   using namespace form;
   const std::string& type = match.root().type();
@@ -182,21 +197,10 @@ bool fuseArithmetic(Match& match) {
   Tensor* first = nullptr;
   Tensor* second = nullptr;
   if (!match.matches(op(type, {op(type, {any(x), constant(first)}), constant(second)}))) return false;
+  if (isReal(x->type()) && (type != "Mul" || !multiplyExactly(*first->facts().value, *second->facts().value)))
+    return false;
   Tensor* both = match.add(type, {first, second});
-  if (!both->facts().value || (isReal(x->type()) && byteSize(x->type()) < 4)) return false;
-  if (isReal(x->type())) {
-    const auto allHold = [](const Tensor* tensor, const auto& test) {
-      return std::ranges::all_of(tensor->facts().value->reals(), test);
-    };
-    const auto isModerate = [](double value) {
-      return std::abs(value) > 0x1p-60 && std::abs(value) < 0x1p60;
-    };
-    const auto isSmall = [](double value) { return std::abs(value) <= 16; };
-    if (type == "Mul" ? !allHold(first, isModerate) || !allHold(second, isModerate)
-                      : !allHold(first, isSmall) || !allHold(second, isSmall))
-      return false;
-  }
-  return match.replace(match.add(type, {x, both}));
+  return both->facts().value && match.replace(match.add(type, {x, both}));
 }
 
 }  // namespace
