@@ -53,9 +53,17 @@ bool fuseReshapedTranspose(Match& match) {
   return match.replace(match.add("Transpose", {x}, {{"perm", lastAxesSwapped(x->rank())}}));
 }
 
-/// A constant second input for a Reshape of `x` that gives `shape`, if there is one. An extent that may be 0
-/// would leave a -1 undecided, so beside a -1 only the first axis is copied.
-std::optional<Integers> constantTarget(const Tensor* x, const Shape& shape) {
+/// Whether the operator is a Reshape whose -1 is already undecided when the first dimension is 0.
+bool needsFirstDimension(const Op& op) {
+  if (op.type() != "Reshape") return false;
+  const Shape target = op.input(1)->facts().elements.value_or(Shape());
+  return !target.empty() && std::count(target.begin() + 1, target.end(), Expr(-1)) > 0;
+}
+
+/// A constant second input for a Reshape of `x` that does what `op` does, if there is one. A dimension that
+/// is copied may turn out to be 0, which would leave a -1 beside it undecided.
+std::optional<Integers> constantTarget(const Tensor* x, const Op& op) {
+  const Shape& shape = op.output()->shape();
   Integers target;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0) return std::nullopt;
@@ -63,14 +71,14 @@ std::optional<Integers> constantTarget(const Tensor* x, const Shape& shape) {
     target.push_back(shape[axis].isConstant() ? shape[axis].constant() : isCopy ? 0 : -1);
   }
   const auto inferred = std::ranges::count(target, -1);
-  if (inferred > 1 || (inferred == 1 && std::count(target.begin() + 1, target.end(), 0) > 0))
-    return std::nullopt;
-  return target;
+  if (inferred == 0) return target;
+  const bool copies = std::count(target.begin() + (needsFirstDimension(op) ? 1 : 0), target.end(), 0) > 0;
+  return inferred > 1 || copies ? std::nullopt : std::optional(target);
 }
 
 bool foldReshapeTarget(Match& match) {
   if (match.input(1)->facts().value || match.root().makesSizes()) return false;
-  const auto target = constantTarget(match.input(0), match.root().output()->shape());
+  const auto target = constantTarget(match.input(0), match.root());
   return target && match.replace(match.add("Reshape", {match.input(0), *target}));
 }
 
@@ -80,9 +88,9 @@ bool fuseReshapes(Match& match) {
       std::ranges::count(Strings{"Flatten", "Reshape", "Squeeze", "Unsqueeze"}, first->type()) == 0)
     return false;
   Tensor* x = first->input(0);
-  const Shape& shape = match.root().output()->shape();
-  if (x->shape() == shape) return match.replace(x);
-  if (const auto target = constantTarget(x, shape)) return match.replace(match.add("Reshape", {x, *target}));
+  if (x->shape() == match.root().output()->shape()) return match.replace(x);
+  if (const auto target = constantTarget(x, match.root()))
+    return match.replace(match.add("Reshape", {x, *target}));
   // Without allowzero, a size that turns out to be 0 would be copied from another tensor than before.
   if (match.root().type() != "Reshape" || !match.root().attributes().flag("allowzero")) return false;
   return match.replace(match.add("Reshape", {x, match.input(1)}, match.root().attributes()));
