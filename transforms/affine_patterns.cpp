@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kiln/transforms/downstream.h"
 #include "kiln/transforms/patterns.h"
 
 namespace kiln::patterns {
@@ -94,6 +95,21 @@ std::optional<Numbers> biasOf(const Op& product, size_t channels) {
   return bias;
 }
 
+double largestOf(const Numbers& numbers) {
+  double largest = 0;
+  for (const double number : numbers) largest = std::max(largest, std::abs(number));
+  return largest;
+}
+
+/// Whether adding the shift to the bias first changes no more than the last digits of a result. An epsilon
+/// would be lost in the bias, and a large number that is added and then subtracted is a way to round.
+bool mayMerge(const Numbers& bias, const Numbers& shift, ElementType type) {
+  const double first = largestOf(bias);
+  const double second = largestOf(shift);
+  return first == 0 || second == 0 ||
+         (byteSize(type) >= 4 && second > first * 0x1p-12 && std::max(first, second) <= 256);
+}
+
 bool foldInto(Match& match, const Op& product, size_t operand) {
   constexpr size_t mostCopiedBytes = 1 << 20;
   Tensor* weights = product.input(1);
@@ -104,17 +120,21 @@ bool foldInto(Match& match, const Op& product, size_t operand) {
   const auto affine = affineOf(match.root(), operand, isMatMul ? product.output()->rank() - 1 : 1);
   auto bias = affine ? biasOf(product, affine->scale.size()) : std::nullopt;
   if (!bias) return false;
+  const bool scales = std::ranges::any_of(affine->scale, [](double value) { return value != 1; });
+  if ((scales || largestOf(*bias) != 0) && feedsRounding(match.root().output())) return false;
+  if (match.root().type() != "BatchNormalization" && !mayMerge(*bias, affine->shift, weights->type()))
+    return false;
 
   std::vector<Source> inputs{product.input(0), weights};
   for (size_t i = 0; i < bias->size(); ++i) {
     (*bias)[i] = (*bias)[i] * affine->scale[i] + affine->shift[i];
     if (!std::isfinite(narrowScalar(weights->type(), Scalar::ofReal((*bias)[i])).real())) return false;
   }
-  if (std::ranges::any_of(*bias, [](double value) { return value != 0; })) {
+  if (largestOf(*bias) != 0) {
     if (isMatMul) return false;
     inputs.emplace_back(Array::ofReals(weights->type(), {std::ssize(*bias)}, *bias));
   }
-  if (std::ranges::any_of(affine->scale, [](double value) { return value != 1; })) {
+  if (scales) {
     if (weights->consumers().size() > 1 && weights->facts().value->bytes().size() > mostCopiedBytes)
       return false;
     const auto scaled = scaledWeights(product, affine->scale);

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "kiln/ir/decomposition.h"
+#include "kiln/transforms/downstream.h"
 #include "kiln/transforms/patterns.h"
 
 namespace kiln::patterns {
@@ -79,7 +80,8 @@ bool raiseNorm(Match& match, bool centred) {
                    firstMeanAxis(mean) == axis))
     return false;
   const Integers shape = evaluate(normalisedShape(x, *axis));
-  if (countElements(shape) > 1 << 16) return false;
+  if (countElements(shape) == 0 || countElements(shape) > 1 << 16 || feedsRounding(match.root().output()))
+    return false;
   const Array ones = Array::ofReals(x->type(), shape, std::vector<double>(countElements(shape), 1));
   Attributes attributes{{"axis", *axis}, {"epsilon", static_cast<float>(*scalarValue(epsilon))}};
   if (centred) attributes[raisedMark] = 1;

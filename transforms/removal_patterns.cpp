@@ -1,6 +1,7 @@
 // Operators that change nothing.
 #include <algorithm>
 
+#include "kiln/transforms/downstream.h"
 #include "kiln/transforms/patterns.h"
 
 namespace kiln::patterns {
@@ -26,8 +27,12 @@ bool removeNeutralOperand(Match& match) {
   }
   const double neutral = type == "Add" || type == "Sub" || type == "Or" ? 0 : 1;
   const bool commutes = type != "Sub" && type != "Div" && type != "Pow";
-  return (isFilledWith(match.input(1), neutral) && replaceWithOperand(match, 0)) ||
-         (commutes && isFilledWith(match.input(0), neutral) && replaceWithOperand(match, 1));
+  const size_t kept = commutes && !isFilledWith(match.input(1), neutral) ? 1 : 0;
+  if (!isFilledWith(match.input(1 - kept), neutral)) return false;
+  // Adding 0 turns -0 into 0.
+  const Tensor* result = match.root().output();
+  if (neutral == 0 && isReal(result->type()) && showsSignOfZero(result)) return false;
+  return replaceWithOperand(match, kept);
 }
 
 bool removeEmptyParts(Match& match) {
