@@ -72,7 +72,9 @@ Form number(double value) {
     const auto actual = scalarValue(tensor);
     const double wanted =
         isReal(tensor->type()) ? narrowScalar(tensor->type(), Scalar::ofReal(value)).real() : value;
-    return actual && std::abs(*actual - wanted) <= 1e-6 * std::abs(wanted);
+    // Nobody rounds 1 or 0.5 when writing it, so a number that is only near one is meant to differ.
+    const double tolerance = std::fmod(value, 0.5) == 0 ? 0 : 1e-6;
+    return actual && std::abs(*actual - wanted) <= tolerance * std::abs(wanted);
   };
 }
 
