@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "kiln/ir/builder.h"
 #include "kiln/transforms/layers.h"
 #include "kiln/transforms/retyper.h"
 
@@ -48,6 +49,10 @@ const Types norms{"Attention",
                   "Softmax"};
 /// A small error in the operand of one of these is a large one in its result.
 const Types sensitive{"Ceil", "Cos", "Floor", "Mod", "Range", "Round", "Sin", "Tan"};
+/// These depend on digits that half drops: those of a tiny operand, of one near 1, or of one near the other.
+const Types delicate{"Acos",    "Acosh",          "Asin",         "Atanh",       "Equal",
+                     "Greater", "GreaterOrEqual", "Less",         "LessOrEqual", "Log",
+                     "Log1p",   "Reciprocal",     "ReduceLogSum", "Sign",        "Sqrt"};
 /// Their real inputs after the first are coordinates.
 const Types samplers{"GridSample", "MaxRoiPool", "Resize", "RoiAlign"};
 
@@ -82,15 +87,48 @@ std::unordered_set<const Op*> findExactOps(const std::vector<Op*>& ops) {
   return exact;
 }
 
+bool isDelicateOperand(const Op& op, size_t index) {
+  if (op.type() == "Div") return index == 1;
+  if (op.type() == "Pow") return index == 0 && scalarValue(op.input(1)).value_or(0) < 1;
+  return delicate.contains(op.type());
+}
+
+/// The elementwise operators and views that lead to a delicate operand. In half, Log(1 - Sigmoid(h)) is
+/// infinite from h = 8.4 on, but h itself loses nothing that matters.
+std::unordered_set<const Op*> findDelicateOps(const std::vector<Op*>& ops) {
+  std::unordered_set<const Op*> found;
+  for (const Op* op : ops | std::views::reverse) {
+    for (size_t index = 0; index < op->inputs().size(); ++index) {
+      const Op* producer = isFloat32(op->input(index)) ? op->input(index)->producer() : nullptr;
+      if (!producer || (!found.contains(op) && !isDelicateOperand(*op, index))) continue;
+      const std::string& type = producer->type();
+      if (moves.contains(type) || gentle.contains(type) || bounded.contains(type)) found.insert(producer);
+    }
+  }
+  return found;
+}
+
+/// Whether the operator limits its result by a constant that half would move, as it moves 0.9999 to 1.
+bool hasInexactBound(const Op& op) {
+  const auto isInexact = [](const Tensor* input) {
+    return isFloat32(input) && input->isWeight() &&
+           input->data().converted(Float16).reals() != input->data().reals();
+  };
+  return (op.type() == "Clip" || op.type() == "Max" || op.type() == "Min") &&
+         std::ranges::any_of(op.inputs(), isInexact);
+}
+
 class Narrowing {
  public:
-  explicit Narrowing(Graph& graph) : retyper_(graph), ops_(graph.ops()), exact_(findExactOps(ops_)) {}
+  explicit Narrowing(Graph& graph) : retyper_(graph), ops_(graph.ops()), exact_(findExactOps(ops_)) {
+    exact_.merge(findDelicateOps(ops_));
+  }
 
   void run() {
     for (Op* op : ops_) {
       if (op->type() == "Shape" || op->type() == "Size") continue;
       const std::vector<WeightUse> uses = weightUsesOf(*op);
-      const bool mayNarrow = !op->keepsPrecision() && !exact_.contains(op);
+      const bool mayNarrow = !op->keepsPrecision() && !exact_.contains(op) && !hasInexactBound(*op);
       const Bound range = uses.empty() ? rangeOfResult(*op) : rangeOfLayer(*op, uses);
       const bool staysWide = norms.contains(op->type()) || averages.contains(op->type());
       const bool isHalf = mayNarrow && range == Bound::Half && !staysWide;
