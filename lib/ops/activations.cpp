@@ -65,7 +65,8 @@ Tensors decomposeGelu(GraphBuilder& b, const Op& op) {
     Tensor* cubic = b.add("Add", {x, b.add("Mul", {b.add("Pow", {x, 3.0}), 0.044715})});
     curve = b.add("Tanh", {b.add("Mul", {cubic, sqrt2 * inv_sqrtpi})});
   }
-  return {b.add("Mul", {b.add("Mul", {x, b.add("Add", {curve, 1.0})}), 0.5})};
+  // Halving comes first, because 2 * x may overflow.
+  return {b.add("Mul", {b.add("Mul", {x, 0.5}), b.add("Add", {curve, 1.0})})};
 }
 
 Tensors decomposeSwish(GraphBuilder& b, const Op& op) {

@@ -172,6 +172,16 @@ Integers normalisedAxes(const Op& op) {
   return axesFrom(op.attributes().integer("axis", -1), op.input(0)->rank());
 }
 
+Tensor* castTo(GraphBuilder& b, Tensor* x, ElementType type) {
+  return x->type() == type ? x : b.add("Cast", {x}, toType(type));
+}
+
+/// An input in the type of the statistics. In float16, a square overflows from 256 on and an epsilon
+/// vanishes.
+Tensor* widened(GraphBuilder& b, const Op& op, size_t index) {
+  return castTo(b, op.input(index), arithmeticType(op.input(0)->type()));
+}
+
 Tensor* dividedByRootMeanSquare(GraphBuilder& b, const Op& op, Tensor* x, const Integers& axes) {
   const double epsilon = op.attributes().real("epsilon", 1e-5F);
   return b.add(
@@ -180,21 +190,23 @@ Tensor* dividedByRootMeanSquare(GraphBuilder& b, const Op& op, Tensor* x, const 
 }
 
 Tensor* standardised(GraphBuilder& b, const Op& op, const Integers& axes) {
-  return dividedByRootMeanSquare(b, op, b.add("Sub", {op.input(0), b.add("ReduceMean", {op.input(0), axes})}),
-                                 axes);
+  Tensor* x = widened(b, op, 0);
+  return dividedByRootMeanSquare(b, op, b.add("Sub", {x, b.add("ReduceMean", {x, axes})}), axes);
 }
 
 Tensor* alongChannels(GraphBuilder& b, const Op& op, size_t index) {
   Integers shape(std::max<size_t>(op.input(0)->rank(), 2) - 1, 1);
   shape[0] = -1;
-  return b.add("Reshape", {op.input(index), shape});
+  return b.add("Reshape", {widened(b, op, index), shape});
 }
 
 Tensors scaledByChannel(GraphBuilder& b, const Op& op, Tensor* values) {
-  return {b.add("Add", {b.add("Mul", {values, alongChannels(b, op, 1)}), alongChannels(b, op, 2)})};
+  Tensor* scaled = b.add("Mul", {values, alongChannels(b, op, 1)});
+  return {castTo(b, b.add("Add", {scaled, alongChannels(b, op, 2)}), op.output()->type())};
 }
 
 Tensor* scaledUnlessByOnes(GraphBuilder& b, Tensor* values, Tensor* scale) {
+  values = castTo(b, values, scale->type());
   return isFilledWith(scale, 1) ? values : b.add("Mul", {values, scale});
 }
 
@@ -213,15 +225,15 @@ Tensors decomposeLayerNorm(GraphBuilder& b, const Op& op) {
 
 Tensors decomposeRootMeanSquareNorm(GraphBuilder& b, const Op& op) {
   const Integers axes = normalisedAxes(op);
-  return {scaledUnlessByOnes(b, dividedByRootMeanSquare(b, op, op.input(0), axes), op.input(1))};
+  return {scaledUnlessByOnes(b, dividedByRootMeanSquare(b, op, widened(b, op, 0), axes), op.input(1))};
 }
 
 Tensors decomposeBatchNorm(GraphBuilder& b, const Op& op) {
   if (op.attributes().flag("training_mode")) return {};
   const double epsilon = op.attributes().real("epsilon", 1e-5F);
   Tensor* deviation = b.add("Sqrt", {b.add("Add", {alongChannels(b, op, 4), epsilon})});
-  return scaledByChannel(b, op,
-                         b.add("Div", {b.add("Sub", {op.input(0), alongChannels(b, op, 3)}), deviation}));
+  return scaledByChannel(
+      b, op, b.add("Div", {b.add("Sub", {widened(b, op, 0), alongChannels(b, op, 3)}), deviation}));
 }
 
 Tensors decomposeInstanceNorm(GraphBuilder& b, const Op& op) {
