@@ -20,7 +20,7 @@ Tensor* Backward::filledLike(Tensor* tensor, double value) {
 }
 
 Tensor* Backward::reshapedLike(Tensor* value, Tensor* like) {
-  return value->shape() == like->shape() ? value : add("Reshape", {value, shapeOf(like)});
+  return value->shape() == like->shape() ? value : add("Reshape", {value, shapeOf(like)}, {{"allowzero", 1}});
 }
 
 Tensor* Backward::sumTo(Tensor* value, const Shape& shape) {

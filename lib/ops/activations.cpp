@@ -89,14 +89,17 @@ void registerGradients() {
   registerGradient("Relu", [](B b) { return wherePositive(b, b.dy, 0.0); });
   registerGradient("LeakyRelu",
                    [=](B b) { return wherePositive(b, b.dy, b.add("Mul", {b.dy, alpha(b, 0.01F)})); });
-  registerSlope("Elu", [=](B b) { return wherePositive(b, 1.0, b.add("Add", {b.y, alpha(b, 1)})); });
-  registerSlope("PRelu",
-                [](B b) { return wherePositive(b, b.index == 0 ? 1.0 : 0.0, b.op.input(1 - b.index)); });
+  registerSlope("Elu",
+                [=](B b) { return wherePositive(b, 1.0, b.add("Mul", {b.add("Exp", {b.x}), alpha(b, 1)})); });
+  registerGradient("PRelu", [](B b) {
+    Tensor* otherwise = b.add("Mul", {b.dy, b.op.input(1 - b.index)});
+    return b.unbroadcast(wherePositive(b, b.index == 0 ? b.dy : b.scalar(b.x, 0), otherwise));
+  });
   registerSlope("Sigmoid", [](B b) { return b.add("Mul", {b.y, b.add("Sub", {1.0, b.y})}); });
   registerSlope("Softplus", [](B b) { return b.add("Sigmoid", {b.x}); });
-  registerSlope("HardSigmoid", [=](B b) {
+  registerGradient("HardSigmoid", [=](B b) {
     Tensor* between = b.add("And", {b.add("Greater", {b.y, 0.0}), b.add("Less", {b.y, 1.0})});
-    return b.add("Where", {between, b.scalar(b.x, alpha(b, 0.2F)), 0.0});
+    return b.add("Where", {between, b.add("Mul", {b.dy, alpha(b, 0.2F)}), 0.0});
   });
 }
 

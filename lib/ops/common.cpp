@@ -184,6 +184,10 @@ void registerSlope(const std::string& type, const Gradient& slope) {
   registerGradient(type, [slope](Backward& b) { return b.unbroadcast(b.add("Mul", {b.dy, slope(b)})); });
 }
 
+Tensor* isExtreme(Backward& b, Tensor* x, Tensor* extreme) {
+  return b.add("Or", {b.add("Equal", {x, extreme}), b.add("Not", {b.add("Equal", {x, x})})});
+}
+
 Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,
                   const std::function<Value(const Expr&)>& body) {
   if (index->opcode == Opcode::Constant && !isReal(index.type())) {

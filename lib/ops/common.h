@@ -84,9 +84,11 @@ std::optional<Value> activate(const std::string& type, const Value& x, const Att
 
 /// 0, 1, ... up to the tensor's extent along an axis, as int64.
 Tensor* positionsAlong(Backward& b, Tensor* tensor, int64_t axis);
-/// The reverse of gathering `indices` (rank 1, not negative) from `positions` along an axis. It is a product
-/// with a matrix of zeros and ones, so repeated indices add up.
-Tensor* addUpAt(Backward& b, Tensor* values, int64_t axis, Tensor* indices, Tensor* positions);
+/// The reverse of gathering `indices` (rank 1, not negative) along an axis of `b.x`: `values` at those
+/// positions and zeros elsewhere. If an index may repeat, its values add up.
+Tensor* putBackAt(Backward& b, Tensor* values, int64_t axis, Tensor* indices, bool mayRepeat);
+/// Where `x` is what made `extreme`, its maximum or minimum. A NaN always does.
+Tensor* isExtreme(Backward& b, Tensor* x, Tensor* extreme);
 
 /// Registers the gradient of an elementwise operator, given the derivative of its output by the input.
 void registerSlope(const std::string& type, const Gradient& slope);

@@ -97,20 +97,25 @@ void clipToBounds(OpBuilder& op) {
 
 Tensor* extremeGradient(Backward& b) {
   // Inputs that tie share the gradient.
-  const auto wins = [&](Tensor* input) {
-    return b.add("Cast", {b.add("Equal", {input, b.y})}, toType(b.y->type()));
-  };
   std::vector<Source> winners;
-  for (Tensor* input : b.op.inputs()) winners.emplace_back(wins(input));
-  return b.unbroadcast(b.add("Div", {b.add("Mul", {b.dy, winners[b.index]}), b.add("Sum", winners)}));
+  for (Tensor* input : b.op.inputs())
+    winners.emplace_back(b.add("Cast", {isExtreme(b, input, b.y)}, toType(b.y->type())));
+  return b.unbroadcast(
+      b.add("Where", {isExtreme(b, b.x, b.y), b.add("Div", {b.dy, b.add("Sum", winners)}), 0.0}));
 }
 
+/// x^0 does not depend on x, nor 0^y on a y that is not negative, though the formulas give NaN there.
 Tensor* powerGradient(Backward& b) {
   Tensor* base = b.op.input(0);
-  if (b.index == 1) return b.unbroadcast(b.add("Mul", {b.add("Mul", {b.dy, b.y}), b.add("Log", {base})}));
   Tensor* exponent = b.add("Cast", {b.op.input(1)}, toType(base->type()));
-  return b.unbroadcast(
-      b.add("Mul", {b.add("Mul", {b.dy, exponent}), b.add("Pow", {base, b.add("Sub", {exponent, 1.0})})}));
+  if (b.index == 0) {
+    Tensor* slope = b.add("Mul", {exponent, b.add("Pow", {base, b.add("Sub", {exponent, 1.0})})});
+    return b.unbroadcast(b.add("Where", {b.add("Equal", {exponent, 0.0}), 0.0, b.add("Mul", {b.dy, slope})}));
+  }
+  Tensor* isFlat =
+      b.add("And", {b.add("Equal", {base, 0.0}), b.add("Not", {b.add("Less", {exponent, 0.0})})});
+  Tensor* slope = b.add("Where", {isFlat, 0.0, b.add("Mul", {b.y, b.add("Log", {base})})});
+  return b.add("Cast", {b.unbroadcast(b.add("Mul", {b.dy, slope}))}, toType(b.x->type()));
 }
 
 void registerGradients() {
@@ -126,14 +131,15 @@ void registerGradients() {
                  {b.add("Exp", {b.add("Neg", {b.add("Mul", {b.x, b.x})})}), 2 * std::numbers::inv_sqrtpi});
   });
   registerSlope("Exp", [](B b) { return b.y; });
-  registerSlope("Log", [](B b) { return b.add("Reciprocal", {b.x}); });
   registerSlope("Mul", [](B b) { return b.op.input(1 - b.index); });
   registerSlope("Neg", [](B b) { return b.scalar(b.x, -1); });
   registerSlope("Reciprocal", [](B b) { return b.add("Neg", {b.add("Mul", {b.y, b.y})}); });
   registerSlope("Sin", [](B b) { return b.add("Cos", {b.x}); });
-  registerSlope("Sqrt", [](B b) { return b.add("Div", {0.5, b.y}); });
   registerSlope("Sub", [](B b) { return b.scalar(b.x, b.index == 0 ? 1 : -1); });
   registerSlope("Tanh", [](B b) { return b.add("Sub", {1.0, b.add("Mul", {b.y, b.y})}); });
+  // These two divide, because a reciprocal may overflow where the quotient does not.
+  registerGradient("Log", [](B b) { return b.add("Div", {b.dy, b.x}); });
+  registerGradient("Sqrt", [](B b) { return b.add("Div", {b.dy, b.add("Mul", {b.y, 2.0})}); });
   registerGradient("Div", [](B b) {
     Tensor* quotient = b.add("Div", {b.dy, b.op.input(1)});
     return b.unbroadcast(b.index == 0 ? quotient : b.add("Neg", {b.add("Mul", {quotient, b.y})}));

@@ -179,7 +179,8 @@ Tensors decomposeGeneralProduct(GraphBuilder& b, const Op& op) {
     return b.add("Mul", {value, double{attributes.real(factor, 1)}});
   };
   Tensor* result = times(b.add("MatMul", {operand(0, "transA"), operand(1, "transB")}), "alpha");
-  return {op.input(2) ? b.add("Add", {result, times(op.input(2), "beta")}) : result};
+  const bool hasBias = op.input(2) && attributes.real("beta", 1) != 0;
+  return {hasBias ? b.add("Add", {result, times(op.input(2), "beta")}) : result};
 }
 
 }  // namespace

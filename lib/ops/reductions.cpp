@@ -116,14 +116,24 @@ Tensor* sumGradient(Backward& b) { return b.add("Expand", {withAxes(b, b.dy), b.
 Tensor* meanGradient(Backward& b) {
   Tensor* count =
       b.add("ReduceProd", {b.add("Gather", {b.shapeOf(b.x), reducedAxesOf(b.op)})}, {{"keepdims", 0}});
-  return b.add("Div", {sumGradient(b), b.add("Cast", {count}, toType(b.x->type()))});
+  // The count may be more than a 16-bit float holds.
+  const Attributes wide = toType(arithmeticType(b.x->type()));
+  Tensor* share = b.add("Div", {b.add("Cast", {withAxes(b, b.dy)}, wide), b.add("Cast", {count}, wide)});
+  return b.add("Expand", {b.add("Cast", {share}, toType(b.x->type())), b.shapeOf(b.x)});
 }
 
 Tensor* extremeGradient(Backward& b) {
-  Tensor* wins = b.add("Cast", {b.add("Equal", {b.x, withAxes(b, b.y)})}, toType(b.x->type()));
   if (reducedAxesOf(b.op).empty()) return b.dy;
-  return b.add("Mul",
-               {wins, b.add("Div", {withAxes(b, b.dy), b.add("ReduceSum", {wins, reducedAxesOf(b.op)})})});
+  Tensor* wins = isExtreme(b, b.x, withAxes(b, b.y));
+  Tensor* count = b.add("ReduceSum", {b.add("Cast", {wins}, toType(b.x->type())), reducedAxesOf(b.op)});
+  return b.add("Where", {wins, b.add("Div", {withAxes(b, b.dy), count}), 0.0});
+}
+
+/// The length of a vector of zeros has no derivative. As in PyTorch, it is taken to be 0.
+Tensor* lengthGradient(Backward& b) {
+  Tensor* length = withAxes(b, b.y);
+  Tensor* direction = b.add("Div", {b.x, length});
+  return b.add("Where", {b.add("Equal", {length, 0.0}), 0.0, b.add("Mul", {withAxes(b, b.dy), direction})});
 }
 
 }  // namespace
@@ -148,8 +158,7 @@ void registerReductions() {
   registerOp("CumSum", [](OpBuilder& op) { cumulative(op, Add); });
   registerOp("Hardmax", hardmax);
 
-  registerGradient("ReduceL2",
-                   [](Backward& b) { return b.add("Mul", {b.x, withAxes(b, b.add("Div", {b.dy, b.y}))}); });
+  registerGradient("ReduceL2", lengthGradient);
   registerGradient("ReduceLogSumExp", [](Backward& b) {
     return b.add("Mul", {withAxes(b, b.dy), b.add("Exp", {b.add("Sub", {b.x, withAxes(b, b.y)})})});
   });

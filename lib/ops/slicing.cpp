@@ -172,11 +172,10 @@ Tensor* sliceGradient(Backward& b) {
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     const int64_t axis = axes[i];
     const auto operand = [&](size_t index) { return b.add("Gather", {op.input(index), Integers{i}}); };
-    Tensor* positions = positionsAlong(b, b.x, axis);
-    std::vector<Source> inputs{positions, operand(1), operand(2)};
+    std::vector<Source> inputs{positionsAlong(b, b.x, axis), operand(1), operand(2)};
     if (op.input(4))
       inputs.insert(inputs.end(), {Array::ofIntegers(op.input(1)->type(), {1}, {0}), operand(4)});
-    gradient = addUpAt(b, gradient, axis, b.add("Slice", inputs), positions);
+    gradient = putBackAt(b, gradient, axis, b.add("Slice", inputs), false);
   }
   return gradient;
 }
