@@ -77,6 +77,11 @@ target_link_libraries(kiln_tool PUBLIC compiler runtime)
 kiln_embed(kiln tool)
 target_link_libraries(kiln PRIVATE -Wl,--push-state,--no-as-needed popart -Wl,--pop-state)
 
+# CMake pads the search path of what it installs with an empty entry, which stands for the current folder. It has
+# no need to if the path is the same in the build.
+set_target_properties(kiln compiler popart PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
+                      INSTALL_RPATH "$ORIGIN/../lib")
+
 # The runtime falls back to the loader and the driver in lib/kiln. The driver needs the environment's C++
 # library, which an application linked by `kiln config` finds in lib.
 foreach(library kiln/libvulkan.so.1 kiln/libvulkan_lvp.so libstdc++.so.6)

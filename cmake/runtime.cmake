@@ -35,7 +35,7 @@ endforeach()
 # It exports only the C API, and carries its own C++ library so that any toolchain's program can load it.
 option(KILN_STATIC_CXX "Link the C++ library into libkiln_runtime" ON)
 add_library(runtime SHARED)
-set_target_properties(runtime PROPERTIES OUTPUT_NAME kiln_runtime)
+set_target_properties(runtime PROPERTIES OUTPUT_NAME kiln_runtime BUILD_WITH_INSTALL_RPATH ON)
 kiln_embed(runtime support expr bundle runtime)
 target_include_directories(runtime INTERFACE "${runtime_folder}/include")
 target_link_options(runtime PRIVATE $<$<BOOL:${KILN_STATIC_CXX}>:-static-libstdc++> LINKER:--gc-sections

@@ -39,9 +39,7 @@ def with_known_operands(case):
 
 def importer_seeds():
     seeds = {path.parent.name: path.read_bytes() for path in ROOT.glob("tests/cases/*/model.onnx")}
-    seeds |= {
-        case.name: with_known_operands(case) for case in node_cases() if "expanded" not in case.name
-    }
+    seeds |= {case.name: with_known_operands(case) for case in node_cases() if "expanded" not in case.name}
     return {name: data for name, data in seeds.items() if len(data) < 4000}
 
 

@@ -9,7 +9,19 @@ import kiln as aot
 import numpy as np
 import onnx
 import pytest
-from harness import DIGITS, ENVIRONMENT, LAVAPIPE, ROOT, assert_same, convert, execute, infer_outputs, kiln
+from harness import (
+    DIGITS,
+    ENVIRONMENT,
+    LAVAPIPE,
+    ROOT,
+    assert_same,
+    convert,
+    execute,
+    infer_outputs,
+    kiln,
+    parse,
+    run_bundle,
+)
 from in_process import package
 from test_command_line import repack
 
