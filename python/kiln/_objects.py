@@ -165,6 +165,10 @@ class Function(Handle):
         self.parameters = [parameter(each) for each in signature.parameters[: signature.parameter_count]]
         self.results = [parameter(each) for each in signature.results[: signature.result_count]]
 
+    def _check_process(self) -> None:
+        """Raises in a forked child, which must not wait for a lock or a thread of its parent."""
+        call("function_signature", self._handle, byref(_api.Signature()))
+
     def _declaration(self, key: int | str) -> Parameter | None:
         slots = [*self.parameters, *self.results]
         return next((slot for index, slot in enumerate(slots) if key in (index, slot.name)), None)
@@ -197,6 +201,7 @@ class Function(Handle):
 
     def __call__(self, /, *positional: Operand, **named: Operand) -> list[Array | None]:
         """Runs, waits and returns the results. A NumPy array that is given for an ndarray is updated in place."""
+        self._check_process()
         operands = by_key(positional, named)
         mirrors = []
         for key, operand in operands.items():
@@ -215,6 +220,7 @@ class Function(Handle):
 
     def reset_state(self) -> None:
         """Of the models that calling this has run."""
+        self._check_process()
         with self._lock:
             if self._stream:
                 self._stream.reset_state()

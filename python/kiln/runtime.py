@@ -61,6 +61,7 @@ class Runner:
 
     def execute_async(self, inputs: Mapping[str, ArrayLike], outputs: MutableMapping[str, Array]) -> Pending:
         """Requests run in order. Leave the arrays alone until `wait` returns."""
+        self._function._check_process()
         return Pending(self._worker.submit(self.execute, inputs, outputs))
 
     def reset_state(self) -> None:

@@ -90,7 +90,7 @@ kiln_status kiln_device_open(size_t index, kiln_device** device) {
                  [&] { *device = new kiln_device{std::make_shared<const Device>(adapterAt(index))}; });
 }
 
-void kiln_device_free(kiln_device* device) { delete device; }
+void kiln_device_free(kiln_device* device) { release(device); }
 
 kiln_status kiln_device_load_cache(kiln_device* device, const char* path, int32_t* was_used) {
   return guarded({device, path}, [&] {
@@ -121,7 +121,7 @@ kiln_status kiln_module_load_memory(kiln_device* device, const void* data, size_
   });
 }
 
-void kiln_module_free(kiln_module* module) { delete module; }
+void kiln_module_free(kiln_module* module) { release(module); }
 
 kiln_status kiln_context_create(kiln_module* module, const char* model, kiln_context** context) {
   return guarded({module, context}, [&] {
@@ -129,7 +129,7 @@ kiln_status kiln_context_create(kiln_module* module, const char* model, kiln_con
   });
 }
 
-void kiln_context_free(kiln_context* context) { delete context; }
+void kiln_context_free(kiln_context* context) { release(context); }
 
 size_t kiln_context_input_count(const kiln_context* context) {
   return context ? context->context.plan().inputs.size() : 0;

@@ -56,7 +56,7 @@ kiln_status kiln_ndarray_create(kiln_device* device, int32_t type, size_t rank, 
   });
 }
 
-void kiln_ndarray_free(kiln_ndarray* ndarray) { delete ndarray; }
+void kiln_ndarray_free(kiln_ndarray* ndarray) { release(ndarray); }
 
 kiln_status kiln_ndarray_describe(const kiln_ndarray* ndarray, kiln_tensor* description) {
   return guarded({ndarray, description}, [&] {
@@ -116,7 +116,7 @@ kiln_status kiln_module_find_function(const kiln_module* module, const char* nam
                  [&] { *function = new kiln_function(module->library.function(name)); });
 }
 
-void kiln_function_free(kiln_function* function) { delete function; }
+void kiln_function_free(kiln_function* function) { release(function); }
 
 kiln_status kiln_function_signature(const kiln_function* function, kiln_signature* signature) {
   return guarded({function, signature}, [&] {
@@ -147,7 +147,7 @@ kiln_status kiln_stream_create(kiln_device* device, kiln_stream** stream) {
   return guarded({device, stream}, [&] { *stream = new kiln_stream{Stream(device->device)}; });
 }
 
-void kiln_stream_free(kiln_stream* stream) { delete stream; }
+void kiln_stream_free(kiln_stream* stream) { release(stream); }
 
 kiln_status kiln_stream_launch(kiln_stream* stream, const kiln_function* function,
                                const kiln_argument* arguments, size_t count) {

@@ -1,5 +1,8 @@
 #include "kiln/runtime/device.h"
 
+#include <unistd.h>
+
+#include <atomic>
 #include <utility>
 
 #include "kiln/runtime/device_features.h"
@@ -7,13 +10,18 @@
 namespace kiln::runtime {
 namespace {
 
+std::atomic<pid_t> processWithDevices = 0;
+
 VkPipelineCacheCreateInfo cacheInfo(std::string_view data) {
   return {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, nullptr, 0, data.size(), data.data()};
 }
 
 }  // namespace
 
+bool isForkedChild() { return processWithDevices != 0 && processWithDevices != getpid(); }
+
 Device::Device(Adapter adapter) : adapter_(std::move(adapter)) {
+  processWithDevices = getpid();
   const FeatureChain features(api(), adapter_.handle, adapter_.properties.apiVersion);
   const float priority = 1;
   const VkDeviceQueueCreateInfo queue{
@@ -29,9 +37,12 @@ Device::Device(Adapter adapter) : adapter_(std::move(adapter)) {
 }
 
 Device::Device(Adapter adapter, VkDevice handle, VkQueue queue)
-    : adapter_(std::move(adapter)), handle_(handle), queue_(queue), isOwned_(false) {}
+    : adapter_(std::move(adapter)), handle_(handle), queue_(queue), isOwned_(false) {
+  processWithDevices = getpid();
+}
 
 Device::~Device() {
+  loopWatch_.reset();
   if (cache_ != VK_NULL_HANDLE) api().vkDestroyPipelineCache(handle_, cache_, nullptr);
   if (isOwned_) api().vkDestroyDevice(handle_, nullptr);
 }

@@ -42,11 +42,22 @@ struct Required {
   bool isNull;
 };
 
+/// A forked child leaves the handle to its parent, since freeing may wait for the driver.
+template <typename Handle>
+void release(Handle* handle) {
+  if (!isForkedChild()) delete handle;
+}
+
 /// Does `action`, unless one of `pointers` is null.
 template <typename Action>
 kiln_status guarded(std::initializer_list<Required> pointers, const Action& action) noexcept {
   for (const Required& pointer : pointers) {
     if (pointer.isNull) return fail(KILN_ERROR_USAGE, "an argument is NULL");
+  }
+  if (isForkedChild()) {
+    return fail(KILN_ERROR_USAGE,
+                "this process was forked after a device was opened, and Vulkan does not survive a fork; open "
+                "devices only after forking, or spawn the process instead");
   }
   try {
     action();

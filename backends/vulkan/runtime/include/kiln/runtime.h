@@ -7,7 +7,10 @@
  * Every handle that a call gives out is the caller's to free, in any order and even while it is in use on the
  * device. Freeing NULL does nothing. A context, a stream or a graph that is being built belongs to one thread
  * at a time; everything else may be shared. <kiln/runtime_vulkan.h> shares Vulkan objects with an
- * application, and <kiln/runtime.hpp> is the same API in C++. */
+ * application, and <kiln/runtime.hpp> is the same API in C++.
+ *
+ * Vulkan does not survive a fork. In the child of a process that has opened a device, every call that returns
+ * a status fails with KILN_ERROR_USAGE, and freeing does nothing. */
 #ifndef KILN_RUNTIME_H
 #define KILN_RUNTIME_H
 
