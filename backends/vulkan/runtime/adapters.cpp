@@ -58,6 +58,16 @@ std::string driverName(const Adapter& adapter) {
   return std::string(trim(concat(driver.driverName, ' ', driver.driverInfo)));
 }
 
+int64_t findLavapipeRelease(const Adapter& adapter) {
+  if (!std::string_view(adapter.properties.deviceName).starts_with("llvmpipe")) return 0;
+  // Older releases have their version only in the text, and the oldest have no text.
+  constexpr int64_t lastWithoutText = 21;
+  const std::string name = driverName(adapter);
+  const size_t at = name.find("Mesa ");
+  if (at == std::string::npos) return lastWithoutText;
+  return parseInteger(split(name.substr(at + 5), '.')[0]).value_or(lastWithoutText);
+}
+
 void readOffer(Adapter& adapter, std::set<std::string> features) {
   auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
   auto subgroups =
@@ -85,9 +95,12 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
                    subgroups.subgroupSize};
   adapter.matrixShapes = findMatrixShapes(adapter);
 
+  adapter.lavapipeRelease = findLavapipeRelease(adapter);
   std::vector<std::string> targets;
   for (const Profile& profile : allProfiles()) {
-    const bool suits = !profile.isForSoftware || adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    const bool suits =
+        !profile.isForSoftware ||
+        (adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU && !adapter.isTooOldForCpuTarget());
     if (suits && profile.offer.lackingIn(adapter.offer).empty()) targets.push_back(profile.target);
   }
   adapter.targetList = join(targets, " ");

@@ -28,6 +28,13 @@ struct Adapter {
   uint32_t queueFamily = 0;
   bool hasTimestamps = false;
   bool isFallback = false;
+  int64_t lavapipeRelease = 0;  ///< Mesa's major version, or 0 for another driver
+
+  /// See loop_watch.h.
+  bool mayCutLoopsShort() const { return lavapipeRelease > 0 && lavapipeRelease < 26; }
+  /// The driver takes minutes to compile the kernels of the target `cpu`, and runs them slower than any
+  /// other.
+  bool isTooOldForCpuTarget() const { return lavapipeRelease > 0 && lavapipeRelease < 23; }
 };
 
 /// An application's device, which offers only what it was created with. Throws UsageError.

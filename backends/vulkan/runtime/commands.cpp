@@ -1,5 +1,7 @@
 #include "kiln/runtime/commands.h"
 
+#include "kiln/runtime/loop_watch.h"
+
 namespace kiln::runtime {
 namespace {
 
@@ -66,6 +68,7 @@ bool Commands::isDone() const {
   const VkResult status =
       isRunning_ ? device_.api().vkGetFenceStatus(device_.handle(), fence_.get()) : VK_SUCCESS;
   if (status != VK_NOT_READY) check(status, "ask whether the device is done");
+  if (const LoopWatch* watch = device_.loopWatch(); watch && status == VK_SUCCESS) watch->check();
   return status == VK_SUCCESS;
 }
 
@@ -74,6 +77,7 @@ void Commands::wait() {
   check(device_.api().vkWaitForFences(device_.handle(), 1, &fence_.get(), VK_TRUE, UINT64_MAX),
         "wait for the device");
   isRunning_ = false;
+  if (const LoopWatch* watch = device_.loopWatch()) watch->check();
 }
 
 void Commands::settle() noexcept {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kiln/runtime/device_features.h"
+#include "kiln/runtime/loop_watch.h"
 
 namespace kiln::runtime {
 namespace {
@@ -53,6 +54,13 @@ void Device::submit(VkCommandBuffer commands, VkFence fence) const {
   info.pCommandBuffers = &commands;
   const std::scoped_lock lock(queueMutex_);
   check(api().vkQueueSubmit(queue_, 1, &info, fence), "submit work to the device");
+}
+
+const LoopWatch* Device::loopWatch() const {
+  if (!adapter_.mayCutLoopsShort()) return nullptr;
+  const std::scoped_lock lock(watchMutex_);
+  if (!loopWatch_) loopWatch_ = std::make_unique<const LoopWatch>(*this);
+  return loopWatch_.get();
 }
 
 VkPipelineCache Device::cache() const {

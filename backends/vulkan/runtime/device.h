@@ -36,6 +36,8 @@ class Device {
   /// What the driver has compiled so far, and adding to that.
   std::string cacheData() const;
   void mergeCache(std::string_view data) const;
+  /// Null unless the driver needs one.
+  const LoopWatch* loopWatch() const;
 
  private:
   /// Made when first needed. The mutex must be held.
@@ -48,6 +50,8 @@ class Device {
   mutable std::recursive_mutex queueMutex_;
   mutable std::mutex cacheMutex_;
   mutable VkPipelineCache cache_ = VK_NULL_HANDLE;
+  mutable std::mutex watchMutex_;
+  mutable std::unique_ptr<const LoopWatch> loopWatch_;
 };
 
 /// Destroys a Vulkan object. The device must outlive it.

@@ -12,7 +12,10 @@ constexpr int64_t blockBytes = int64_t{256} << 20;
 
 void checkNeeds(const Device& device, const Bundle& bundle) {
   const Adapter& adapter = device.adapter();
-  const std::vector<std::string> lacks = bundle.needs.lackingIn(adapter.offer);
+  std::vector<std::string> lacks = bundle.needs.lackingIn(adapter.offer);
+  if (bundle.target == "cpu" && adapter.isTooOldForCpuTarget())
+    lacks.push_back(
+        concat("a recent compiler (Mesa ", adapter.lavapipeRelease, " would take minutes to start)"));
   if (lacks.empty()) return;
   // The bundle's own target may suit the device, if a kernel needs more than that target counts on.
   std::vector<std::string> targets = split(adapter.targetList, ' ');

@@ -4,6 +4,7 @@
 
 #include "kiln/bundle/zip.h"
 #include "kiln/runtime/float_controls.h"
+#include "kiln/runtime/loop_watch.h"
 #include "kiln/runtime/matrix_shapes.h"
 #include "kiln/support/error.h"
 
@@ -41,11 +42,15 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
       static_cast<uint32_t>(4 * kernel.sizeCount + (addresses ? 8 * kernel.bufferCount : 0))};
   if (constants.size > device.limits().maxPushConstantsSize)
     throw InputError("a kernel has too many arguments");
+  const LoopWatch* watch = device.loopWatch();
+  const std::array<VkDescriptorSetLayout, 2> sets{setLayout.get(), watch ? watch->layout() : VK_NULL_HANDLE};
   const VkPipelineLayoutCreateInfo arguments{VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                              nullptr,
                                              0,
-                                             addresses && !kernel.bindsResult ? 0U : 1U,
-                                             &setLayout.get(),
+                                             watch                              ? 2U
+                                             : addresses && !kernel.bindsResult ? 0U
+                                                                                : 1U,
+                                             sets.data(),
                                              constants.size > 0 ? 1U : 0U,
                                              &constants};
   layout = {device, api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout, arguments,
@@ -60,6 +65,7 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
   words.pop_back();
   // Only a user's own kernel lists its bindings, and it runs as it was written.
   if (kernel.bindings.empty()) requestSpecialValues(words, device.adapter().preservedWidths);
+  if (watch) LoopWatch::instrument(words);
   const VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
                                       4 * words.size(), words.data()};
   const Owned<VkShaderModule> shader(device, api.vkCreateShaderModule, api.vkDestroyShaderModule, code,

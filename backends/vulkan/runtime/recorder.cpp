@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kiln/runtime/loop_watch.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {
@@ -170,6 +171,7 @@ void Recorder::dispatch(const Pipeline& pipeline, const std::vector<Place>& plac
     api.vkCmdBindDescriptorSets(commands_.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout.get(), 0,
                                 1, &set, 0, nullptr);
   }
+  if (const LoopWatch* watch = device_.loopWatch()) watch->bind(commands_.handle(), pipeline.layout.get());
   for (const int64_t size : sizes) {
     if (!std::in_range<int32_t>(size)) throw InputError("it has the size ", size, ", which is over 32 bits");
     appendBytes(constants, static_cast<int32_t>(size));
