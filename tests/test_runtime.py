@@ -60,6 +60,30 @@ def test_the_library_is_small_and_stands_alone(tmp_path):
     assert {line.split()[-1] for line in symbols.splitlines()} == set(re.findall(r"(kiln_\w+)\(", headers))
 
 
+def test_no_search_path_has_the_current_folder():
+    for path in [ROOT / "build/bin/kiln", *(ROOT / "build/lib").glob("*.so")]:
+        listing = execute("-d", path, program=ENVIRONMENT / "bin/readelf").out
+        for folders in re.findall(r"Library r\w*path: \[(.*)\]", listing):
+            assert all(folder.startswith(("/", "$ORIGIN")) for folder in folders.split(":")), path
+
+
+def test_a_long_loop_whose_dispatches_all_differ(tmp_path):
+    """Each needs a descriptor set of its own, and lavapipe can hold about 65,000."""
+    model = parse(
+        """(float[1] x, int64 n) => (float[1] y) {
+        grown = Loop(n, "", x) <body = g (int64 i, bool c, float[k] v) => (bool more, float[m] w) {
+            more = Identity(c)
+            one = Constant<value = float[1] {1}>()
+            w = Concat<axis = 0>(v, one)
+        }>
+        y = ReduceSum(grown)
+    }"""
+    )
+    feed = {"x": np.float32([1]), "n": np.int64(70_000)}
+    bundle = convert(model, tmp_path, target="desktop")[1]
+    assert run_bundle(bundle, feed, env={"VK_INSTANCE_LAYERS": ""})[0].tolist() == [70_001]
+
+
 def test_the_headers_are_c99_and_cxx17(tmp_path):
     (tmp_path / "c.c").write_text("#include <kiln/runtime_vulkan.h>\n")
     (tmp_path / "cxx.cpp").write_text("#include <kiln/runtime.hpp>\n")

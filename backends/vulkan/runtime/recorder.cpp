@@ -9,6 +9,11 @@
 namespace kiln::runtime {
 namespace {
 
+// lavapipe maps memory for each descriptor set, and crashes when the process has used up its mappings, of
+// which Linux allows 65,530 by default. Every context and stream of the process draws on those.
+constexpr size_t setsBeforeFlush = 4096;
+constexpr size_t mostLavapipeSets = 32768;
+
 template <typename Number>
 void appendBytes(std::string& bytes, Number value) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -46,6 +51,7 @@ void Recorder::restart(VkCommandBuffer external) {
   commands_.begin(external);
   read_.clear();
   written_.clear();
+  sets_.clear();
   size_ = poolsInUse_ = descriptorsLeft_ = 0;
 }
 
@@ -75,7 +81,8 @@ void Recorder::flush() {
 
 void Recorder::flushIfLong() {
   constexpr size_t mostCommands = 1 << 18;
-  if (size_ > mostCommands && !commands_.isExternal()) flush();
+  const bool hasManySets = sets_.size() > setsBeforeFlush && device_.adapter().lavapipeRelease > 0;
+  if ((size_ > mostCommands || hasManySets) && !commands_.isExternal()) flush();
 }
 
 void Recorder::order(const std::vector<Place>& places, size_t readCount) {
@@ -137,6 +144,14 @@ VkDescriptorSet Recorder::allocateSet(const Pipeline& pipeline) {
 }
 
 VkDescriptorSet Recorder::describe(const Pipeline& pipeline, std::span<const Place> places) {
+  std::string key;
+  appendBytes(key, reinterpret_cast<uintptr_t>(&pipeline));
+  for (const Place& place : places) appendBytes(key, rangeOf(place, device_.limits()));
+  if (const auto found = sets_.find(key); found != sets_.end()) return found->second;
+  if (sets_.size() >= mostLavapipeSets && device_.adapter().lavapipeRelease > 0) {
+    throw ResourceError("lavapipe cannot hold over ", mostLavapipeSets,
+                        " different dispatches in one command buffer; use kiln_stream_submit");
+  }
   VkDescriptorSet set = allocateSet(pipeline);
   for (size_t i = 0; i < places.size(); ++i) {
     const VkDescriptorBufferInfo range = rangeOf(places[i], device_.limits());
@@ -148,7 +163,7 @@ VkDescriptorSet Recorder::describe(const Pipeline& pipeline, std::span<const Pla
     write.pBufferInfo = &range;
     device_.api().vkUpdateDescriptorSets(device_.handle(), 1, &write, 0, nullptr);
   }
-  return set;
+  return sets_[key] = set;
 }
 
 void Recorder::dispatch(const Pipeline& pipeline, const std::vector<Place>& places, size_t readCount,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 
 #include "kiln/runtime/commands.h"
 #include "kiln/runtime/device_buffer.h"
@@ -23,7 +24,7 @@ class Recorder {
                 const std::vector<int64_t>& sizes, const std::vector<int64_t>& grid);
   /// Runs what there is so far and waits for it. Throws UsageError if the commands are the application's.
   void flush();
-  /// Flushes a recording that has grown long, which bounds the host memory that a long loop takes.
+  /// Flushes a recording that has grown long, which bounds the memory and the descriptors of a long loop.
   void flushIfLong();
   /// Ends the recording, runs it and waits.
   void finish();
@@ -51,6 +52,8 @@ class Recorder {
   std::vector<Owned<VkDescriptorPool>> pools_;
   size_t poolsInUse_ = 0;
   size_t descriptorsLeft_ = 0;
+  /// By the pipeline and the ranges that they describe, so that the iterations of a loop share theirs.
+  std::unordered_map<std::string, VkDescriptorSet> sets_;
   Commands commands_;  ///< last, so that it waits before anything else is destroyed
 };
 
