@@ -14,6 +14,7 @@
 #include "kiln/pipeline/merge_bundles.h"
 #include "kiln/pipeline/plugins.h"
 #include "kiln/pipeline/stages.h"
+#include "kiln/pipeline/state_sizes.h"
 #include "kiln/support/version.h"
 
 namespace kiln::module {
@@ -110,7 +111,7 @@ class Packager {
             "a model from a bundle must be alone in it, and takes no options; list others under 'imports'");
     } else {
       const ConvertOptions options = optionsFrom(setting);
-      const std::unique_ptr<Ir> ir = importModel(path, options.import);
+      const std::unique_ptr<Ir> ir = importWithStates(path, options.import, options.states);
       runStages(*ir, options.compiler);
       vulkan::chooseShaderCache(options.compiler.cacheFolder());
       part = vulkan::compileBundle(*ir, target_, options.states);

@@ -10,6 +10,7 @@
 #include "kiln/pipeline/error_budget.h"
 #include "kiln/pipeline/merge_bundles.h"
 #include "kiln/pipeline/side_by_side.h"
+#include "kiln/pipeline/state_sizes.h"
 #include "kiln/pipeline/tuning_file.h"
 
 namespace kiln {
@@ -99,7 +100,13 @@ Conversion convertModel(const ConvertOptions& options, const ConvertServices& se
   auto schedules = readSchedules(options, services.device);
 
   services.begin(Phase::Import);
-  const std::unique_ptr<Ir> ir = importModel(options.inputModel, options.import);
+  const std::unique_ptr<Ir> ir = importWithStates(options.inputModel, options.import, options.states);
+  if (!options.states.empty() && options.compiler.batchesPerStep > 1) {
+    services.warn(
+        concat("with --batches_per_step, each of the ", options.compiler.batchesPerStep,
+               " steps keeps a separate state, which goes to the same step of the next run; to pass a "
+               "state from step to step, leave --batches_per_step out"));
+  }
   Conversion conversion;
   ModelRecord& record = conversion.models.emplace_back();
   record.path = options.inputModel;

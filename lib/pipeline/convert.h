@@ -12,6 +12,7 @@ enum class Phase : uint8_t { Import, Transform, Export, Tune, Compile, Check, Ru
 /// What a conversion needs of the program around it.
 struct ConvertServices {
   Report report;                     ///< is told what is going on
+  Report warn;                       ///< is told what may surprise
   Report print;                      ///< is given the results of a check
   std::function<void(Phase)> begin;  ///< is told when the next phase starts
   Executor execute;                  ///< for a check

@@ -90,6 +90,7 @@ class Job {
 
   ConvertServices servicesFor(Phases& phases) const {
     return {logInfo,
+            logWarning,
             printLine<std::string>,
             [&phases](Phase phase) { phases.begin(phase); },
             [this](const Bundle& bundle, const std::vector<NamedArrays>& samples) {

@@ -200,8 +200,15 @@ void Execution::advanceState() {
   stateSizes_.emplace();
   for (const State& state : plan_.states) {
     for (size_t axis = 0; axis < state.shape.size(); ++axis) {
-      if (const Atom* size = state.shape[axis].asAtom())
-        (*stateSizes_)[size->name] = evaluate(state.nextShape[axis], sizes_);
+      const Atom* size = state.shape[axis].asAtom();
+      if (!size) continue;
+      const int64_t next = evaluate(state.nextShape[axis], sizes_);
+      const int64_t others = stateSizes_->emplace(size->name, next).first->second;
+      if (next == others) continue;
+      // Only an earlier release gave one size to states that grow differently.
+      resetState();
+      throw InputError("the state ", quote(state.name), " makes ", size->name, ' ', next,
+                       ", and another makes it ", others, "; convert the model again");
     }
   }
 }
