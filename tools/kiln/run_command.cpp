@@ -42,9 +42,9 @@ bool matches(const std::string& name, const Array& actual, const Array& expected
     const double wanted = expected.realAt(i);
     if (actual.at(i).integer() == expected.at(i).integer() || (std::isnan(value) && std::isnan(wanted)))
       continue;
-    const double error = std::abs(value - wanted);
+    const double error = std::isnan(value) || std::isnan(wanted) ? HUGE_VAL : std::abs(value - wanted);
     largestError = std::max(largestError, error);
-    const bool close = isReal(actual.type()) && std::isfinite(wanted) &&
+    const bool close = isReal(actual.type()) && std::isfinite(error) &&
                        error <= arguments.absoluteTolerance + arguments.relativeTolerance * std::abs(wanted);
     if (!close && wrong++ == 0) firstWrong = i;
   }
