@@ -38,6 +38,7 @@ find_path(SPIRV_TOOLS_INCLUDE spirv-tools/libspirv.hpp REQUIRED)
 
 kiln_layer(kernel lib/kernel PUBLIC_HEADERS DEPENDS kiln_expr)
 kiln_layer(ir lib/ir PUBLIC_HEADERS DEPENDS kiln_kernel)
+kiln_layer(host lib/host DEPENDS kiln_ir)
 kiln_layer(ops lib/ops DEPENDS kiln_ir)
 kiln_layer(onnx lib/onnx DEPENDS kiln_ops PRIVATE ONNX::onnx)
 kiln_layer(transforms transforms DEPENDS kiln_ops)
@@ -45,7 +46,7 @@ kiln_layer(lower lib/lower DEPENDS kiln_ir)
 kiln_layer(codegen backends/vulkan/codegen DEPENDS kiln_lower kiln_bundle PRIVATE ${SHADERC_LIBRARY} ${SPIRV_TOOLS_LIBRARY}
            Threads::Threads)
 kiln_layer(popart lib/popart DEPENDS kiln_ir)
-kiln_layer(pipeline lib/pipeline DEPENDS kiln_onnx kiln_transforms kiln_codegen
+kiln_layer(pipeline lib/pipeline DEPENDS kiln_host kiln_onnx kiln_transforms kiln_codegen
            PRIVATE kiln_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
 kiln_layer(module lib/module DEPENDS kiln_pipeline PRIVATE kiln_json)
 kiln_layer(tool tools/kiln PRIVATE CLI11::CLI11 kiln_json OpenSSL::Crypto spdlog::spdlog)
@@ -64,7 +65,7 @@ target_include_directories(kiln_popart PRIVATE lib/popart/include)
 # libkiln.so is the compiler. Plugins and the executable share it, so a process has one registry.
 add_library(compiler SHARED)
 set_target_properties(compiler PROPERTIES OUTPUT_NAME kiln)
-kiln_embed(compiler support expr bundle kernel ir ops onnx transforms lower codegen pipeline module)
+kiln_embed(compiler support expr bundle kernel ir host ops onnx transforms lower codegen pipeline module)
 target_include_directories(compiler INTERFACE $<TARGET_PROPERTY:kiln_module,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_library(popart SHARED)
