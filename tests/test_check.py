@@ -214,6 +214,8 @@ def test_the_budget_keeps_only_the_layers_that_need_it(tmp_path):
         (["--error_budget", 0.1], "needs --precision"),
         (["--input_dir", SAMPLE], "are for --check"),
         (["--check", "--expect_dir", SAMPLE], "as many folders as --input_dir"),
+        (["--check_on", "host"], "is for --check"),
+        (["--check", "--check_on", "gpu"], "expected host or device"),
         (["--check", "--tolerance", -1], "--tolerance"),
     ],
 )

@@ -14,13 +14,18 @@ struct Difference {
   double largestDifference = 0;
   double cosine = 1;
   std::string fault{};  ///< such as another shape, or NaN where a number is expected
+  /// If rounding alone explains an error that is over the tolerance, the relative error that rounding causes.
+  double noise = 0;
 
+  static Difference ofFault(std::string fault);
   /// Keeps the worse of each figure.
   void include(const Difference& other);
 };
 
-/// Reals of different types may be compared.
-Difference compare(const Array& actual, const Array& expected);
+/// The largest magnitude, apart from infinities and masks.
+double scaleOf(const Array& values);
+/// Floats of different types may be compared. Errors are relative to at least `leastScale`.
+Difference compare(const Array& actual, const Array& expected, double leastScale = 0);
 std::string toString(const Difference& difference);
 
 }  // namespace kiln

@@ -42,6 +42,8 @@ void checkOptions(const ConvertOptions& options) {
   if (!check.isOn && ((!check.inputDirectories.empty() && !options.tuning.isOn) ||
                       !check.expectDirectories.empty() || check.tolerance))
     throw UsageError("--input_dir, --expect_dir and --tolerance are for --check or --error_budget; add one");
+  if (!check.isOn && check.place != CheckPlace::Default)
+    throw UsageError("--check_on is for --check or --error_budget; add one");
   if (!check.expectDirectories.empty() && check.expectDirectories.size() != check.inputDirectories.size())
     throw UsageError("--expect_dir needs as many folders as --input_dir, in the same order");
 }
@@ -120,7 +122,8 @@ Conversion convertModel(const ConvertOptions& options, const ConvertServices& se
   const OperatorCounts imported = countOperators(*ir);
   std::optional<Checker> checker;
   target.usesWinograd = false;
-  if (options.check.isOn) checker.emplace(options, target, *ir, services.execute, services.report);
+  if (options.check.isOn)
+    checker.emplace(options, target, *ir, services.execute, services.report, services.warn);
   // Only now, so that the model which a check expects sums directly, and in float32.
   target.usesWinograd = options.compiler.usesWinograd;
   target.hasHalfPartials = options.compiler.hasHalfPartials;
@@ -151,7 +154,8 @@ Conversion convertModel(const ConvertOptions& options, const ConvertServices& se
   services.begin(Phase::Check);
   record.tolerance = checker->tolerance();
   record.checks = checker->check(*conversion.bundle, services.print);
-  if (!conversion.passesChecks()) diagnose(history, *checker, options.compiler.passes, services.print);
+  if (!conversion.passesChecks())
+    diagnose(history, *ir, *conversion.bundle, *checker, options.compiler.passes, services.print);
   return conversion;
 }
 

@@ -11,8 +11,8 @@ struct Snapshot {
   std::unique_ptr<Ir> ir;
 };
 
-/// The first snapshot is of the imported model, and the last is of the one that failed.
-void diagnose(const std::vector<Snapshot>& history, const Checker& checker, const PassSwitches& passes,
-              const Report& print);
+/// The first snapshot is of the imported model, and `bundle` is what `last` was compiled to.
+void diagnose(const std::vector<Snapshot>& history, const Ir& last, const Bundle& bundle,
+              const Checker& checker, const PassSwitches& passes, const Report& print);
 
 }  // namespace kiln

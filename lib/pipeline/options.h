@@ -52,12 +52,16 @@ struct CompilerOptions {
   std::optional<std::string> cacheFolder() const { return cachesKernels ? cachePath : ""; }
 };
 
+/// Where a check computes its reference. By default that is the host, for as many samples as it has time for.
+enum class CheckPlace : uint8_t { Default, Host, Device };
+
 struct CheckOptions {
   bool isOn = false;
   Strings inputDirectories;
   Strings expectDirectories;  ///< none, or one for each of those
   std::optional<double> tolerance;
   std::optional<double> budget;
+  CheckPlace place = CheckPlace::Default;
 };
 
 struct TuningOptions {

@@ -1,6 +1,7 @@
 #include "kiln/pipeline/seeded_sample.h"
 
 #include <algorithm>
+#include <random>
 
 #include "kiln/ir/builder.h"
 
@@ -60,6 +61,21 @@ NamedArrays seededSample(const Plan& plan, const Graph& graph, std::vector<Exten
   NamedArrays inputs;
   addSeededInputs(plan, chooseSizes(plan, preferred), inputs, indexLimits(graph));
   return inputs;
+}
+
+std::vector<NamedArrays> edgeSamples(const NamedArrays& seeded) {
+  std::vector<NamedArrays> samples;
+  for (const auto& [name, array] : seeded) {
+    if (!isReal(array.type())) continue;
+    samples.resize(3, seeded);
+    std::vector<double> positive(array.size());
+    std::mt19937 random;  // NOLINT(bugprone-random-generator-seed)
+    for (double& value : positive) value = (static_cast<double>(random()) + 1) / 0x1p32;
+    const std::array values{std::vector(positive.size(), 0.0), std::vector(positive.size(), 1.0), positive};
+    for (size_t i = 0; i < values.size(); ++i)
+      samples[i].at(name) = Array::ofReals(array.type(), array.shape(), values[i]);
+  }
+  return samples;
 }
 
 SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs) {

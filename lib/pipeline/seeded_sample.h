@@ -16,6 +16,10 @@ struct ExtentPair {
 /// UsageError.
 NamedArrays seededSample(const Plan& plan, const Graph& graph, std::vector<ExtentPair> preferred);
 
+/// Variants of a seeded sample whose floats are all zeros, all ones, or positive and the same in every input.
+/// Epsilons and cancellation matter on such inputs. There are none if the sample has no floats.
+std::vector<NamedArrays> edgeSamples(const NamedArrays& seeded);
+
 /// The sizes that the inputs, or their defaults, give.
 SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs);
 /// " with n = 2, m = 8", or nothing.

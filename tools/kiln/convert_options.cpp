@@ -70,6 +70,14 @@ ImportOptions importOptionsFrom(const OptionValues& values) {
   return options;
 }
 
+CheckPlace checkPlaceFrom(const OptionValues& values) {
+  if (!values.has("check_on")) return CheckPlace::Default;
+  const std::string place = lowerCase(values.text("check_on"));
+  if (place != "host" && place != "device")
+    throw UsageError("--check_on: expected host or device, not ", quote(values.text("check_on")));
+  return place == "host" ? CheckPlace::Host : CheckPlace::Device;
+}
+
 TuningOptions tuningOptionsFrom(const OptionValues& values, const fs::path& folder) {
   const bool isOn = values.has("tune");
   if (values.has("tune_seconds") && !isOn) throw UsageError("--tune_seconds needs --tune");
@@ -118,8 +126,12 @@ ConvertOptions convertOptionsFrom(OptionValues values, Strings& ignored) {
     const auto [input, output] = parseAssignment(word, "--state");
     options.states.push_back({input, output});
   }
-  options.check = {values.has("check") || values.has("error_budget"), values.words("input_dir"),
-                   values.words("expect_dir"), values.amount("tolerance"), values.amount("error_budget")};
+  options.check = {values.has("check") || values.has("error_budget"),
+                   values.words("input_dir"),
+                   values.words("expect_dir"),
+                   values.amount("tolerance"),
+                   values.amount("error_budget"),
+                   checkPlaceFrom(values)};
   options.tuning = tuningOptionsFrom(values, options.outputDirectory);
   return options;
 }

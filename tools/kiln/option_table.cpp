@@ -59,6 +59,7 @@ Options precision() {
       {"fp16_skip_op_types", Names, "A,B", "Operators that any --precision leaves wide"},
       {"fp16_skip_op_names", Names, "A,B", "Nodes, likewise", 0, {"fp8_skip_op_names"}},
       {"check", Switch, "", "Compare the result with the source, and exit 1 if they differ", Brief},
+      {"check_on", Value, "PLACE", "Where --check computes its reference: host (default) or device"},
       {"tolerance", Value, "X", "The relative error that --check allows"},
       {"error_budget", Value, "X", "Keep as few layers wide as meet this relative error"},
       {"input_dir", Paths, "DIR",
