@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include <onnx/defs/schema.h>
-
 #include "kiln/onnx/model_file.h"
 #include "kiln/onnx/older_opsets.h"
-#include "kiln/onnx/protos.h"
+#include "kiln/onnx/schemas.h"
 #include "kiln/support/version.h"
 
 namespace kiln {
@@ -16,7 +14,7 @@ namespace {
 /// The oldest IR version that may import `opset`, so that older runtimes still load the model.
 int64_t irVersionFor(int64_t opset) {
   int64_t version = 6;
-  for (const int64_t firstOpset : {12, 15, 19, 21, 23, 24, 25}) version += opset >= firstOpset ? 1 : 0;
+  for (const int64_t firstOpset : {12, 15, 19, 21, 23, 24, 25, 28}) version += opset >= firstOpset ? 1 : 0;
   return version;
 }
 
@@ -157,11 +155,12 @@ class GraphWriter {
 
   void verify(const Op& op, const OpSpec& spec, const onnx::NodeProto& node) const {
     try {
-      const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset_), "");
-      if (!schema) throw OpsetTooOld("ONNX has no such operator");
+      if (!isStandardOperator(node.op_type(), opset_)) throw OpsetTooOld("ONNX has no such operator");
+      if (const auto* schema = linkedSchema(node.op_type(), opset_); schema && schema->Deprecated())
+        throw OpsetTooOld("ONNX has withdrawn it");
       if (isMisreadAt(op, opset_)) throw OpsetTooOld("ONNX infers another shape");
       if (opset_ < firstOpsetForTypesOf(op)) throw OpsetTooOld("it does not take these types");
-      schema->Verify(node);
+      verifyNode(node.op_type(), node, opset_);
       if (isChosen_ && opset_ < canonicalOpset) expectSameMeaning(op, spec, opset_);
     } catch (const std::exception& error) {
       throw OpsetTooOld(concat("the ", describe(op), " is not valid at opset ", opset_, ": ", error.what()));

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <queue>
 
-#include <onnx/defs/schema.h>
-
 #include "kiln/ir/op_definition.h"
 #include "kiln/onnx/microsoft.h"
 #include "kiln/onnx/opsets.h"
+#include "kiln/onnx/schemas.h"
 
 namespace kiln {
 namespace {
@@ -21,11 +20,6 @@ bool isAmong(const std::string& type, const Strings& types) { return std::ranges
 std::string describe(const onnx::NodeProto& node) {
   const std::string type = qualifiedType(node);
   return describeNode(type, node.name(), node.output_size() > 0 ? node.output(0) : "");
-}
-
-const onnx::OpSchema* findSchema(const onnx::NodeProto& node, int64_t opset) {
-  if (!isStandardDomain(node.domain())) return nullptr;
-  return onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset), "");
 }
 
 /// Producers first, and otherwise in the order given.
@@ -81,16 +75,6 @@ onnx::NodeProto instantiate(const onnx::NodeProto& original, const Scope& scope)
     }
   }
   return node;
-}
-
-void verifyAgainstSchema(const onnx::OpSchema& schema, const onnx::NodeProto& node) {
-  // Exporters kept writing Upsample and GroupNormalization-18 after they were withdrawn.
-  if (schema.Deprecated()) return;
-  try {
-    schema.Verify(node);
-  } catch (const std::exception& error) {
-    throw InputError(error.what());
-  }
 }
 
 /// The standard's own definition of an operator in terms of others. Some depend on the types of the inputs.
@@ -263,10 +247,8 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
   if (const onnx::FunctionProto* function = localFunction(node)) return expand(*function, call);
   const std::string type = qualifiedType(node);
   const bool isMicrosoft = isMicrosoftOperator(type) && !isRegisteredOp(type);
-  const onnx::OpSchema* schema = findSchema(node, call.scope.opset);
-  if (!schema && !isMicrosoft && isStandardDomain(node.domain()))
-    throw InputError("opset ", call.scope.opset, " has no such operator");
-  if (schema) verifyAgainstSchema(*schema, node);
+  if ((isStandardDomain(node.domain()) && !isMicrosoft) || type == flexAttention)
+    verifyNode(type, node, call.scope.opset);
   for (const auto& attribute : node.attribute()) {
     if (!attribute.has_g() && !attribute.has_tp())
       call.attributes.emplace(attribute.name(), readAttribute(attribute, folder_));
@@ -279,7 +261,7 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
   for (const Imported& input : call.inputs)
     spec.inputs.push_back(input.exists() ? input.asTensor() : nullptr);
   if (isMicrosoft) return toImported(addMicrosoftOperator(*call.scope.graph, spec));
-  if (schema && !isImportable(type))
+  if (const onnx::OpSchema* schema = linkedSchema(type, call.scope.opset); schema && !isImportable(type))
     return expand(standardFunction(*schema, node, spec.inputs, call.scope.opset), call);
   return toImported(addUpgraded(*call.scope.graph, std::move(spec), call.scope.opset));
 }

@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
-#include <onnx/defs/schema.h>
-
 #include "kiln/ir/builder.h"
 #include "kiln/onnx/opsets.h"
-#include "kiln/onnx/protos.h"
+#include "kiln/onnx/schemas.h"
 
 namespace kiln {
 namespace {
-
-const onnx::OpSchema* schemaAt(const std::string& type, int64_t opset) {
-  return onnx::OpSchemaRegistry::Schema(type, static_cast<int>(opset), "");
-}
 
 /// Before opset 13, these treat all axes from theirs on as one.
 Tensor* withAxisLast(GraphBuilder& builder, Op& op) {
@@ -67,10 +61,8 @@ bool changesNothing(const OpSpec& spec, const std::string& name, const Attribute
     return true;
   if (name == "allowzero" && std::ranges::count(integerValues(spec.inputs[1]).value_or(Integers{0}), 0) == 0)
     return true;
-  const auto& attributes = schemaAt(spec.type, canonicalOpset)->attributes();
-  const auto found = attributes.find(name);
-  return found != attributes.end() && found->second.default_value.has_type() &&
-         toString(readAttribute(found->second.default_value, "")) == toString(value);
+  const std::optional<Attribute> fallback = defaultAttribute(spec.type, name);
+  return fallback && toString(*fallback) == toString(value);
 }
 
 /// Where an opset takes the node, but does not know its settings or gives them another meaning.
@@ -94,8 +86,7 @@ void expectTypes(const Tensors& tensors, const std::vector<onnx::OpSchema::Forma
     if (!tensors[i]) continue;
     const auto& parameter = parameters[std::min(i, parameters.size() - 1)];
     const ElementType type = tensors[i]->type();
-    const std::string name =
-        concat("tensor(", lowerCase(onnx::TensorProto::DataType_Name(static_cast<int>(type))), ')');
+    const std::string name = concat("tensor(", lowerCase(onnxName(type)), ')');
     const bool isTaken =
         std::ranges::any_of(parameter.GetTypes(), [&](const auto* taken) { return *taken == name; });
     if (!isTaken ||
@@ -186,16 +177,16 @@ void downgrade(OpSpec& spec, int64_t opset) {
 }
 
 void dropLaterDefaults(OpSpec& spec, int64_t opset) {
-  const onnx::OpSchema* schema = schemaAt(spec.type, opset);
-  if (!schema) return;
+  if (!isStandardOperator(spec.type, opset)) return;
   std::erase_if(spec.attributes, [&](const auto& entry) {
-    return !schema->attributes().contains(entry.first) && changesNothing(spec, entry.first, entry.second);
+    return !takesAttribute(spec.type, opset, entry.first) && changesNothing(spec, entry.first, entry.second);
   });
 }
 
 void expectSameMeaning(const Op& op, const OpSpec& spec, int64_t opset) {
   if (opset < firstOpsetForMeaningOf(op)) throw InputError("it would compute something else");
-  const onnx::OpSchema& schema = *schemaAt(spec.type, opset);
+  if (!isLinkedSchemaCurrent(spec.type, opset)) return;
+  const onnx::OpSchema& schema = *linkedSchema(spec.type, opset);
   std::map<std::string, ElementType> bound;
   expectTypes(spec.inputs, schema.inputs(), bound);
   expectTypes(op.outputs(), schema.outputs(), bound);
