@@ -133,6 +133,7 @@ bool isMisreadAt(const Op& op, int64_t opset) {
 int64_t firstOpsetForTypesOf(const Op& op) {
   if (op.type() != "DequantizeLinear" && op.type() != "QuantizeLinear") return 0;
   const ElementType codes = op.type() == "QuantizeLinear" ? op.output()->type() : op.input(0)->type();
+  if (bitSize(codes) == 6) return 28;
   if (bitSize(codes) == 2) return 25;
   if (codes == ElementType::Float4e2m1) return 23;
   if (bitSize(codes) == 4 || codes == ElementType::Int16 || codes == ElementType::Uint16) return 21;

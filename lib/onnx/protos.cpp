@@ -45,12 +45,16 @@ Array takeTensor(onnx::TensorProto& tensor, const std::string& folder, const Buf
   const Buffer stored = takeBytes(tensor, folder, rawData, type, size);
   const int bits = bitSize(type);
   if (bits >= 8) return {type, shape, stored};
-  if (stored.size() != size)
+  // A typed field packs elements of 2 and 4 bits as raw data does, but gives one of 6 bits a whole entry.
+  const int stride = bits == 6 && tensor.int32_data_size() > 0 ? 8 : bits;
+  if (stored.size() != (stride == bits ? size : static_cast<size_t>(count)))
     throw InputError(type, shape, " takes ", size, " bytes, but the data has ", stored.size());
   std::string bytes(count, '\0');
   for (int64_t i = 0; i < count; ++i) {
-    const int code = static_cast<uint8_t>(stored.data()[i * bits / 8]) >> (i * bits % 8);
-    storeScalar(isReal(type) ? ElementType::Uint4 : type, bytes.data(), i, Scalar::ofInteger(code));
+    const int64_t first = i * stride;
+    const auto byteWith = [&](int64_t bit) { return static_cast<uint8_t>(stored.data()[bit / 8]); };
+    const int code = ((byteWith(first) | byteWith(first + bits - 1) << 8) >> (first % 8)) % (1 << bits);
+    storeScalar(isReal(type) ? ElementType::Uint8 : type, bytes.data(), i, Scalar::ofInteger(code));
   }
   return {type, shape, Buffer(std::move(bytes))};
 }

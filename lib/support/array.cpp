@@ -68,7 +68,9 @@ Buffer Array::packedBytes() const {
   std::string bytes((count * bits + 7) / 8, '\0');
   for (int64_t i = 0; i < count; ++i) {
     const int code = static_cast<uint8_t>(bytes_.data()[i]) % (1 << bits);
-    bytes[i * bits / 8] = static_cast<char>(bytes[i * bits / 8] | code << (i * bits % 8));
+    const int shifted = code << (i * bits % 8);
+    bytes[i * bits / 8] = static_cast<char>(bytes[i * bits / 8] | shifted);
+    if (shifted > 0xff) bytes[i * bits / 8 + 1] = static_cast<char>(shifted >> 8);
   }
   return Buffer(std::move(bytes));
 }

@@ -45,6 +45,8 @@ constexpr auto descriptions = std::to_array<Description>({
     {"float8e8m0", "FLOAT8E8M0", Family::Real, 8},
     {"uint2", "UINT2", Family::Unsigned, 2},
     {"int2", "INT2", Family::Signed, 2},
+    {"float6e2m3", "FLOAT6E2M3", Family::Real, 6},
+    {"float6e3m2", "FLOAT6E3M2", Family::Real, 6},
 });
 
 const Description& describe(ElementType type) { return descriptions.at(static_cast<size_t>(type)); }

@@ -31,6 +31,8 @@ enum class ElementType : uint8_t {
   Float8e8m0 = 24,
   Uint2 = 25,
   Int2 = 26,
+  Float6e2m3 = 27,
+  Float6e3m2 = 28,
 };
 
 /// NumPy's spelling, such as "float32".

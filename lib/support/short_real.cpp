@@ -13,6 +13,8 @@ constexpr ShortReal e4m3fn{0x80, 3, 7, 0x7e, 0x7f, 0x7f};
 constexpr ShortReal e4m3fnuz{0x80, 3, 8, 0x7f, 0x80, 0x80};
 constexpr ShortReal e5m2{0x80, 2, 15, 0x7b, 0x7c, 0x7e};
 constexpr ShortReal e5m2fnuz{0x80, 2, 16, 0x7f, 0x80, 0x80};
+constexpr ShortReal e2m3{0x20, 3, 1, 0x1f, 0x1f, 0x20};
+constexpr ShortReal e3m2{0x20, 2, 3, 0x1f, 0x1f, 0x20};
 constexpr ShortReal e2m1{0x8, 1, 1, 0x7, 0x7, 0x8};
 
 }  // namespace
@@ -25,6 +27,8 @@ const ShortReal& ShortReal::of(ElementType type) {
     case ElementType::Float8e4m3fnuz: return e4m3fnuz;
     case ElementType::Float8e5m2: return e5m2;
     case ElementType::Float8e5m2fnuz: return e5m2fnuz;
+    case ElementType::Float6e2m3: return e2m3;
+    case ElementType::Float6e3m2: return e3m2;
     default: return e2m1;
   }
 }

@@ -20,7 +20,7 @@ TYPE_NAMES = {
     **dict(enumerate(["bool", "float16", "float64", "uint32", "uint64"], start=9)),
     **dict(enumerate(["bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"], start=16)),
     **dict(enumerate(["float8_e5m2fnuz", "uint4", "int4", "float4_e2m1fn", "float8_e8m0fnu"], start=20)),
-    **dict(enumerate(["uint2", "int2"], start=25)),
+    **dict(enumerate(["uint2", "int2", "float6_e2m3fn", "float6_e3m2fn"], start=25)),
 }
 FIRST_EXTRA_TYPE = 16
 TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}

@@ -64,7 +64,7 @@ class Packer {
     for (const Expr& axis : kernel_.axes) {
       if (axis != column_ && mentions(value, axis)) outer.push_back(axis);
     }
-    const int64_t perWord = std::max(32 / bitSize(type), 1);
+    const int64_t perWord = std::max(32 / bitsInWord(type), 1);
     const Shape extents = extentsOf(inner_);
     const Expr depth = product(extents);
     const Shape shape =

@@ -1,5 +1,7 @@
 #include "kiln/codegen/word_weights.h"
 
+#include <bit>
+
 #include "kiln/kernel/traversal.h"
 #include "kiln/lower/analysis.h"
 #include "kiln/support/text.h"
@@ -8,15 +10,17 @@ namespace kiln::vulkan {
 
 using enum ElementType;
 
+int bitsInWord(ElementType type) { return static_cast<int>(std::bit_ceil<unsigned>(bitSize(type))); }
+
 const Stage& asWords(const Stage& weight, Program& program) {
-  Buffer bytes = weight.data->packedBytes();
+  Buffer bytes = bitsInWord(weight.type) < 8 ? weight.data->packedBytes() : weight.data->bytes();
   if (const size_t rest = bytes.size() % 4; rest != 0)
     bytes = Buffer(concat(bytes.view(), std::string(4 - rest, '\0')));
   return program.constant({Uint32, {static_cast<int64_t>(bytes.size() / 4)}, bytes});
 }
 
 Value loadFromWords(const Stage& words, const Stage& weight, const Indices& position) {
-  const int bits = bitSize(weight.type);
+  const int bits = bitsInWord(weight.type);
   const Expr offset = storageOffset(weight, position);
   const Value shifted = apply(Opcode::ShiftRight, words({floorDiv(offset, 32 / bits)}),
                               cast(indexValue(mod(offset, 32 / bits) * bits), Uint32));
@@ -28,7 +32,7 @@ void packSubByteWeights(Stage& kernel, Program& program) {
   std::map<const Stage*, const Stage*> words;
   kernel.body = rewrite(kernel.body, [&](const Value& node) {
     const Stage* weight = node->stage;
-    if (!weight || !weight->data || weight->type == Bool || bitSize(weight->type) >= 8) return node;
+    if (!weight || !weight->data || weight->type == Bool || bitsInWord(weight->type) >= 8) return node;
     if (!words.contains(weight)) words[weight] = &asWords(*weight, program);
     return loadFromWords(*words[weight], *weight, node->indices);
   });

@@ -5,6 +5,8 @@
 
 namespace kiln::vulkan {
 
+/// How many bits of a word an element takes. One of 6 bits takes 8, so that none spans two words.
+int bitsInWord(ElementType type);
 /// A constant's elements, packed into words from the low bits up.
 const Stage& asWords(const Stage& weight, Program& program);
 /// The element of `weight` at `position`, from the result of `asWords`.

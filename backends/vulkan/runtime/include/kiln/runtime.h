@@ -56,7 +56,9 @@ typedef enum kiln_type {
   KILN_FLOAT4E2M1 = 23,
   KILN_FLOAT8E8M0 = 24,
   KILN_UINT2 = 25,
-  KILN_INT2 = 26
+  KILN_INT2 = 26,
+  KILN_FLOAT6E2M3 = 27,
+  KILN_FLOAT6E3M2 = 28
 } kiln_type;
 
 typedef struct kiln_device kiln_device;
