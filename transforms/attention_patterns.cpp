@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kiln/ir/decomposition.h"
+#include "kiln/ops/attention.h"
 #include "kiln/transforms/patterns.h"
 
 namespace kiln::patterns {
@@ -94,12 +96,16 @@ bool raiseAttention(Match& match) {
   }
   if (!query->shape()[3].isConstant() || !std::isnormal(static_cast<float>(scale))) return false;
   if (mask && (mask->rank() < 2 || mask->shape().back() != shape[3])) return false;
-  if (mask && match.graph().getIr().exportOpset() >= wholeFromOpset &&
-      mask->shape()[mask->rank() - 2] != shape[2])
+  Attributes attributes{{"scale", static_cast<float>(scale)}};
+  // The mark keeps the NaN of a row that is masked throughout, for which ONNX's operator gives zeros.
+  if (mask && !ops::leavesEveryQueryAKey(*mask)) {
+    attributes[raisedMark] = 1;
+  } else if (mask && match.graph().getIr().exportOpset() >= wholeFromOpset &&
+             mask->shape()[mask->rank() - 2] != shape[2]) {
     return false;
+  }
   Tensor* key = match.add("Transpose", {keys}, {{"perm", Integers{0, 1, 3, 2}}});
-  return match.replace(
-      match.add("Attention", {query, key, match.input(1), mask}, {{"scale", static_cast<float>(scale)}}));
+  return match.replace(match.add("Attention", {query, key, match.input(1), mask}, attributes));
 }
 
 /// The first half of the last axis, if the second is certainly the same. Otherwise null.

@@ -1,4 +1,6 @@
 // Attention and rotary embedding.
+#include "kiln/ops/attention.h"
+
 #include <cmath>
 #include <limits>
 
@@ -39,30 +41,84 @@ const Stage& withPast(OpBuilder& op, size_t index, size_t pastIndex) {
   return concatenated(op, parts, 2);
 }
 
-Value applyMasks(OpBuilder& op, Value score, const Indices& at, const Shape& shape) {
-  if (op.hasInput(Mask)) {
-    // A mask may stop short of the last keys, which are then masked.
-    const Stage& mask = op.input(Mask, 1, 4);
-    const Expr length = mask.shape.back() == 1 ? shape[3] : mask.shape.back();
-    requireBroadcastable(op, mask.shape, replaced(shape, 3, length));
-    op.require(shape[3] - length, concat("the mask ", mask.shape, " must not be longer than the keys"));
-    const Value entry = loadBroadcast(mask, at, replaced(shape, 3, length));
-    score = guard(
-        {length - 1 - at[3]},
-        mask.type == ElementType::Bool ? where(entry, score, masked) : score + cast(entry, score.type()),
-        number(score.type(), masked));
+/// Which keys each query may see.
+class Masks {
+ public:
+  /// `shape` is that of the scores.
+  Masks(OpBuilder& op, Shape shape)
+      : op_(op),
+        shape_(std::move(shape)),
+        left_(window("left_window_size")),
+        right_(window("right_window_size")) {
+    if (op.attributes().flag("is_causal")) right_ = 0;
+    if (op.hasInput(PastKey) != op.hasInput(PastValue) || (op.hasInput(PastKey) && op.hasInput(ValidLengths)))
+      throw InputError(
+          "it must have both of past_key and past_value or neither, and no nonpad_kv_seqlen with them");
+    if (op.hasInput(ValidLengths)) requireShape(op, ValidLengths, {shape_[0]});
+    if (!op.hasInput(Mask)) return;
+    const Shape& mask = op.input(Mask, 1, 4).shape;
+    requireBroadcastable(op, mask, replaced(shape_, 3, mask.back()));
+    op.require(shape_[3] - mask.back(), concat("the mask ", mask, " must not be longer than the keys"));
   }
-  const auto position = [](const Expr& index) { return countAs(ElementType::Int32, index); };
-  if (op.attributes().flag("is_causal")) {
-    const Expr past = op.hasInput(PastKey) ? op.input(PastKey).shape[2] : 0;
-    score = where(lessEqual(position(at[3]), position(at[2] + past)), score, masked);
+
+  /// The score with a float mask added, or minus infinity if the key is hidden.
+  Value applied(Value score, const Indices& at) const {
+    if (op_.hasInput(Mask)) {
+      // A mask may stop short of the last keys, which are then hidden.
+      const Stage& mask = op_.input(Mask);
+      const Value entry = loadBroadcast(mask, at, replaced(shape_, 3, mask.shape.back()));
+      score = guard(
+          {mask.shape.back() - 1 - at[3]},
+          mask.type == ElementType::Bool ? where(entry, score, masked) : score + cast(entry, score.type()),
+          number(score.type(), masked));
+    }
+    // The queries are the last positions of a cache that is kept outside, and follow one that is kept inside.
+    Value position = asInt32(at[2] + (op_.hasInput(PastKey) ? op_.input(PastKey).shape[2] : 0));
+    const Value key = asInt32(at[3]);
+    if (op_.hasInput(ValidLengths)) {
+      const Value length =
+          cast(clip(op_.input(ValidLengths)({at[0]}), 0, Expr::largestSize), ElementType::Int32);
+      position = length + asInt32(at[2] - shape_[2]);
+      score = where(less(key, length), score, masked);
+    }
+    if (right_ == 0) score = where(lessEqual(key, position), score, masked);
+    if (right_ > 0) score = where(lessEqual(key - position, static_cast<double>(right_)), score, masked);
+    if (left_ >= 0) score = where(lessEqual(position - key, static_cast<double>(left_)), score, masked);
+    return score;
   }
-  if (op.hasInput(ValidLengths)) {
-    op.requireEqual(op.input(ValidLengths, 1, 1).shape[0], shape[0], "the number of lengths and the batch");
-    score = where(less(indexValue(at[3]), op.input(ValidLengths)({at[0]})), score, masked);
+
+  /// Whether each query has no key, or null if all have one. As in the standard, the masks alone decide that,
+  /// so a NaN among the scores stays a NaN.
+  const Stage* emptyRows(ElementType type) const {
+    const Tensor* mask = op_.op().input(Mask);
+    const bool hasLengths = op_.hasInput(ValidLengths);
+    if (op_.attributes().contains(raisedMark) ||
+        (!hasLengths && left_ < 0 && (!mask || (right_ < 0 && leavesEveryQueryAKey(*mask)))))
+      return nullptr;
+    const Shape own = joined(Shape(mask ? 4 - mask->rank() : 4, 1), mask ? mask->shape() : Shape());
+    Shape shape = shape_;
+    if (own[0] == 1 && !hasLengths) shape[0] = 1;
+    if (own[1] == 1) shape[1] = 1;
+    if (own[2] == 1 && left_ < 0 && right_ < 0) shape[2] = 1;
+    return &reduceAxes(
+        op_, ElementType::Bool, shape, {3}, Opcode::Max,
+        [&](const Indices& at) { return applied(number(type, 0), at); },
+        [](const Value& most) { return equal(most, masked); });
   }
-  return score;
-}
+
+ private:
+  int64_t window(const char* name) const {
+    const int64_t size = op_.attributes().integer(name, -1);
+    if (size < -1) throw InputError("its ", name, " is ", size, ", but must be -1 or more");
+    return std::min(size, Expr::largestSize);
+  }
+
+  OpBuilder& op_;
+  Shape shape_;
+  /// How many positions a query sees before and after its own, or -1 for all.
+  int64_t left_;
+  int64_t right_;
+};
 
 void attention(OpBuilder& op) {
   const Attributes& attributes = op.attributes();
@@ -76,10 +132,6 @@ void attention(OpBuilder& op) {
   op.require(-mod(query.shape[1], key.shape[1]), "the query heads must be a multiple of the key heads");
   const Expr groupSize = floorDiv(query.shape[1], key.shape[1]);
   const double cap = attributes.real("softcap", 0);
-  if (cap != 0 && op.hasInput(Mask) && op.input(Mask).type != ElementType::Bool) {
-    throw InputError(
-        "ONNX 1.21 and 1.22 disagree on whether softcap comes before an additive mask; use a bool mask");
-  }
 
   const ElementType wide = arithmeticType(query.type);
   const Shape shape = replaced(query.shape, 3, key.shape[2]);
@@ -90,24 +142,47 @@ void attention(OpBuilder& op) {
     if (attributes.contains("scale")) return sum * attributes.real("scale", 1);
     return width.isConstant() ? sum * (1 / std::sqrt(width.constant())) : sum / sqrt(countAs(wide, width));
   });
-  const Stage& logits = op.compute(wide, shape, [&](const Indices& at) {
-    return applyMasks(op, cap == 0 ? scores(at) : apply(Opcode::Tanh, scores(at) / cap) * cap, at, shape);
-  });
+  const Masks masks(op, shape);
+  const StageBody capped = [&](const Indices& at) {
+    return cap == 0 ? scores(at) : apply(Opcode::Tanh, scores(at) / cap) * cap;
+  };
+  const Stage& logits =
+      op.compute(wide, shape, [&](const Indices& at) { return masks.applied(capped(at), at); });
   const Stage& weights = softmaxAlong(op, logits, 3);
+  const Stage* isEmpty = masks.emptyRows(wide);
+  const auto unlessEmpty = [&](const Value& result, const Indices& at) {
+    return isEmpty ? where(loadReduced(*isEmpty, at), 0, result) : result;
+  };
   const Stage& mixed = op.compute(query.type, replaced(shape, 3, value.shape[3]), [&](const Indices& at) {
     const Expr inner = op.program().index(shape[3]);
-    return contract({inner}, weights(replaced(at, 3, inner)),
-                    cast(value({at[0], floorDiv(at[1], groupSize), inner, at[3]}), wide));
+    return unlessEmpty(contract({inner}, weights(replaced(at, 3, inner)),
+                                cast(value({at[0], floorDiv(at[1], groupSize), inner, at[3]}), wide)),
+                       at);
   });
 
   op.setOutput(0, op.input(Query).rank() == 4 ? mixed : headsJoined(op, mixed));
   op.setOutput(1, key);
   op.setOutput(2, value);
   const int64_t shown = attributes.integer("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3)
+    throw InputError("its qk_matmul_output_mode is ", shown, ", but must be from 0 to 3");
   op.setOutput(3, op.compute(query.type, shape, [&](const Indices& at) {
-    if (shown == 1) return applyMasks(op, scores(at), at, shape);
-    return (shown == 0 ? scores : shown == 2 ? logits : weights)(at);
+    if (shown == 3) return unlessEmpty(weights(at), at);
+    return shown == 0 ? scores(at) : shown == 1 ? capped(at) : logits(at);
   }));
+}
+
+/// The mask as floats to add to the scores, for all the keys.
+Tensor* additiveMask(GraphBuilder& b, const Op& op) {
+  Tensor* query = op.input(Query);
+  Tensor* mask = op.input(Mask);
+  if (mask->type() == ElementType::Bool) mask = b.add("Where", {mask, b.scalar(query, 0), masked});
+  if (mask->type() != query->type()) mask = b.add("Cast", {mask}, toType(query->type()));
+  if (mask->shape().back() == op.input(Key)->shape()[2]) return mask;
+  Tensor* missing = b.add("Sub", {b.add("Gather", {b.add("Shape", {op.input(Key)}), Integers{2}}),
+                                  b.add("Gather", {b.add("Shape", {mask}), Integers{-1}})});
+  return b.add("Pad",
+               {mask, b.add("Concat", {Integers(2 * mask->rank() - 1, 0), missing}, {{"axis", 0}}), masked});
 }
 
 /// Only the plain form, which is the one that patterns raise.
@@ -116,7 +191,8 @@ Tensors decomposeAttention(GraphBuilder& b, const Op& op) {
   const Shape& shape = op.input(Query)->shape();
   if (op.inputs().size() > Mask + 1 || op.outputs().size() > 1 || shape.size() != 4 ||
       shape[1] != op.input(Key)->shape()[1] || !shape[3].isConstant() || attributes.flag("is_causal") ||
-      attributes.real("softcap", 0) != 0) {
+      attributes.real("softcap", 0) != 0 || attributes.integer("left_window_size", -1) >= 0 ||
+      attributes.integer("right_window_size", -1) >= 0) {
     return {};
   }
   // Keys that were raised from a transposed form go back to it.
@@ -129,11 +205,16 @@ Tensors decomposeAttention(GraphBuilder& b, const Op& op) {
   Tensor* scores = b.add("MatMul", {op.input(Query), keys});
   const double scale = attributes.real("scale", static_cast<float>(1 / std::sqrt(shape[3].constant())));
   if (scale != 1) scores = b.add("Mul", {scores, scale});
-  if (Tensor* mask = op.input(Mask)) {
-    scores = mask->type() == ElementType::Bool ? b.add("Where", {mask, scores, masked})
-                                               : b.add("Add", {scores, mask});
-  }
-  return {b.add("MatMul", {b.add("Softmax", {scores}), op.input(ValueInput)})};
+  const auto mixed = [&](Tensor* logits) {
+    return b.add("MatMul", {b.add("Softmax", {logits}), op.input(ValueInput)});
+  };
+  if (!op.input(Mask)) return {mixed(scores)};
+  Tensor* bias = additiveMask(b, op);
+  scores = b.add("Add", {scores, bias});
+  if (attributes.contains(raisedMark) || leavesEveryQueryAKey(*op.input(Mask))) return {mixed(scores)};
+  // The scores of an empty row are replaced too, or its gradients would be NaN.
+  Tensor* isEmpty = b.add("Equal", {b.add("ReduceMax", {bias, Integers{-1}}), masked});
+  return {b.add("Where", {isEmpty, 0.0, mixed(b.add("Where", {isEmpty, 0.0, scores}))})};
 }
 
 void rotaryEmbedding(OpBuilder& op) {
@@ -187,6 +268,19 @@ Tensors decomposeRotaryEmbedding(GraphBuilder& b, const Op& op) {
 }
 
 }  // namespace
+
+bool leavesEveryQueryAKey(const Tensor& mask) {
+  const std::optional<Array>& value = mask.facts().value;
+  if (!value || value->size() == 0 || mask.rank() == 0) return false;
+  const double hidden = mask.type() == ElementType::Bool ? 0 : masked;
+  const int64_t keys = value->shape().back();
+  for (int64_t row = 0; row < value->size(); row += keys) {
+    int64_t key = 0;
+    while (key < keys && value->realAt(row + key) == hidden) ++key;
+    if (key == keys) return false;
+  }
+  return true;
+}
 
 void registerAttention() {
   registerOp("Attention", attention);
