@@ -19,6 +19,7 @@ void registerNormalisations();
 void registerPooling();
 void registerQuantisation();
 void registerRandom();
+void registerRanges();
 void registerRecurrent();
 void registerReductions();
 void registerReshapes();

@@ -1,6 +1,5 @@
 // Operators whose elements follow from shapes and positions.
 #include <algorithm>
-#include <cmath>
 
 #include "kiln/ops/common.h"
 
@@ -27,42 +26,6 @@ void constantOfShape(OpBuilder& op) {
                                                        : Array::ofReals(ElementType::Float32, {}, {0});
   expectCount(fill.size(), 1, "values");
   op.output(fill.type(), op.sizes(0), [&](const Indices&) { return literal(fill.type(), fill.at(0)); });
-}
-
-Expr rangeLengthFromData(OpBuilder& op) {
-  return op.readBack(op.compute(ElementType::Int32, {}, [&](const Indices&) {
-    const Value step = scalarInput(op, 2);
-    const Value span = scalarInput(op, 1) - scalarInput(op, 0);
-    const Value divisor = where(equal(step, 0), 1, step);
-    const Value count = isReal(step.type())
-                            ? apply(Opcode::Ceil, span / divisor)
-                            : (span + step - where(less(step, 0), -1, number(step.type(), 1))) / divisor;
-    const Value wide = isReal(step.type()) ? count : cast(count, ElementType::Int64);
-    return cast(where(both(less(0, wide), less(0, abs(step))), clip(wide, 0, 0x1p31 - 128), 0),
-                ElementType::Int32);
-  }))[0];
-}
-
-Expr rangeLength(OpBuilder& op) {
-  const Value step = scalarInput(op, 2);
-  const auto isKnown = [&](size_t index) { return op.op().input(index)->facts().value.has_value(); };
-  if (!isKnown(2) || (isReal(step.type()) && !(isKnown(0) && isKnown(1)))) return rangeLengthFromData(op);
-  const double delta = op.constant(2).realAt(0);
-  if (delta == 0) throw InputError("its step is 0");
-  if (isReal(step.type())) {
-    const double length = std::ceil((op.constant(1).realAt(0) - op.constant(0).realAt(0)) / delta);
-    if (std::isnan(length) || length > Expr::largestSize) throw InputError("its length would be ", length);
-    return static_cast<int64_t>(std::max(length, 0.0));
-  }
-  const int64_t sign = delta > 0 ? 1 : -1;
-  return max(ceilDiv((op.sizes(1).at(0) - op.sizes(0).at(0)) * sign, op.sizes(2).at(0) * sign), 0);
-}
-
-void range(OpBuilder& op) {
-  const Value start = scalarInput(op, 0);
-  scalarInput(op, 1);
-  op.output(op.input(0).type, {rangeLength(op)},
-            [&](const Indices& at) { return start + countAs(start.type(), at[0]) * scalarInput(op, 2); });
 }
 
 void eyeLike(OpBuilder& op) {
@@ -95,7 +58,6 @@ void registerGenerators() {
   registerOp("ConstantOfShape", constantOfShape);
   registerOp("EyeLike", eyeLike);
   registerOp("OneHot", oneHot);
-  registerOp("Range", range);
   registerOp("Shape", shapeOf);
   registerOp("Size", sizeOf);
 }

@@ -25,6 +25,7 @@ void registerBuiltinOps() {
     ops::registerPooling();
     ops::registerQuantisation();
     ops::registerRandom();
+    ops::registerRanges();
     ops::registerRecurrent();
     ops::registerReductions();
     ops::registerReshapes();
