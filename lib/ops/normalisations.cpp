@@ -251,12 +251,23 @@ const Stage& softmaxAlong(OpBuilder& op, const Stage& x, size_t axis, bool logar
   const Axes axes{axis};
   const Stage& most = reduceAxes(op, wide, x.shape, axes, Max, std::cref(x));
   const StageBody shifted = [&](const Indices& at) { return x(at) - loadReduced(most, at); };
+  if (logarithmic) {
+    // The terms that are exactly 1 are summed apart, so that they do not round away a small rest.
+    const StageBody isMost = [&](const Indices& at) { return equal(shifted(at), 0); };
+    const Stage& ties =
+        reduceAxes(op, wide, x.shape, axes, Add, [&](const Indices& at) { return cast(isMost(at), wide); });
+    const Stage& rest = reduceAxes(op, wide, x.shape, axes, Add,
+                                   [&](const Indices& at) { return where(isMost(at), 0, exp(shifted(at))); });
+    const Stage& total = op.compute(
+        wide, rest.shape, [&](const Indices& at) { return apply(Log1p, rest(at) + (ties(at) - 1)); });
+    return op.compute(x.type, x.shape,
+                      [&](const Indices& at) { return shifted(at) - loadReduced(total, at); });
+  }
   const Stage& scale = reduceAxes(
       op, wide, x.shape, axes, Add, [&](const Indices& at) { return exp(shifted(at)); },
-      [&](const Value& sum) { return logarithmic ? log(sum) : 1 / sum; });
-  return op.compute(x.type, x.shape, [&](const Indices& at) {
-    return logarithmic ? shifted(at) - loadReduced(scale, at) : exp(shifted(at)) * loadReduced(scale, at);
-  });
+      [&](const Value& sum) { return 1 / sum; });
+  return op.compute(x.type, x.shape,
+                    [&](const Indices& at) { return exp(shifted(at)) * loadReduced(scale, at); });
 }
 
 void registerNormalisations() {
