@@ -13,6 +13,7 @@ void registerElementwise();
 void registerGathers();
 void registerGenerators();
 void registerInterpolation();
+void registerLogarithms();
 void registerMatrixProducts();
 void registerNgrams();
 void registerNormalisations();

@@ -19,6 +19,7 @@ void registerBuiltinOps() {
     ops::registerGathers();
     ops::registerGenerators();
     ops::registerInterpolation();
+    ops::registerLogarithms();
     ops::registerMatrixProducts();
     ops::registerNgrams();
     ops::registerNormalisations();

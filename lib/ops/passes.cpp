@@ -80,6 +80,10 @@ Stages repeat(OpBuilder& op, const Stages& initial, const Expr& count, const Pas
   return runPasses(op, initial, {0, count, 1, 1}, pass);
 }
 
+Stages repeatDoubling(OpBuilder& op, const Stages& initial, const Expr& limit, const Pass& pass) {
+  return runPasses(op, initial, {1, limit, 2, 0}, pass);
+}
+
 // After the pass with a stride of s, each element holds the fold of the `radix * s` that end with it.
 const Stage& foldPrefixes(OpBuilder& op, const Stage& x, size_t axis, Opcode combiner) {
   constexpr int64_t radix = 16;
@@ -106,7 +110,7 @@ const Stage& sortOrder(OpBuilder& op, const Stage& order, const Stage& keys, boo
   const Pass pass = [&](const Stages& states, const Expr& width) -> Stages {
     return {&mergeRuns(op, *states[0], keys, descending, width)};
   };
-  return *runPasses(op, {&order}, {1, order.shape.back(), 2, 0}, pass)[0];
+  return *repeatDoubling(op, {&order}, order.shape.back(), pass)[0];
 }
 
 const Stage& positionsWhere(OpBuilder& op, const Expr& length,

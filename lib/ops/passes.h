@@ -11,6 +11,8 @@ using Pass = std::function<Stages(const Stages& states, const Expr& counter)>;
 
 /// Runs `pass` with the counter at 0, 1, ... below `count`, and returns the last states.
 Stages repeat(OpBuilder& op, const Stages& initial, const Expr& count, const Pass& pass);
+/// The same, with the counter at 1, 2, 4, ... below `limit`.
+Stages repeatDoubling(OpBuilder& op, const Stages& initial, const Expr& limit, const Pass& pass);
 /// Element i is the fold of the elements up to and including i.
 const Stage& foldPrefixes(OpBuilder& op, const Stage& x, size_t axis, Opcode combiner);
 

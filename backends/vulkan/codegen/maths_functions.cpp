@@ -18,11 +18,9 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
     {"withSign", R"(float withSign(float magnitude, float x) {
   return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
 })"},
-    // Vulkan's division and square root may be a few units off in the last place, which Floor or Round makes
-    // a
-    // whole one. So they only give a first guess at the significand, and an integer remainder corrects it.
-    // The
-    // remainder is small, so it is right although its terms wrap.
+    // Vulkan's division and square root may be a few units off in the last place, which Floor or Round
+    // makes a whole one. So they only give a first guess at the significand, and an integer remainder
+    // corrects it. The remainder is small, so it is right although its terms wrap.
     {"exactQuotient", R"(float exactQuotient(float a, float b) {
   int x = floatBitsToInt(a), y = floatBitsToInt(b), top = x >> 23 & 0xff, bottom = y >> 23 & 0xff;
   int n = x & 0x7fffff | 0x800000, d = y & 0x7fffff | 0x800000, exponent = top - bottom + 126 - int(n < d);
@@ -206,6 +204,16 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   double y = 2.0lf * s * sum + double(k - 54 * int(x < 1e-300lf)) * 0.6931471805599453lf;
   y = mix(mix(y, x, isInfinite(x) || isNan(x)), double(uintBitsToFloat(0xff800000u)), x == 0.0lf);
   return mix(y, double(uintBitsToFloat(0x7fc00000u)), x < 0.0lf);
+})"},
+    {"wideExpm1", R"(double wideExpm1(double x) {
+  double sum = 1.0lf;
+  for (int i = 14; i > 1; --i) sum = 1.0lf + sum * x / double(i);
+  return mix(wideExp(x) - 1.0lf, x * sum, abs(x) < 0.3lf);
+})"},
+    {"wideLog1p", R"(double wideLog1p(double x) {
+  double s = x / (2.0lf + x), sum = 0.0lf;
+  for (int i = 21; i > 0; i -= 2) sum = 1.0lf / double(i) + sum * s * s;
+  return mix(wideLog(1.0lf + x), x * (2.0lf * sum / (2.0lf + x)), abs(x) < 0.3lf);
 })"},
     {"widePower", R"(double widePower(double x, double y) {
   double result = wideExp(y * wideLog(mix(x, abs(x), y == floor(y) || isInfinite(x))));
