@@ -10,6 +10,7 @@ void registerControlFlow();
 void registerConvolutions();
 void registerDeterminant();
 void registerElementwise();
+void registerGatedUnits();
 void registerGathers();
 void registerGenerators();
 void registerInterpolation();

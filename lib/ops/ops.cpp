@@ -16,6 +16,7 @@ void registerBuiltinOps() {
     ops::registerConvolutions();
     ops::registerDeterminant();
     ops::registerElementwise();
+    ops::registerGatedUnits();
     ops::registerGathers();
     ops::registerGenerators();
     ops::registerInterpolation();
