@@ -14,6 +14,7 @@ void registerGatedUnits();
 void registerGathers();
 void registerGenerators();
 void registerInterpolation();
+void registerLinearAttention();
 void registerLogarithms();
 void registerMatrixProducts();
 void registerNgrams();

@@ -20,6 +20,7 @@ void registerBuiltinOps() {
     ops::registerGathers();
     ops::registerGenerators();
     ops::registerInterpolation();
+    ops::registerLinearAttention();
     ops::registerLogarithms();
     ops::registerMatrixProducts();
     ops::registerNgrams();
