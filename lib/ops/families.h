@@ -5,6 +5,7 @@ namespace kiln::ops {
 
 void registerActivations();
 void registerAttention();
+void registerBitPacking();
 void registerCasts();
 void registerControlFlow();
 void registerConvolutions();

@@ -11,6 +11,7 @@ void registerBuiltinOps() {
   std::call_once(once, [] {
     ops::registerActivations();
     ops::registerAttention();
+    ops::registerBitPacking();
     ops::registerCasts();
     ops::registerControlFlow();
     ops::registerConvolutions();
