@@ -6,6 +6,7 @@ namespace kiln::ops {
 void registerActivations();
 void registerAttention();
 void registerBitPacking();
+void registerBlockFormats();
 void registerCasts();
 void registerControlFlow();
 void registerConvolutions();

@@ -12,6 +12,7 @@ void registerBuiltinOps() {
     ops::registerActivations();
     ops::registerAttention();
     ops::registerBitPacking();
+    ops::registerBlockFormats();
     ops::registerCasts();
     ops::registerControlFlow();
     ops::registerConvolutions();
