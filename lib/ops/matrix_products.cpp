@@ -1,4 +1,4 @@
-// MatMul, Gemm and Einsum.
+// MatMul, Gemm, GroupedMatMul and Einsum.
 #include <algorithm>
 
 #include "kiln/ops/common.h"
@@ -29,6 +29,38 @@ void generalMatrixProduct(OpBuilder& op) {
     requireBroadcastable(op, op.input(2).shape, shape);
     return result + scaled(loadBroadcast(op.input(2), at, shape), attributes.real("beta", 1));
   });
+}
+
+/// Each row reads its group's matrix in place. Gathering the matrices first would copy one for every token.
+void groupedProduct(OpBuilder& op) {
+  const Stage& rows = op.input(0, 2, 2);
+  const Stage& weights = op.input(1, 3, 3);
+  const Stage& groups = requireShape(op, 2, {rows.shape[0], op.input(2, 2, 2).shape[1]});
+  const Axes order = op.attributes().flag("transB") ? Axes{0, 2, 1} : Axes{0, 1, 2};
+  const Shape stack = pick(weights.shape, order);
+  const Expr depth = op.requireEqual(rows.shape[1], stack[1],
+                                     concat("the inner dimensions of ", rows.shape, " and ", weights.shape));
+  op.output(rows.type, joined(groups.shape, {stack[2]}), [&](const Indices& at) {
+    const auto ofGroup = [&](const std::function<Value(const Expr&)>& load) {
+      return atPosition(op, groups({at[0], at[1]}), stack[0], load);
+    };
+    const Expr inner = op.program().index(depth);
+    const Value weight =
+        ofGroup([&](const Expr& group) { return weights(pick({group, inner, at[2]}, order)); });
+    Value sum = reduce(Opcode::Add, {inner}, rows({at[0], inner}) * weight);
+    if (!op.hasInput(3)) return sum;
+    const Stage& bias = requireShape(op, 3, {stack[0], stack[2]});
+    return sum + ofGroup([&](const Expr& group) { return bias({group, at[2]}); });
+  });
+}
+
+Tensors decomposeGroupedProduct(GraphBuilder& b, const Op& op) {
+  Tensor* weights = op.input(1);
+  if (op.attributes().flag("transB")) weights = b.add("Transpose", {weights}, {{"perm", lastAxesSwapped(3)}});
+  Tensor* products = b.add(
+      "MatMul", {b.add("Unsqueeze", {op.input(0), Integers{1, 2}}), b.add("Gather", {weights, op.input(2)})});
+  Tensor* result = b.add("Squeeze", {products, Integers{2}});
+  return {op.input(3) ? b.add("Add", {result, b.add("Gather", {op.input(3), op.input(2)})}) : result};
 }
 
 /// Subscripts with an ellipsis spelled out as the labels 0, 1, ..., which count axes from its right end.
@@ -210,10 +242,12 @@ const Stage& multiplyMatrices(OpBuilder& op, const Stage& left, const Stage& rig
 void registerMatrixProducts() {
   registerOp("Einsum", einsum);
   registerOp("Gemm", generalMatrixProduct);
+  registerOp("GroupedMatMul", groupedProduct);
   registerOp("MatMul",
              [](OpBuilder& op) { op.setOutput(0, multiplyMatrices(op, op.input(0, 1), op.input(1, 1))); });
 
   registerDecomposition("Gemm", {decomposeGeneralProduct});
+  registerDecomposition("GroupedMatMul", {decomposeGroupedProduct, 29});
   registerGradient("MatMul", matrixProductGradient);
 }
 
