@@ -38,6 +38,17 @@ Tensor* spellOut(Op& op, int64_t opset) {
                        {builder.add("Shape", {op.input(0)}), Integers{attributes.integer("start", 0)},
                         Integers{attributes.integer("end", INT64_MAX)}});
   }
+  if (opset < 29 && (type == "GatherND" || type == "ScatterND") &&
+      op.input(1)->type() == ElementType::Int32) {
+    Tensor* indices = builder.add("Cast", {op.input(1)}, toType(ElementType::Int64));
+    return builder.add(type, {op.input(0), indices, op.input(2)}, attributes);
+  }
+  // Opset 28 withdrew their integer forms.
+  if (opset >= 28 && type.starts_with("ReduceLogSum") && !isReal(op.output()->type())) {
+    Tensor* floats = builder.add("Cast", {op.input(0)}, toType(ElementType::Float32));
+    return builder.add("Cast", {builder.add(type, {floats, op.input(1)}, attributes)},
+                       toType(op.output()->type()));
+  }
   return nullptr;
 }
 
@@ -71,6 +82,8 @@ int64_t firstOpsetForMeaningOf(const Op& op) {
   const auto says = [&](const char* name, const char* value) {
     return op.attributes().text(name, "") == value;
   };
+  if (type.starts_with("Scatter") && says("reduction", "mean")) return 29;
+  if (type == "Mod" && isReal(op.output()->type()) && !op.attributes().flag("fmod")) return 28;
   if (type == "GroupNormalization") return 21;
   if (type == "GridSample" && op.input(0)->rank() != 4) return 20;
   if (type == "Pad" && says("mode", "wrap")) return 19;

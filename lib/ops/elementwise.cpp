@@ -63,15 +63,29 @@ void modulo(OpBuilder& op) {
                  Value rest = apply(Remainder, x[0], x[1]);
                  if (keepsDividendSign || isUnsignedInteger(rest.type())) return rest;
                  const Value signsDiffer = apply(Xor, less(rest, 0), less(x[1], 0));
-                 return where(apply(And, signsDiffer, apply(Not, equal(rest, 0))), rest + x[1], rest);
+                 const Value zero =
+                     isReal(rest.type()) ? where(less(x[1], 0), number(rest.type(), -0.0), 0) : rest;
+                 return where(equal(rest, 0), zero, where(signsDiffer, rest + x[1], rest));
                }));
+}
+
+/// Shifts the bits as unsigned, where a negative count is a large one. A negative number is complemented
+/// around a right shift, which fills it with ones.
+Value shiftSigned(Opcode opcode, const Value& x, const Value& count) {
+  const ElementType bits = byteSize(x.type()) == 8 ? ElementType::Uint64 : ElementType::Uint32;
+  const auto shift = [&](const Value& value) {
+    return cast(apply(opcode, cast(value, bits), cast(count, bits)), x.type());
+  };
+  return opcode == ShiftLeft ? shift(x) : where(less(x, 0), apply(Not, shift(apply(Not, x))), shift(x));
 }
 
 void bitShift(OpBuilder& op) {
   const Opcode opcode =
       op.attributes().choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? ShiftLeft : ShiftRight;
-  op.setOutput(0, mapElements(op, op.input(0).type, {&op.input(0), &op.input(1)},
-                              [&](const Values& x) { return apply(opcode, x[0], x[1]); }));
+  op.setOutput(0, mapElements(op, op.input(0).type, {&op.input(0), &op.input(1)}, [&](const Values& x) {
+                 return isSignedInteger(x[0].type()) ? shiftSigned(opcode, x[0], x[1])
+                                                     : apply(opcode, x[0], x[1]);
+               }));
 }
 
 void isInfinite(OpBuilder& op) {

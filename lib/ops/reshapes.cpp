@@ -146,8 +146,10 @@ void spaceToDepth(OpBuilder& op) {
   const int64_t block = blockSize(op);
   const Expr rows = blocksIn(op, s[2], block);
   const Expr columns = blocksIn(op, s[3], block);
-  const Stage& moved =
-      transposed(op, reshaped(op, x, {s[0], s[1], rows, block, columns, block}), {0, 3, 5, 1, 2, 4});
+  const Stage& blocks = reshaped(op, x, {s[0], s[1], rows, block, columns, block});
+  const Stage& moved = op.attributes().choice("mode", {"DCR", "CRD"}) == "DCR"
+                           ? transposed(op, blocks, {0, 3, 5, 1, 2, 4})
+                           : transposed(op, blocks, {0, 1, 3, 5, 2, 4});
   op.setOutput(0, reshaped(op, moved, {s[0], s[1] * block * block, rows, columns}));
 }
 

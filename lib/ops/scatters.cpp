@@ -7,8 +7,7 @@ namespace {
 using enum Opcode;
 using enum ElementType;
 
-std::optional<Opcode> combinerOf(const OpBuilder& op, ElementType type) {
-  const std::string name = op.attributes().choice("reduction", {"none", "add", "mul", "max", "min"});
+std::optional<Opcode> combinerOf(const std::string& name, ElementType type) {
   if (name == "none") return std::nullopt;
   if (name == "add") return type == Bool ? Max : Add;
   if (name == "mul") return type == Bool ? Min : Mul;
@@ -33,18 +32,65 @@ class Offset {
   Value isInside_ = number(Bool, 1);
 };
 
-/// Only updates that differ along `meeting` can land in one place. With a reduction they are walked in order.
-const Stage& scattered(OpBuilder& op, const Stage& x, const Stage& updates, const Axes& meeting,
-                       const std::function<Offset(const Indices&)>& offsetOf) {
-  const std::optional<Opcode> combiner = combinerOf(op, x.type);
+/// Where the update at each position of `shape` goes. Only those that differ along `meeting` can land in one
+/// place.
+struct Placement {
+  Shape shape;
+  Axes meeting;
+  std::function<Offset(const Indices&)> offsetOf;
+};
+
+/// With a combiner, the updates that can meet are walked in order.
+const Stage& placed(OpBuilder& op, const Stage& x, const Placement& placement, const StageBody& update,
+                    std::optional<Opcode> combiner) {
   const Stage& base = op.program().pin(x);
-  const Indices at = op.program().indices(updates.shape);
-  const Axes ordered = combiner ? meeting : Axes();
+  const Indices at = op.program().indices(placement.shape);
+  const Axes ordered = combiner ? placement.meeting : Axes();
   const Value body = scatter(base, put(at, ordered, Indices(ordered.size())), pick(at, ordered),
-                             offsetOf(at).finish(), updates(at), combiner);
+                             placement.offsetOf(at).finish(), update(at), combiner);
   Stage& result = op.compute(x.type, x.shape, [&](const Indices&) { return Value(body); });
   result.isPinned = true;
   return result;
+}
+
+/// The mean of each element and its updates. That of integers rounds down.
+const Stage& averaged(OpBuilder& op, const Stage& x, const Stage& updates, const Placement& placement) {
+  const StageBody one = [](const Indices&) { return number(Int32, 1); };
+  const Stage& counts = placed(op, op.compute(Int32, x.shape, one), placement, one, Add);
+  const ElementType wide = isReal(x.type) ? arithmeticType(x.type) : x.type == Uint64 ? Uint64 : Int64;
+  using Term = std::function<Value(const Value& value, const Value& count)>;
+  const auto sumOf = [&](const Term& term) -> const Stage& {
+    const Stage& own = op.compute(
+        wide, x.shape, [&](const Indices& at) { return term(cast(x(at), wide), cast(counts(at), wide)); });
+    const StageBody update = [&](const Indices& at) {
+      const Value count = loadAtOffset(op, counts, {}, placement.offsetOf(at).finish());
+      return term(cast(updates(at), wide), cast(count, wide));
+    };
+    return placed(op, own, placement, update, Add);
+  };
+  if (isReal(wide)) {
+    const Stage& sums = sumOf([](const Value& value, const Value&) { return Value(value); });
+    return op.compute(x.type, x.shape, [&](const Indices& at) { return sums(at) / cast(counts(at), wide); });
+  }
+  // Quotients and remainders are summed apart, because the plain sum may overflow.
+  const Stage& quotients = sumOf([](const Value& value, const Value& count) { return value / count; });
+  const Stage& rests =
+      sumOf([](const Value& value, const Value& count) { return apply(Remainder, value, count); });
+  return op.compute(x.type, x.shape, [&](const Indices& at) {
+    const Value count = cast(counts(at), wide);
+    const Value rest = where(less(rests(at), 0), rests(at) - count + 1, rests(at));
+    return cast(quotients(at) + rest / count, x.type);
+  });
+}
+
+const Stage& scattered(OpBuilder& op, const Stage& x, const Stage& updates, const Axes& meeting,
+                       const std::function<Offset(const Indices&)>& offsetOf) {
+  const std::string name = op.attributes().choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const Placement placement{updates.shape, meeting, offsetOf};
+  if (name != "mean") return placed(op, x, placement, std::cref(updates), combinerOf(name, x.type));
+  if (x.type == Bool || updates.type != x.type)
+    throw InputError("it cannot take the mean of ", x.type, " and ", updates.type);
+  return averaged(op, x, updates, placement);
 }
 
 void scatterElements(OpBuilder& op) {
