@@ -219,7 +219,7 @@ std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& op
 
 Strings importableOperators() {
   registerBuiltinOps();
-  std::set<std::string> types;
+  std::set<std::string> types{NodeImporter::flexAttention};
   for (const Strings& list : {microsoftOperators(), sequenceOperators(), NodeImporter::controlOperators()})
     types.insert(list.begin(), list.end());
   for (const std::string& type : registeredOps()) {

@@ -185,10 +185,10 @@ bool NodeImporter::checkSupported(const onnx::NodeProto& node, int64_t opset) {
     for (const onnx::NodeProto& inner : attribute.g().node()) checkSupported(inner, opset);
   }
   const std::string type = qualifiedType(node);
-  if (localFunction(node) || isImportable(type) || isMicrosoftOperator(type) ||
+  if (localFunction(node) || isImportable(type) || isMicrosoftOperator(type) || type == flexAttention ||
       isAmong(type, controlOperators()) || isAmong(type, sequenceOperators()))
     return true;
-  const onnx::OpSchema* schema = findSchema(node, opset);
+  const onnx::OpSchema* schema = linkedSchema(type, opset);
   if (schema && (schema->HasFunction() || schema->HasContextDependentFunction())) return true;
   unsupported_[node.domain() + '.' + node.op_type()].push_back(describe(node));
   return false;
@@ -256,6 +256,7 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
 
   if (isAmong(type, controlOperators())) return importControl(call);
   if (isAmong(type, sequenceOperators())) return importSequenceOperator(call);
+  if (type == flexAttention) return importFlexAttention(call);
   if (type == "Identity" && !call.input(0).tensor) return call.inputs;
   OpSpec spec{type, {}, call.attributes, call.outputNames, node.name()};
   for (const Imported& input : call.inputs)

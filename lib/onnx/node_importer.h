@@ -79,6 +79,7 @@ class NodeImporter {
   void reportProblems() const;
 
   static const Strings& controlOperators();
+  static constexpr const char* flexAttention = "ai.onnx.preview.FlexAttention";
 
  private:
   const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
@@ -99,6 +100,8 @@ class NodeImporter {
   ImportedList importScan(const NodeCall& call, const Tensors& operands);
   ImportedList importBatchedScan(const NodeCall& call);
   ImportedList importSequenceMap(const NodeCall& call);
+  // import_flex_attention.cpp
+  ImportedList importFlexAttention(const NodeCall& call);
 
   const onnx::ModelProto& model_;
   std::string folder_;
