@@ -120,7 +120,7 @@ def test_what_is_for_the_ipu_gets_one_notice_and_changes_nothing(tmp_path):
         ("--checkpoints probabilites", ["Did you mean 'probabilities'?"]),
         ("--remove_outputs digit,probabilities", ["leaves no output"]),
         ("--remove_outputs digits", ["Did you mean 'digit'?"]),
-        ("--convert_version 9", ["from 11 to 26"]),
+        ("--convert_version 9", ["from 11 to 29"]),
         ("--max_tensor_size 1MB", ["--max_tensor_size", "'1MB'"]),
         ("--logging_level loud", ["Choose from DEBUG"]),
         ("--print_completion fish", ["bash or zsh"]),

@@ -14,7 +14,7 @@ class Graph;
 class Ir;
 class Op;
 
-inline constexpr int64_t canonicalOpset = 26;
+inline constexpr int64_t canonicalOpset = 29;
 inline constexpr size_t highestRank = 64;
 
 /// Throws InputError.

@@ -4,8 +4,6 @@
 #include <filesystem>
 #include <set>
 
-#include <onnx/defs/schema.h>
-
 #include "kiln/ir/op_definition.h"
 #include "kiln/onnx/choose_outputs.h"
 #include "kiln/onnx/external_data.h"
@@ -14,6 +12,7 @@
 #include "kiln/onnx/model_file.h"
 #include "kiln/onnx/node_importer.h"
 #include "kiln/onnx/opsets.h"
+#include "kiln/onnx/schemas.h"
 #include "kiln/ops/ops.h"
 
 namespace kiln {
@@ -58,17 +57,30 @@ class Importer {
   }
 
   void readInfo() {
-    // A model made of other domains' operators alone need not import the standard one.
+    // A model made of other domains' operators alone need not import the standard one. Its export gets an
+    // opset that runtimes already read.
+    constexpr int64_t assumedOpset = 26;
     scope_.opset =
-        standardOpset(model_.opset_import()).value_or(model_.opset_import_size() > 0 ? canonicalOpset : 1);
+        standardOpset(model_.opset_import()).value_or(model_.opset_import_size() > 0 ? assumedOpset : 1);
     const auto isUnchanged = [&](const onnx::NodeProto& node) {
-      const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), oldestImportOpset, "");
+      const auto* schema = linkedSchema(node.op_type(), oldestImportOpset);
       return schema && schema->since_version() <= scope_.opset &&
              std::ranges::none_of(node.attribute(), &onnx::AttributeProto::has_g);
     };
     if (scope_.opset < oldestImportOpset && std::ranges::all_of(model_.graph().node(), isUnchanged))
       scope_.opset = oldestImportOpset;
-    if (scope_.opset < oldestImportOpset || scope_.opset > canonicalOpset) {
+    int64_t newest = scope_.opset;
+    for (const auto& function : model_.functions())
+      newest = std::max(newest, standardOpset(function.opset_import()).value_or(0));
+    if (newest > canonicalOpset && !options_.allowsNewerOpset) {
+      throw InputError(
+          "it uses opset ", newest, ", which is newer than kiln knows: kiln reads ", oldestImportOpset,
+          " to ", canonicalOpset,
+          ". Export it again with one of those, or pass --allow_newer_opset to read it as opset ",
+          canonicalOpset, ", at the risk that an operator has changed its meaning since");
+    }
+    scope_.opset = std::min(scope_.opset, canonicalOpset);
+    if (scope_.opset < oldestImportOpset) {
       throw InputError("it uses opset ", scope_.opset, ", and kiln reads ", oldestImportOpset, " to ",
                        canonicalOpset, "; export it again with one of those");
     }

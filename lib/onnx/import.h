@@ -21,6 +21,8 @@ struct ImportOptions {
   Strings addedOutputs;
   Strings removedOutputs;
   ModelRules rules;
+  /// A model of an opset that is newer than kiln knows is read as if it had the newest one.
+  bool allowsNewerOpset = false;
 };
 
 /// Reads a model, brings it to the canonical opset and infers every shape. Throws InputError, listing all

@@ -1,6 +1,7 @@
 #include "kiln/onnx/opsets.h"
 
 #include <algorithm>
+#include <numbers>
 
 #include "kiln/ir/builder.h"
 #include "kiln/ir/op_definition.h"
@@ -32,6 +33,9 @@ class Upgrade {
     }
     if (before(13, "Softmax") || before(13, "LogSoftmax") || before(13, "Hardmax"))
       return addFlattenedSoftmax();
+    if (spec_.type == "Gemm" && opset_ >= 29 && data().rank() != 2) return {addFlattenedGemm()};
+    if (spec_.type == "HammingWindow") return {addHammingWindow()};
+    if (spec_.type == "MeanVarianceNormalization") return {addMeanVarianceNormalisation()};
 
     if (opset_ < axesBecameInput(spec_.type) || before(13, "Squeeze") || before(13, "Unsqueeze"))
       moveToInput("axes", 1);
@@ -65,6 +69,7 @@ class Upgrade {
     }
     if (spec_.type == "Upsample" || before(11, "Resize")) upgradeScaling();
     if (spec_.type == "Resize") dropEmptyOperands();
+    if (before(24, "Attention")) broadcastMaskOverKeys();
     if (before(21, "GroupNormalization")) spreadOverChannels();
     if (before(14, "BatchNormalization")) {
       if (!spec_.attributes.flag("spatial", true)) throw InputError("spatial=0 is not supported");
@@ -80,6 +85,8 @@ class Upgrade {
     if (spec_.inputs.empty() || !spec_.inputs[0]) throw InputError("its input 0 is missing");
     return *spec_.inputs[0];
   }
+
+  Tensor* optional(size_t index) const { return index < spec_.inputs.size() ? spec_.inputs[index] : nullptr; }
 
   void moveToInput(const std::string& name, size_t index, std::optional<ElementType> type = std::nullopt) {
     const auto attribute = spec_.attributes.extract(name);
@@ -100,6 +107,65 @@ class Upgrade {
     Tensor* rows = graph_.add(spec_.type, {graph_.add("Flatten", {x}, {{"axis", axis}})}, spec_.attributes);
     return graph_.addOp({"Reshape", {rows, graph_.add("Shape", {x})}, {}, spec_.outputNames, spec_.name})
         ->outputs();
+  }
+
+  /// From opset 29 the first operand may have any rank. In the graph it is always a matrix.
+  Tensor* addFlattenedGemm() {
+    GraphBuilder b(graph_, spec_.name);
+    Tensor* x = &data();
+    Tensor* weights = optional(1);
+    if (x->rank() == 0 || !weights || weights->rank() != 2)
+      throw InputError("its first input must have rank at least 1, and its second rank 2");
+    if (spec_.attributes.flag("transA") && x->rank() > 1)
+      x = b.add("Transpose", {x}, {{"perm", lastAxesSwapped(x->rank())}});
+    spec_.attributes.erase("transA");
+    Tensor* columns =
+        b.add("Gather", {b.add("Shape", {weights}), Integers{spec_.attributes.flag("transB") ? 0 : 1}});
+    Tensor* shape = b.add("Concat", {b.add("Shape", {x}, {{"end", -1}}), columns}, {{"axis", 0}});
+    const auto asRows = [&](Tensor* tensor) { return b.add("Flatten", {tensor}, {{"axis", -1}}); };
+    Tensor* bias = optional(2);
+    if (bias && bias->rank() > 1) bias = asRows(b.add("Expand", {bias, shape}));
+    return b.add("Reshape", {b.add("Gemm", {asRows(x), weights, bias}, spec_.attributes), shape},
+                 {{"allowzero", 1}});
+  }
+
+  /// Opset 29 made the coefficients attributes, and gave them other defaults.
+  Tensor* addHammingWindow() {
+    GraphBuilder b(graph_, spec_.name);
+    const Attributes& attributes = spec_.attributes;
+    const double alpha = attributes.real("alpha", opset_ < 29 ? 25.0F / 46 : 0.54F);
+    const double beta = attributes.real("beta", opset_ < 29 ? 21.0F / 46 : 0.46F);
+    const auto asFloat = [&](Tensor* x) { return b.add("Cast", {x}, toType(ElementType::Float32)); };
+    Tensor* period = b.add("Sub", {asFloat(&data()), attributes.flag("periodic", true) ? 0.0 : 1.0});
+    Tensor* angles = b.add(
+        "Mul", {asFloat(b.add("Range", {0.0, &data(), 1.0})), b.add("Div", {2 * std::numbers::pi, period})});
+    return b.add("Cast", {b.add("Sub", {alpha, b.add("Mul", {b.add("Cos", {angles}), beta})})},
+                 {{"to", attributes.integer("output_datatype", 1)}});
+  }
+
+  /// This is opset 29's formula at every opset. The older one, E[x^2] - E[x]^2, cancels where the mean is
+  /// large.
+  Tensor* addMeanVarianceNormalisation() {
+    GraphBuilder b(graph_, spec_.name);
+    const Integers axes = spec_.attributes.integers("axes", {0, 2, 3});
+    Tensor* x = b.add("Cast", {&data()}, toType(arithmeticType(data().type())));
+    Tensor* centred = b.add("Sub", {x, b.add("ReduceMean", {x, axes})});
+    Tensor* deviation = b.add("Sqrt", {b.add("ReduceMean", {b.add("Mul", {centred, centred}), axes})});
+    Tensor* divisor = b.add("Add", {deviation, double{spec_.attributes.real("epsilon", 1e-9F)}});
+    return b.add("Cast", {b.add("Div", {centred, divisor})}, toType(data().type()));
+  }
+
+  /// From opset 24 a mask with one column is a short one, which hides every key but the first.
+  void broadcastMaskOverKeys() {
+    Tensor* mask = optional(3);
+    if (!mask || mask->rank() == 0 || mask->shape().back() != 1) return;
+    GraphBuilder b(graph_, spec_.name);
+    const auto lengthOf = [&](Tensor* keys) {
+      return b.add("Gather", {b.add("Shape", {keys}), Integers{-2}});
+    };
+    Tensor* length = lengthOf(optional(1));
+    if (optional(4)) length = b.add("Add", {length, lengthOf(optional(4))});
+    spec_.inputs[3] = b.add("Expand", {mask, length});
   }
 
   void upgradeScaling() {
@@ -153,7 +219,8 @@ int64_t axesBecameInput(const std::string& type) {
 }
 
 bool isImportable(const std::string& type) {
-  return type == "Constant" || type == "Scatter" || type == "Upsample" ||
+  return type == "Constant" || type == "Scatter" || type == "Upsample" || type == "HammingWindow" ||
+         type == "MeanVarianceNormalization" ||
          (isRegisteredOp(type) && type != "Call" && type != "ReadSizes");
 }
 

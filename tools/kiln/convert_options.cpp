@@ -62,6 +62,7 @@ ImportOptions importOptionsFrom(const OptionValues& values) {
   options.batchSize = values.wholeNumber("batch_size", 1, Expr::largestSize);
   options.batchAxis = values.wholeNumber("batch_axis", -rank, rank - 1).value_or(0);
   if (values.has("batch_axis") && !options.batchSize) throw UsageError("--batch_axis needs --batch_size");
+  options.allowsNewerOpset = values.has("allow_newer_opset");
   options.addedOutputs = values.words("checkpoints");
   options.removedOutputs = values.words("remove_outputs");
   options.rules.opset = values.wholeNumber("convert_version", oldestChosenOpset, canonicalOpset);

@@ -18,7 +18,8 @@ Options files() {
       {"export_popef", Switch, "", "Write the bundle as executable.popef, where PopRT scripts look", Shared},
       {"target", Value, "NAME", "desktop (default), mobile, portable, cpu, or native for this machine",
        Brief | Shared},
-      {"convert_version", Value, "N", "The opset of the export, from 11 to 26"},
+      {"convert_version", Value, "N", "The opset of the export, from 11 to 29"},
+      {"allow_newer_opset", Switch, "", "Read an opset after 29 as 29, though an operator may have changed"},
       {"config_yaml", Value, "FILE", "Read options from YAML or JSON; flags override it", Brief | Shared},
   };
 }
