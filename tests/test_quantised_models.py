@@ -140,7 +140,6 @@ def test_two_bits_and_real_zero_points(model, tmp_path):
     [
         (product_in_bits(3), "it has 3 bits"),
         (product_in_bits(4, w=np.zeros((24, 3, 8), np.uint8)), "is not 24 rows of 64 codes"),
-        (product_in_bits(4, "w, s, , g", g=np.zeros(64, np.int32)), "g_idx"),
     ],
 )
 def test_products_in_bits_that_are_refused(model, complaint, tmp_path):

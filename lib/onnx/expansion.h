@@ -25,18 +25,18 @@ class NodeExpansion : public GraphBuilder {
     return tensor;
   }
 
-  /// Keeps an option that would change the result from being ignored.
-  void refuse(std::initializer_list<const char*> flags, size_t firstInput) const {
-    for (const char* flag : flags) {
-      if (attributes.integer(flag, 0) > 0)
-        throw InputError("its attribute ", flag, " is not supported; export the model without it");
-    }
-    for (size_t i = firstInput; i < spec_.inputs.size(); ++i) {
-      if (spec_.inputs[i])
-        throw InputError("its input ", i, " is not supported; export the model without it");
-    }
-  }
+  /// onnxruntime takes any value but 1 as off.
+  bool isOn(const char* name) const { return attributes.integer(name, 0) == 1; }
+  size_t outputCount() const { return spec_.outputNames.size(); }
 
+  Tensor* wide(Tensor* x) { return add("Cast", {x}, toType(ElementType::Int64)); }
+  Tensor* extent(Tensor* x, int64_t axis) { return add("Gather", {add("Shape", {x}), wholeNumber(axis)}); }
+  Tensor* upTo(Tensor* count) { return add("Range", {wholeNumber(0), count, wholeNumber(1)}); }
+  Tensor* withAxes(Tensor* x, const Integers& axes) { return add("Unsqueeze", {x, axes}); }
+  Tensor* permuted(Tensor* x, const Integers& order) { return add("Transpose", {x}, {{"perm", order}}); }
+  Tensor* cut(Tensor* x, int64_t axis, int64_t start, int64_t end) {
+    return add("Slice", {x, Integers{start}, Integers{end}, Integers{axis}});
+  }
   Tensor* plus(Tensor* x, Tensor* bias) { return x && bias ? add("Add", {x, bias}) : x ? x : bias; }
 
  private:
@@ -45,7 +45,22 @@ class NodeExpansion : public GraphBuilder {
 
 using Expander = std::function<Tensors(NodeExpansion&)>;
 
+/// All that kiln understands of one operator. A node with anything else is an error, so that an option which
+/// onnxruntime adds later cannot be ignored.
+struct MicrosoftOperator {
+  Expander expand;
+  size_t inputCount;
+  Strings attributes{};
+  /// Attributes that are understood only with these values, which are their defaults.
+  Attributes defaultsOnly{};
+  /// Inputs below `inputCount` that are not understood.
+  std::vector<size_t> refusedInputs{};
+};
+
+using MicrosoftOperators = std::map<std::string, MicrosoftOperator>;
+
 /// By their types in the domain com.microsoft.
-std::map<std::string, Expander> quantisedExpansions();
+MicrosoftOperators attentionOperators();
+MicrosoftOperators quantisedOperators();
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 
 #include "kiln/ir/op_definition.h"
 #include "kiln/onnx/expansion.h"
+#include "kiln/onnx/opsets.h"
 
 namespace kiln {
 namespace {
@@ -41,8 +42,6 @@ Tensors productInBits(NodeExpansion& b) {
     throw InputError("it has ", bits, " bits, and kiln takes 2, 4 or 8");
   if (std::min({depth, width, blockSize}) < 1 || blockSize > Expr::largestSize)
     throw InputError("its K, N and block_size must be positive sizes");
-  if (b.optional(4))
-    throw InputError("its input g_idx is not supported; quantise without reordering (desc_act)");
   const Array codes = unpackTransposed(constantInput(b, 1), width, depth, bits);
   const int64_t blocks = (depth + blockSize - 1) / blockSize;
   const auto byBlock = [&](Tensor* table) {
@@ -52,13 +51,20 @@ Tensors productInBits(NodeExpansion& b) {
     return b.add("DequantizeLinear", {codes, scales, zeroPoints}, {{"axis", 0}, {"block_size", blockSize}});
   };
   Tensor* scales = byBlock(b.input(2));
+  const bool hasWholeZeros = !b.optional(3) || !isReal(b.input(3)->type());
+  const auto wholeZeros = [&] {
+    if (b.optional(3)) return unpackTransposed(constantInput(b, 3), width, blocks, bits);
+    return Array(codes.type(), {blocks, width}, Buffer(std::string(blocks * width, static_cast<char>(1 << (bits - 1)))));
+  };
   Tensor* weights = nullptr;
-  if (!b.optional(3)) {
-    weights =
-        dequantised(scales, Array(codes.type(), {blocks, width},
-                                  Buffer(std::string(blocks * width, static_cast<char>(1 << (bits - 1))))));
-  } else if (!isReal(b.input(3)->type())) {
-    weights = dequantised(scales, unpackTransposed(constantInput(b, 3), width, blocks, bits));
+  if (b.optional(4)) {
+    // Each row names its block, so the blocks are not runs of rows.
+    const auto asFloats = [&](const Array& data) { return b.add("DequantizeLinear", {data, b.scalar(scales, 1)}); };
+    const auto byRow = [&](Tensor* table) { return b.add("Gather", {table, b.cut(b.input(4, 1), 0, 0, depth)}); };
+    Tensor* zeros = hasWholeZeros ? asFloats(wholeZeros()) : byBlock(b.input(3));
+    weights = b.add("Mul", {b.add("Sub", {asFloats(codes), byRow(zeros)}), byRow(scales)});
+  } else if (hasWholeZeros) {
+    weights = dequantised(scales, wholeZeros());
   } else {
     // DequantizeLinear has only whole zero points, so each block's offset is taken away afterwards.
     Tensor* offsets = b.add("Unsqueeze", {b.add("Mul", {byBlock(b.input(3)), scales}), Integers{1}});
@@ -72,10 +78,20 @@ Tensors productInBits(NodeExpansion& b) {
 Tensors gatherInBlocks(NodeExpansion& b) {
   if (bitSize(b.input(0)->type()) != 4)
     throw InputError("its data is ", b.input(0)->type(), ", and kiln takes int4 or uint4");
+  if (const int64_t bits = b.attributes.integer("bits", 4); bits != 4 && !isReal(b.input(0)->type()))
+    throw InputError("its attribute 'bits' is ", bits, ", but its data is ", b.input(0)->type());
   const Attributes attributes{{"axis", b.attributes.integer("quantize_axis", 1)},
                               {"block_size", b.attributes.integer("block_size", 128)}};
   Tensor* table = b.add("DequantizeLinear", {b.input(0), b.input(2), b.optional(3)}, attributes);
-  return {b.add("Gather", {table, b.input(1)}, {{"axis", b.attributes.integer("gather_axis", 0)}})};
+  const int64_t axis = positiveAxis(b.attributes.integer("gather_axis", 0), table->rank());
+  // An index that is out of range gives zeros.
+  Tensor* indices = b.wide(b.input(1));
+  Tensor* count = b.extent(table, axis);
+  Tensor* isInside =
+      b.add("And", {b.add("Less", {indices, count}), b.add("GreaterOrEqual", {indices, b.add("Neg", {count})})});
+  Tensor* rows = b.add("Gather", {table, b.add("Where", {isInside, indices, 0.0})}, {{"axis", axis}});
+  const Integers trailing = axesFrom(axis + std::ssize(indices->shape()), rows->rank());
+  return {b.add("Where", {trailing.empty() ? isInside : b.withAxes(isInside, trailing), rows, 0.0})};
 }
 
 Tensor* scaledProduct(NodeExpansion& b, const Tensors& operands, Tensor* leftScale, Tensor* rightScale) {
@@ -113,17 +129,29 @@ Tensors requantised(NodeExpansion& b, Tensor* values, size_t index, size_t like 
 /// QLinearX is X between a dequantisation and a quantisation.
 Expander between(const std::string& type, size_t operandCount) {
   return [=](NodeExpansion& b) {
-    b.refuse({"channels_last"}, 3 * operandCount + 2);
     std::vector<Source> operands;
     for (size_t i = 0; i < operandCount; ++i) operands.emplace_back(dequantisedInput(b, 3 * i));
-    if (b.attributes.integer("opset", 13) < 13 &&
-        positiveAxis(b.attributes.integer("axis", 1), b.input(0)->rank()) + 1 !=
-            std::ssize(b.input(0)->shape()))
-      throw InputError("it is a softmax over several axes; quantise a model of opset 13 or later");
-    Attributes attributes = b.attributes;
-    for (const char* name : {"channels_last", "opset"}) attributes.erase(name);
-    return requantised(b, b.add(type, operands, attributes), 3 * operandCount);
+    return requantised(b, b.add(type, operands, b.attributes), 3 * operandCount);
   };
+}
+
+Expander pool(const std::string& type) {
+  return [=](NodeExpansion& b) {
+    Attributes attributes = b.attributes;
+    attributes.erase("channels_last");
+    Tensor* x = dequantisedInput(b, 0);
+    if (!b.attributes.flag("channels_last") || x->rank() < 3) return requantised(b, b.add(type, {x}, attributes), 3);
+    Integers toFirst = allAxes(x->rank());
+    Integers toLast = toFirst;
+    std::rotate(toFirst.begin() + 1, toFirst.end() - 1, toFirst.end());
+    std::rotate(toLast.begin() + 1, toLast.begin() + 2, toLast.end());
+    return requantised(b, b.permuted(b.add(type, {b.permuted(x, toFirst)}, attributes), toLast), 3);
+  };
+}
+
+Tensors softmax(NodeExpansion& b) {
+  const OpSpec spec{"Softmax", {dequantisedInput(b, 0)}, {{"axis", b.attributes.integer("axis", -1)}}};
+  return requantised(b, addUpgraded(b.graph(), spec, b.attributes.integer("opset", 13))[0], 3);
 }
 
 Tensors concatenation(NodeExpansion& b) {
@@ -153,19 +181,27 @@ Expander standard(const std::string& type) {
 
 }  // namespace
 
-std::map<std::string, Expander> quantisedExpansions() {
-  std::map<std::string, Expander> table{{"DequantizeLinear", standard("DequantizeLinear")},
-                                        {"DynamicQuantizeMatMul", dynamicProduct},
-                                        {"GatherBlockQuantized", gatherInBlocks},
-                                        {"MatMulIntegerToFloat", integerProduct},
-                                        {"MatMulNBits", productInBits},
-                                        {"QGemm", generalProduct},
-                                        {"QLinearConcat", concatenation},
-                                        {"QuantizeLinear", standard("QuantizeLinear")}};
-  for (const std::string type : {"Add", "Mul"}) table["QLinear" + type] = between(type, 2);
-  for (const std::string type : {"AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"})
-    table["QLinear" + type] = between(type, 1);
-  return table;
+MicrosoftOperators quantisedOperators() {
+  return {
+      {"DequantizeLinear", {standard("DequantizeLinear"), 3, {"axis"}}},
+      {"DynamicQuantizeMatMul", {dynamicProduct, 5}},
+      {"GatherBlockQuantized", {gatherInBlocks, 4, {"bits", "block_size", "gather_axis", "quantize_axis"}}},
+      {"MatMulIntegerToFloat", {integerProduct, 7}},
+      // accuracy_level only permits less precision. A prepacked weight is in a layout of onnxruntime's CUDA kernels.
+      {"MatMulNBits", {productInBits, 6, {"K", "N", "accuracy_level", "bits", "block_size"}, {{"weight_prepacked", 0}}}},
+      {"QGemm", {generalProduct, 9, {"alpha", "transA", "transB"}}},
+      {"QLinearAdd", {between("Add", 2), 8}},
+      {"QLinearAveragePool",
+       {pool("AveragePool"), 5,
+        {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape", "pads", "strides"}}},
+      {"QLinearConcat", {concatenation, SIZE_MAX, {"axis"}}},
+      {"QLinearGlobalAveragePool", {pool("GlobalAveragePool"), 5, {"channels_last"}}},
+      {"QLinearLeakyRelu", {between("LeakyRelu", 1), 5, {"alpha"}}},
+      {"QLinearMul", {between("Mul", 2), 8}},
+      {"QLinearSigmoid", {between("Sigmoid", 1), 5}},
+      {"QLinearSoftmax", {softmax, 5, {"axis", "opset"}}},
+      {"QuantizeLinear", {standard("QuantizeLinear"), 3, {"axis"}}},
+  };
 }
 
 }  // namespace kiln
