@@ -30,6 +30,12 @@ Imported asDeclared(GraphBuilder& builder, Tensor* scalar, const onnx::GraphProt
   return {isList ? builder.add("Reshape", {scalar, Integers{1}}) : scalar};
 }
 
+/// Runtimes take any tensor of one element as a trip count or a condition, but ONNX's checker wants the ranks
+/// inside and outside a body to agree. So the export has only scalars.
+Tensor* asScalar(GraphBuilder& builder, Tensor* tensor) {
+  return tensor && tensor->rank() > 0 ? builder.add("Reshape", {tensor, Integers{}}) : tensor;
+}
+
 ImportedList loopArguments(GraphBuilder& builder, Tensor* iteration, const onnx::GraphProto& body) {
   Tensor* holds = builder.graph().addWeight(Array::ofIntegers(ElementType::Bool, {}, {1}));
   return {asDeclared(builder, iteration, body, 0), asDeclared(builder, holds, body, 1)};
@@ -102,6 +108,8 @@ ImportedList NodeImporter::importIf(const NodeCall& call) {
   if (const auto known = scalarValue(condition))
     return importBody(call, *known != 0 ? "then_branch" : "else_branch", outer, {});
 
+  GraphBuilder builder(outer, call.node.name());
+  if (!isStatic(condition->shape())) condition = asScalar(builder, condition);
   OpSpec spec{"If", {}, {}, call.outputNames, call.node.name()};
   for (const char* name : {"then_branch", "else_branch"}) {
     Graph& branch = outer.getIr().addGraph(outer.getIr().uniqueName(name));
@@ -160,8 +168,11 @@ ImportedList NodeImporter::importLoop(const NodeCall& call) {
   }
   const Tensors initial = toTensors(call.inputs, 2);
   std::vector<Integers> varyingAxes(initial.size());
+  GraphBuilder outer(*call.scope.graph, call.node.name());
+  Tensor* trips = asScalar(outer, call.input(0).tensor);
+  Tensor* condition = asScalar(outer, call.input(1).tensor);
   while (true) {
-    LoopBuilder loop(*call.scope.graph, call.node.name(), call.input(0).tensor, call.input(1).tensor);
+    LoopBuilder loop(outer.graph(), call.node.name(), trips, condition);
     ImportedList arguments = loopArguments(loop, loop.iteration(), call.body("body"));
     for (size_t i = 0; i < initial.size(); ++i) arguments.push_back({loop.carry(initial[i], varyingAxes[i])});
     const ImportedList results =
@@ -177,7 +188,7 @@ ImportedList NodeImporter::importLoop(const NodeCall& call) {
         settled = false;
       }
     }
-    if (settled) return toImported(loop.finish(results[0].asTensor(), values, call.outputNames)->outputs());
+    if (settled) return toImported(loop.finish(asScalar(loop, results[0].asTensor()), values, call.outputNames)->outputs());
   }
 }
 
