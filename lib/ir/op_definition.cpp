@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/expr/wrapping.h"
 #include "kiln/ir/inference.h"
 #include "kiln/kernel/evaluator.h"
 
@@ -30,6 +31,30 @@ Tensors inputsBehind(Tensor* tensor) {
       pending.insert(pending.end(), op->inputs().begin(), op->inputs().end());
   }
   return inputs;
+}
+
+std::vector<Unwrapped> sizesIn(const Op& op, size_t index) {
+  const Expr count = op.input(0) ? product(op.input(0)->shape()) : 1;
+  std::vector<Unwrapped> sizes;
+  for (const Expr& element : op.input(index)->facts().elements.value_or(Shape()))
+    sizes.push_back(unwrapped(element, count));
+  return sizes;
+}
+
+/// Has the runtime check what `OpBuilder::sizes` took for granted.
+void requireNoWrapping(OpBuilder& builder) {
+  for (size_t i = 0; i < std::min<size_t>(builder.inputCount(), 64); ++i) {
+    if ((builder.traits().valuesNeeded >> i & 1U) == 0) continue;
+    for (const Unwrapped& size : sizesIn(builder.op(), i)) {
+      for (const Expr& value : size.mustFit) {
+        const std::string message =
+            concat("its input ", quote(builder.op().input(i)->name()), " is computed from ", value,
+                   ", which overflows int32; compute it in int64, or pin the sizes with --input_shape");
+        builder.require(INT32_MAX - value, message);
+        builder.require(value - INT32_MIN, message);
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -76,7 +101,11 @@ std::vector<Expr> OpBuilder::sizes(size_t index) const {
   if (isReal(stage.type))
     throw InputError("its input ", quote(op_.input(index)->name()), " must be integers");
   traits_.valuesNeeded |= uint64_t{1} << index;
-  if (const auto& elements = op_.input(index)->facts().elements) return *elements;
+  if (op_.input(index)->facts().elements) {
+    std::vector<Expr> values;
+    for (const Unwrapped& size : sizesIn(op_, index)) values.push_back(size.value);
+    return values;
+  }
   if (!stage.data && isStatic(stage.shape) && product(stage.shape).constant() <= 64)
     throw UnknownElements(index, howToMakeKnown(op_.input(index)));
   return toShape(constant(index).integers());
@@ -172,6 +201,7 @@ OpBuilder buildOp(const Op& op, size_t outputCount, Program& program, Stages inp
   }
   OpBuilder builder(op, outputCount, program, std::move(inputs));
   found->second(builder);
+  requireNoWrapping(builder);
   for (size_t i = 0; i < outputCount; ++i) {
     if (!builder.outputs()[i]) throw InputError("its output ", i, " is not supported");
   }

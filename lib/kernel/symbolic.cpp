@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "kiln/expr/wrapping.h"
 #include "kiln/kernel/traversal.h"
 #include "kiln/support/error.h"
 
@@ -18,7 +19,7 @@ bool isSmall(const Shape& shape) {
   return isStatic(shape) && count.constant() <= mostElements;
 }
 
-/// Narrower types wrap at values that sizes reach.
+/// Narrower and unsigned types wrap at values that ordinary sizes reach, so they are left to the device.
 bool carriesSizes(ElementType type) {
   return type == ElementType::Int64 || type == ElementType::Int32 || type == ElementType::Bool;
 }
@@ -27,23 +28,30 @@ bool carriesSizes(ElementType type) {
 Expr isPositive(const Expr& value) { return clamp(value, 0, 1); }
 Expr isNonZero(const Expr& value) { return isPositive(value) + isPositive(-value); }
 
-Maybe truncatedQuotient(const Expr& dividend, const Expr& divisor) {
-  if (!provablyNonNegative(divisor)) return std::nullopt;
-  return floorDiv(max(dividend, 0), divisor) - floorDiv(max(-dividend, 0), divisor);
+Expr magnitude(const Expr& value) { return max(value, -value); }
+
+Expr truncatedQuotient(const Expr& dividend, const Expr& divisor) {
+  const Expr by = magnitude(divisor);
+  return (floorDiv(max(dividend, 0), by) - floorDiv(max(-dividend, 0), by)) * (1 - 2 * isPositive(-divisor));
+}
+
+Expr truncatedRemainder(const Expr& dividend, const Expr& divisor) {
+  return mod(max(dividend, 0), magnitude(divisor)) - mod(max(-dividend, 0), magnitude(divisor));
 }
 
 Maybe applyToExprs(Opcode opcode, ElementType type, const Expr& x, const Expr& y) {
   using enum Opcode;
   const bool logical = type == ElementType::Bool;
+  const int bits = bitSize(type);
   switch (opcode) {
-    case Cast: return logical ? isNonZero(x) : x;
-    case Neg: return -x;
-    case Abs: return max(x, -x);
-    case Add: return x + y;
-    case Sub: return x - y;
-    case Mul: return x * y;
-    case Div: return truncatedQuotient(x, y);
-    case Remainder: return provablyNonNegative(x) && provablyNonNegative(y) ? mod(x, y) : Maybe();
+    case Cast: return logical ? isNonZero(x) : bits == 64 ? x : wrapped(x, bits);
+    case Neg: return wrapped(-x, bits);
+    case Abs: return provablyNonNegative(x) ? x : wrapped(magnitude(x), bits);
+    case Add: return wrapped(x + y, bits);
+    case Sub: return wrapped(x - y, bits);
+    case Mul: return wrapped(x * y, bits);
+    case Div: return provablyNonNegative(y) ? truncatedQuotient(x, y) : wrapped(truncatedQuotient(x, y), bits);
+    case Remainder: return truncatedRemainder(x, y);
     case Min: return min(x, y);
     case Max: return max(x, y);
     case Equal: return 1 - isNonZero(x - y);

@@ -1,4 +1,5 @@
 // If and Loop become jumps. Whatever crosses one is copied into a stage that both sides know.
+#include "kiln/expr/wrapping.h"
 #include "kiln/ir/builder.h"
 #include "kiln/lower/lowering.h"
 
@@ -91,7 +92,7 @@ void Lowering::addLoop(const Op& op) {
   const Expr iteration = body.localSize("i");
   const Expr goesOn = body.localSize("holds");
   const Expr most =
-      op.input(0) ? clamp(knownElement(op.input(0)).value(), 0, Expr::largestSize) : Expr::largestSize;
+      op.input(0) ? clamp(unwrapped(knownElement(op.input(0)).value()).value, 0, Expr::largestSize) : Expr::largestSize;
   for (const Requirement& requirement : op.requirements()) require(op, requirement, program_.segment());
 
   Stages values;
