@@ -90,6 +90,8 @@ struct Port {
   int64_t tensor = 0;
   std::optional<int64_t> defaultWeight{};  ///< used for an input that is not given
   std::vector<int64_t> defaultShape{};
+  /// For an output whose rank varies: how many of the last dimensions it has in a run. The others are 1.
+  std::optional<Expr> rank{};
 };
 
 /// One model, as the runtime executes it.
@@ -125,7 +127,7 @@ struct Bundle {
 };
 
 /// The latest. A bundle states the earliest version that can hold it.
-inline constexpr int64_t bundleFormatVersion = 3;
+inline constexpr int64_t bundleFormatVersion = 4;
 
 /// The same bundle always gives the same bytes.
 void writeBundle(const Bundle& bundle, const ByteSink& sink);

@@ -70,6 +70,7 @@ Port decodePort(const Json& json, const Bundle& bundle, const Plan& plan) {
     port.defaultWeight = indexBelow(json.at("default").at("weight"), bundle.weights.size(), "weight");
     json.at("default").at("shape").get_to(port.defaultShape);
   }
+  if (json.contains("rank")) port.rank = decodeExpr(json.at("rank"));
   return port;
 }
 

@@ -94,6 +94,7 @@ Json encode(const Port& port) {
             {"shape", encodeAll(port.shape)},
             {"tensor", port.tensor}};
   if (port.defaultWeight) json["default"] = {{"weight", *port.defaultWeight}, {"shape", port.defaultShape}};
+  if (port.rank) json["rank"] = encode(*port.rank);
   return json;
 }
 
@@ -182,6 +183,9 @@ Json encode(const ComputeGraph& graph) {
 }
 
 int64_t earliestVersionFor(const Bundle& bundle) {
+  for (const Plan& plan : bundle.plans) {
+    if (std::ranges::any_of(plan.outputs, [](const Port& port) { return port.rank.has_value(); })) return 4;
+  }
   if (std::ranges::any_of(bundle.kernels, &KernelCode::bindsResult)) return 3;
   return bundle.namedKernels.empty() && bundle.graphs.empty() && bundle.fields.empty() ? 1 : 2;
 }

@@ -65,6 +65,8 @@ class Interpreter {
     constexpr double workToDefine = 1e6;
     run_.spend(workToDefine);
     if (op.type() == "ReadSizes") return {*operands[0]};
+    if (trueShapeOf(*op.output()))
+      return {{operands[0]->type(), operands[1]->integers(), operands[0]->bytes()}};
     Ir scratch("host");
     // A random operator that has no seed takes one from its number.
     while (op.isRandom() && scratch.nextOpId() + 1 < op.id()) continue;

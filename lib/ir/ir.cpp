@@ -50,6 +50,12 @@ void copyGraph(const Graph& graph, Graph& copy, const GraphMap& bodies) {
 
 }  // namespace
 
+const Tensor* trueShapeOf(const Tensor& output) {
+  const Op* op = output.producer();
+  if (!op || op->type() != "RestoreRank" || !output.isOutput() || !output.consumers().empty()) return nullptr;
+  return &op->graph() == &op->graph().getIr().getMainGraph() ? op->input(1) : nullptr;
+}
+
 Tensor* copyOf(const Tensor* tensor, Graph& graph, TensorMap& copies, bool keepNames) {
   if (!tensor) return nullptr;
   Tensor*& copy = copies[tensor];

@@ -74,6 +74,10 @@ class Ir {
   Graph* mainGraph_;
 };
 
+/// For an output of the model whose rank varies from run to run, the tensor that holds its shape. The output
+/// itself is padded with leading ones to its highest rank. Null for any other tensor.
+const Tensor* trueShapeOf(const Tensor& output);
+
 using TensorMap = std::unordered_map<const Tensor*, Tensor*>;
 
 /// Copies operators into `graph`. `copies` maps the tensors that they read, and gains those that they make;

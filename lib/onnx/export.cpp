@@ -171,7 +171,12 @@ class GraphWriter {
     OpSpec spec{
         op.type() == "ReadSizes" ? "Identity" : op.type(), op.inputs(), op.attributes(), {}, op.name()};
     for (const Tensor* output : op.outputs()) spec.outputNames.push_back(nameOf(output));
-    if (op.type() == "Call") {
+    if (op.type() == "RestoreRank") {
+      const bool reshapes = trueShapeOf(*op.output()) != nullptr;
+      spec.type = reshapes ? "Reshape" : "Identity";
+      spec.inputs.resize(reshapes ? 2 : 1);
+      if (reshapes && opset_ >= 14) spec.attributes["allowzero"] = 1;
+    } else if (op.type() == "Call") {
       writeFunction(*op.bodies()[0]);
       spec.type = concat(functionDomain, '.', op.bodies()[0]->name());
       spec.attributes.clear();

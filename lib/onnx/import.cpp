@@ -27,7 +27,7 @@ class Importer {
         options_(options),
         ir_(ir),
         graph_(ir.getMainGraph()),
-        nodes_(file.model, folder),
+        nodes_(file.model, folder, options.variesRanks),
         scope_{&graph_} {}
 
   void run() {
@@ -40,7 +40,7 @@ class Importer {
       if (!scope_.values.contains(name))
         scope_.values[name] = {graph_.addWeight(initializers_.at(name), name)};
     }
-    nodes_.importNodes(model_.graph().node(), scope_);
+    nodes_.importNodes(model_.graph().node(), scope_, outputNamesOf(model_.graph()));
     nodes_.reportProblems();
     readOutputs();
   }

@@ -23,6 +23,9 @@ struct ImportOptions {
   ModelRules rules;
   /// A model of an opset that is newer than kiln knows is read as if it had the newest one.
   bool allowsNewerOpset = false;
+  /// Whether a Squeeze that names no axes may drop a dynamic dimension, which adds an If to the graph. If
+  /// not, a run in which that dimension is 1 is an error.
+  bool variesRanks = true;
 };
 
 /// Reads a model, brings it to the canonical opset and infers every shape. Throws InputError, listing all

@@ -85,17 +85,15 @@ ImportedList NodeImporter::importBody(const NodeCall& call, const char* name, Gr
               {},
               call.scope.arguments};
   for (const std::string& captured : capturedNames(call.node)) {
-    Imported& value = scope.values[captured] = call.scope.values.at(captured);
-    if (capture && value.tensor) value.tensor = capture(value.tensor);
-    for (size_t i = 0; capture && value.sequence && i < value.sequence->size(); ++i)
-      (*value.sequence)[i] = capture((*value.sequence)[i]);
+    const Imported& value = call.scope.values.at(captured);
+    scope.values[captured] = capture ? value.mapped(capture) : value;
   }
   for (onnx::TensorProto weight : proto.initializer()) {
     scope.values[weight.name()] = {
         graph.addWeight(takeTensor(weight, folder_), scope.keepsNames ? weight.name() : "")};
   }
   for (int i = 0; i < proto.input_size(); ++i) scope.values[proto.input(i).name()] = arguments[i];
-  importNodes(proto.node(), scope);
+  importNodes(proto.node(), scope, outputNamesOf(proto));
   ImportedList results;
   for (const auto& output : proto.output()) results.push_back(scope.values.at(output.name()));
   return std::ranges::all_of(results, &Imported::exists) ? results : ImportedList();
@@ -188,7 +186,9 @@ ImportedList NodeImporter::importLoop(const NodeCall& call) {
         settled = false;
       }
     }
-    if (settled) return toImported(loop.finish(asScalar(loop, results[0].asTensor()), values, call.outputNames)->outputs());
+    if (settled)
+      return toImported(
+          loop.finish(asScalar(loop, results[0].asTensor()), values, call.outputNames)->outputs());
   }
 }
 

@@ -6,6 +6,7 @@
 #include "kiln/ir/op_definition.h"
 #include "kiln/onnx/microsoft.h"
 #include "kiln/onnx/opsets.h"
+#include "kiln/onnx/rank_fork.h"
 #include "kiln/onnx/schemas.h"
 
 namespace kiln {
@@ -34,9 +35,7 @@ std::vector<const onnx::NodeProto*> sortNodes(const Nodes& nodes) {
   std::vector<std::vector<int>> consumers(nodes.size());
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;
   for (int i = 0; i < nodes.size(); ++i) {
-    std::set<std::string> inputs = capturedNames(nodes[i]);
-    inputs.insert(nodes[i].input().begin(), nodes[i].input().end());
-    for (const std::string& input : inputs) {
+    for (const std::string& input : usedNames(nodes[i])) {
       const auto producer = producers.find(input);
       if (producer == producers.end()) continue;
       consumers[producer->second].push_back(i);
@@ -126,10 +125,7 @@ std::set<std::string> capturedNames(const onnx::NodeProto& node) {
     if (!attribute.has_g()) continue;
     const onnx::GraphProto& graph = attribute.g();
     std::set<std::string> used;
-    for (const onnx::NodeProto& inner : graph.node()) {
-      used.merge(capturedNames(inner));
-      used.insert(inner.input().begin(), inner.input().end());
-    }
+    for (const onnx::NodeProto& inner : graph.node()) used.merge(usedNames(inner));
     for (const auto& output : graph.output()) used.insert(output.name());
     for (const auto& input : graph.input()) used.erase(input.name());
     for (const auto& weight : graph.initializer()) used.erase(weight.name());
@@ -140,6 +136,26 @@ std::set<std::string> capturedNames(const onnx::NodeProto& node) {
   }
   captured.erase("");
   return captured;
+}
+
+std::set<std::string> usedNames(const onnx::NodeProto& node) {
+  std::set<std::string> used = capturedNames(node);
+  used.insert(node.input().begin(), node.input().end());
+  used.erase("");
+  return used;
+}
+
+Strings outputNamesOf(const onnx::GraphProto& graph) {
+  Strings names;
+  for (const auto& output : graph.output()) names.push_back(output.name());
+  return names;
+}
+
+Imported Imported::mapped(const std::function<Tensor*(Tensor*)>& replace) const {
+  Imported result = *this;
+  if (tensor) result.tensor = replace(tensor);
+  if (result.sequence) std::ranges::transform(*result.sequence, result.sequence->begin(), replace);
+  return result;
 }
 
 Tensor* Imported::asTensor() const {
@@ -231,7 +247,7 @@ ImportedList NodeImporter::expand(const onnx::FunctionProto& function, const Nod
     for (onnx::NodeProto& node : nodes)
       std::ranges::replace(*node.mutable_input(), function.input(i), std::string());
   }
-  importNodes(nodes, body);
+  importNodes(nodes, body, {function.output().begin(), function.output().end()});
 
   ImportedList outputs;
   for (int i = 0; i < std::ssize(call.outputNames); ++i) {
@@ -261,6 +277,7 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
   OpSpec spec{type, {}, call.attributes, call.outputNames, node.name()};
   for (const Imported& input : call.inputs)
     spec.inputs.push_back(input.exists() ? input.asTensor() : nullptr);
+  if (squeezesAll(node, call.scope)) spec.inputs[0] = withoutUnitSizes(call.input(0).asTensor(), call.scope);
   if (isMicrosoft) return toImported(addMicrosoftOperator(*call.scope.graph, spec));
   if (const onnx::OpSchema* schema = linkedSchema(type, call.scope.opset); schema && !isImportable(type))
     return expand(standardFunction(*schema, node, spec.inputs, call.scope.opset), call);
@@ -269,10 +286,7 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
 
 ImportedList NodeImporter::importNode(const onnx::NodeProto& node, const Scope& scope) {
   if (!checkSupported(node, scope.opset)) return {};
-  std::set<std::string> used = capturedNames(node);
-  used.insert(node.input().begin(), node.input().end());
-  used.erase("");
-  for (const std::string& name : used) {
+  for (const std::string& name : usedNames(node)) {
     if (!scope.values.contains(name)) throw InputError("nothing produces its input ", quote(name));
     if (!scope.values.at(name).exists()) return {};
   }
@@ -300,22 +314,40 @@ ImportedList NodeImporter::importNode(const onnx::NodeProto& node, const Scope& 
   return outputs;
 }
 
-void NodeImporter::importNodes(const Nodes& nodes, Scope& scope) {
-  for (const onnx::NodeProto* node : sortNodes(nodes)) {
+void NodeImporter::importInto(const onnx::NodeProto& node, Scope& scope) {
+  ImportedList outputs;
+  try {
+    outputs = importNode(node, scope);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+    noteProblem(describe(node), error.what());
+  }
+  outputs.resize(node.output_size());
+  for (int i = 0; i < node.output_size(); ++i) {
+    if (!node.output(i).empty()) scope.values[node.output(i)] = outputs[i];
+  }
+}
+
+bool NodeImporter::tryToImport(const onnx::NodeProto& node, Scope& scope) {
+  const size_t problemCount = problems_.size();
+  auto unsupported = unsupported_;
+  importInto(node, scope);
+  const auto exists = [&](const std::string& name) { return name.empty() || scope.values.at(name).exists(); };
+  const bool worked = problems_.size() == problemCount && std::ranges::all_of(node.output(), exists);
+  problems_.resize(problemCount);
+  unsupported_ = std::move(unsupported);
+  return worked;
+}
+
+void NodeImporter::importNodes(const Nodes& nodes, Scope& scope, const Strings& results) {
+  const std::vector<const onnx::NodeProto*> order = sortNodes(nodes);
+  RankFork fork(*this, scope, order, results);
+  for (const onnx::NodeProto* node : order) {
     onnx::NodeProto instance;
     if (!scope.callName.empty()) node = &(instance = instantiate(*node, scope));
-    ImportedList outputs;
-    try {
-      outputs = importNode(*node, scope);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Input) throw;
-      noteProblem(describe(*node), error.what());
-    }
-    outputs.resize(node->output_size());
-    for (int i = 0; i < node->output_size(); ++i) {
-      if (!node->output(i).empty()) scope.values[node->output(i)] = outputs[i];
-    }
+    if (!variesRanks_ || !fork.takes(*node)) importInto(*node, scope);
   }
+  fork.finish();
 }
 
 void NodeImporter::noteProblem(const std::string& subject, const std::string& problem) {

@@ -15,6 +15,9 @@ using OpsetImports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto
 std::optional<int64_t> standardOpset(const OpsetImports& imports);
 /// The names that the graphs in a node's attributes take from outside.
 std::set<std::string> capturedNames(const onnx::NodeProto& node);
+/// Those, and the node's inputs.
+std::set<std::string> usedNames(const onnx::NodeProto& node);
+Strings outputNamesOf(const onnx::GraphProto& graph);
 
 /// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
 /// three was omitted, or could not be imported.
@@ -27,6 +30,8 @@ struct Imported {
   /// These throw InputError if it is something else.
   Tensor* asTensor() const;
   const Tensors& asSequence() const;
+  /// The same, with each tensor replaced.
+  Imported mapped(const std::function<Tensor*(Tensor*)>& replace) const;
 };
 
 using ImportedList = std::vector<Imported>;
@@ -45,6 +50,8 @@ struct Scope {
   std::string callName{};
   std::map<std::string, std::string> outputNames{};
   std::map<std::string, const onnx::AttributeProto*> arguments{};
+  /// The dynamic sizes that a Squeeze takes to be 1. See rank_fork.h.
+  Shape unitSizes{};
 };
 
 /// A node, with its inputs looked up.
@@ -68,11 +75,15 @@ Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bo
 /// Carries on past a node that fails, so that one error can list all that is wrong with a model.
 class NodeImporter {
  public:
-  NodeImporter(const onnx::ModelProto& model, std::string folder)
-      : model_(model), folder_(std::move(folder)) {}
+  NodeImporter(const onnx::ModelProto& model, std::string folder, bool variesRanks)
+      : model_(model), folder_(std::move(folder)), variesRanks_(variesRanks) {}
 
-  /// The nodes may be in any order.
-  void importNodes(const Nodes& nodes, Scope& scope);
+  /// The nodes may be in any order. Afterwards the scope has at least the names in `results`, if they exist.
+  void importNodes(const Nodes& nodes, Scope& scope, const Strings& results);
+  /// Adds the node's outputs to the scope. If it fails, the problem is noted and they are unusable.
+  void importInto(const onnx::NodeProto& node, Scope& scope);
+  /// The same, but returns whether it worked, and notes nothing.
+  bool tryToImport(const onnx::NodeProto& node, Scope& scope);
 
   void noteProblem(const std::string& subject, const std::string& problem);
   /// Throws InputError if anything failed.
@@ -105,6 +116,7 @@ class NodeImporter {
 
   const onnx::ModelProto& model_;
   std::string folder_;
+  bool variesRanks_;
   std::map<std::string, Strings> unsupported_;  ///< the nodes of each type
   Strings problems_;
   int64_t expandedNodes_ = 0;

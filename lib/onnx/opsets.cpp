@@ -221,7 +221,7 @@ int64_t axesBecameInput(const std::string& type) {
 bool isImportable(const std::string& type) {
   return type == "Constant" || type == "Scatter" || type == "Upsample" || type == "HammingWindow" ||
          type == "MeanVarianceNormalization" ||
-         (isRegisteredOp(type) && type != "Call" && type != "ReadSizes");
+         (isRegisteredOp(type) && type != "Call" && type != "ReadSizes" && type != "RestoreRank");
 }
 
 Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset) {

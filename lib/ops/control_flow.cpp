@@ -130,6 +130,13 @@ void readSizes(OpBuilder& op) {
             [&](const Indices& at) { return cast(elementOf(elements, flatten(at, x.shape)), x.type); });
 }
 
+/// The identity, as far as the graph can tell. Its second input is the shape that `trueShapeOf` finds.
+void restoreRank(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  op.input(1, 1, 1);
+  op.output(x.type, x.shape, std::cref(x));
+}
+
 }  // namespace
 
 void registerControlFlow() {
@@ -137,6 +144,7 @@ void registerControlFlow() {
   registerOp("If", branch);
   registerOp("Loop", loop);
   registerOp("ReadSizes", readSizes);
+  registerOp("RestoreRank", restoreRank);
   registerDecomposition("Call", {.build = inlineCall, .hasNoKernel = true});
 }
 

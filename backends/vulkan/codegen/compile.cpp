@@ -52,7 +52,9 @@ class ModelCompiler {
   }
 
   Port makePort(const LoweredPort& port) {
-    return {port.tensor->name(), port.stage->type, port.stage->shape, builder_.tensorIndex(*port.stage)};
+    Port result{port.tensor->name(), port.stage->type, port.stage->shape, builder_.tensorIndex(*port.stage)};
+    if (const Tensor* shape = trueShapeOf(*port.tensor)) result.rank = shape->shape()[0];
+    return result;
   }
 
   void addControl(const Control& control) {

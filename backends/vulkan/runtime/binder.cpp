@@ -197,9 +197,9 @@ Binder::Action Binder::bindModel(const Function& function, const Arguments& argu
     for (size_t i = 0; i < run.outputs.size(); ++i) {
       const std::vector<int64_t> shape = execution.outputShape(i);
       const Value* ndarray = arguments[inputCount + i];
-      if (ndarray && ndarray->shape != shape) {
+      if (ndarray && ndarray->shape != execution.paddedShape(i)) {
         throw InputError(function.signature.describe(inputCount + i), " has the shape ", ndarray->shape,
-                         ", but the model gives ", shape);
+                         ", but the model gives ", execution.paddedShape(i));
       }
       if (results) (*results)[i].shape = shape;
       deliver(execution.output(i), ndarray, results ? &(*results)[i] : nullptr);

@@ -170,6 +170,14 @@ void Execution::record(const Run& run, Recorder& recorder) {
   }
 }
 
+std::vector<int64_t> Execution::outputShape(size_t index) const {
+  std::vector<int64_t> shape = paddedShape(index);
+  if (const std::optional<Expr>& rank = plan_.outputs[index].rank)
+    shape.erase(shape.begin(),
+                shape.end() - std::clamp<int64_t>(evaluate(*rank, sizes_), 0, std::ssize(shape)));
+  return shape;
+}
+
 Place Execution::output(size_t index) {
   const Port& port = plan_.outputs[index];
   return memory_.toRead(port.tensor, 0, countBytes(port.type, outputShape(index)));

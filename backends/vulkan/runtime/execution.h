@@ -30,7 +30,9 @@ class Execution {
   void resetState() { stateSizes_.reset(); }
 
   /// Of the run that was last recorded.
-  std::vector<int64_t> outputShape(size_t index) const {
+  std::vector<int64_t> outputShape(size_t index) const;
+  /// The same with leading ones, for an output that has less than its declared rank in this run.
+  std::vector<int64_t> paddedShape(size_t index) const {
     return evaluate(plan_.outputs[index].shape, sizes_);
   }
   Place output(size_t index);
