@@ -210,7 +210,7 @@ void registerElementwise() {
   registerMap("Pow", 2, {}, power);
   registerMap("Reciprocal", 1, {}, [](const Values& x) { return 1 / x[0]; });
   registerMap("Sign", 1, {},
-              [](const Values& x) { return where(less(0, x[0]), 1, where(less(x[0], 0), -1, x[0])); });
+              [](const Values& x) { return where(less(0, x[0]), 1, where(less(x[0], 0), -1, abs(x[0]))); });
   registerOp("BitShift", bitShift);
   registerOp("Clip", clipToBounds);
 
