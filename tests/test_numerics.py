@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from harness import TARGETS, assert_same, convert, operator_types, parse, run_bundle
+from harness import TARGETS, assert_same, convert, lacks_float64, operator_types, parse, run_bundle
 
 SPECIAL = [0, 1, 0.5, 0.29, 0.31, 0.999, 1.001, 2, 7.5, 30, 88, 1e-20, 1e-6, 1e-3, 1e12, np.inf]
 REALS = np.float32([*SPECIAL, *np.negative(SPECIAL), np.nan])
+NEAR_QUARTER_TURNS = np.float32([*(np.pi / 2 * np.arange(1, 400)), 16367173 * 2.0**72, 3.4028234e38])
 TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
@@ -17,8 +18,9 @@ def check(body, expected, folder, rtol=2e-5, **inputs):
 
     declared = ", ".join(declare(name, value) for name, value in inputs.items())
     result = f"=> ({declare('y', expected)}) {{ {body} }}"
-    for target in TARGETS:
-        _, bundle = convert(parse(f"({declared}) {result}", opset=22), folder, target=target)
+    model = parse(f"({declared}) {result}", opset=22)
+    for target in [target for target in TARGETS if not lacks_float64(target, model)]:
+        _, bundle = convert(model, folder, target=target)
         assert_same(run_bundle(bundle, inputs), [expected], rtol, atol=1e-37)
     export, bundle = convert(parse(f"() {result}", opset=22, **inputs), folder)
     assert operator_types(export) == []
@@ -34,8 +36,18 @@ def pairs(values):
     return np.repeat(values, len(values)), np.tile(values, len(values))
 
 
+def any_floats(kind, seed=0):
+    """Normal numbers of every size and both signs."""
+    size = np.dtype(kind).itemsize
+    values = np.frombuffer(np.random.default_rng(seed).bytes(4096 * size), kind)
+    return np.where(np.isfinite(values) & (abs(values) > np.finfo(kind).tiny), values, kind(1))
+
+
 UNARY = {
+    "Acos": np.arccos,
     "Acosh": np.arccosh,
+    "Asin": np.arcsin,
+    "Atan": np.arctan,
     "Asinh": np.arcsinh,
     "Atanh": np.arctanh,
     "Cosh": np.cosh,
@@ -97,4 +109,45 @@ def test_zero_times_nan_is_nan(tmp_path):
 @pytest.mark.parametrize(("name", "function"), [("Sin", np.sin), ("Cos", np.cos), ("Tan", np.tan)])
 def test_waves_are_more_exact_than_vulkan_promises(name, function, tmp_path):
     x = np.float32([*np.linspace(-7, 7, 200), *np.linspace(100, 8000, 200), 0, 1e-20, np.inf, np.nan])
+    x = np.concatenate([x, any_floats(np.float32), NEAR_QUARTER_TURNS, -NEAR_QUARTER_TURNS])
     check(f"y = {name}(x)", reference(function, x), tmp_path, x=x)
+
+
+@pytest.mark.parametrize(("name", "function"), [("Sin", np.sin), ("Cos", np.cos)])
+def test_waves_of_any_float64(name, function, tmp_path):
+    x = np.concatenate([any_floats(np.float64), np.linspace(1, 3e6, 500), [np.inf, np.nan]])
+    check(f"y = {name}(x)", reference(function, x), tmp_path, rtol=1e-12, x=x)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_quotients_are_rounded_correctly(kind, tmp_path):
+    quotients, divisors = pairs(np.arange(1, 101, dtype=kind))
+    a, b = np.append(any_floats(kind), quotients * divisors), np.append(any_floats(kind, 1), divisors)
+    with np.errstate(all="ignore"):
+        check("y = Div(a, b)", a / b, tmp_path, rtol=0, a=a, b=b)
+
+
+def test_square_roots_are_rounded_correctly(tmp_path):
+    x = np.append(abs(any_floats(np.float32)), np.arange(4096, dtype=np.float32) ** 2)
+    check("y = Sqrt(x)", np.sqrt(x), tmp_path, rtol=0, x=x)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_powers_that_a_float_holds_are_exact(kind, tmp_path):
+    a, b = kind([2, 2, 2, -2, 10, 3, 0.5, 1.5]), kind([20, 127, -24, 31, 10, 15, 100, 13])
+    check("y = Pow(a, b)", reference(np.power, a, b), tmp_path, rtol=0, a=a, b=b)
+
+
+def test_a_power_of_a_half_is_not_quite_a_square_root(tmp_path):
+    body = "h = Constant<value_float=0.5>()  p = Pow(x, h)  y = Reciprocal(p)"
+    check(body, np.float32([np.inf, 0, 0.5, np.nan]), tmp_path, x=np.float32([-0.0, -np.inf, 4, -4]))
+
+
+def test_a_conversion_rounds_though_the_next_undoes_it(tmp_path):
+    x = np.int32([16777217, -16777219, 5])
+    check("f = Cast<to=1>(x)  y = Cast<to=6>(f)", x.astype(np.float32).astype(np.int32), tmp_path, x=x)
+
+
+def test_zeros_of_padding_do_not_cancel_nan(tmp_path):
+    body = "p = Constant<value_ints=[3, -3]>()  z = Pad(x, p)  m = Mul(z, x)  d = Div(x, z)  y = Add(m, d)"
+    check(body, np.float32([np.inf, np.nan, np.nan]), tmp_path, x=np.float32([1, np.inf, 0]))
