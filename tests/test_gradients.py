@@ -6,12 +6,23 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from harness import KILN, ROOT, convert, execute, infer_outputs, kiln, normal, run_bundle, run_onnxruntime
+from harness import (
+    KILN,
+    ROOT,
+    assert_same,
+    convert,
+    execute,
+    infer_outputs,
+    kiln,
+    normal,
+    run_bundle,
+    run_onnxruntime,
+)
 
 SHAPES = {"x": (2, 4, 5, 6), "v": (6,), "c": (4,), "m": (6, 3), "k": (6, 2, 3, 2), "g": (3, 6)}
 CONSTANTS = {
     "ids": [[1, 3], [-1, 1]], "i1": [1], "i2": [2], "i5": [5], "rows": [-1, 6], "pads": [0, 0, 1, 0, 0, 1, 0, 2],
-    "two": np.float32(2), "labels": np.arange(40) % 6, "wide": [3, 6], "scales": np.float32([1, 1, 2, 2]),
+    "two": np.float32(2), "labels": np.arange(40) % 6, "wide": [3, 6], "zero": np.float32(0), "flat": [-1], "scales": np.float32([1, 1, 2, 2]),
 }  # fmt: skip
 CASES = [
     "a = Mul(x, v)  b = Sub(v, a)  e = Exp(x)  y = Div(b, e)",
@@ -59,6 +70,39 @@ def test_gradient(body, tmp_path):
             high, low = (run_onnxruntime(model, inputs | {name: value + s})[0] for s in (step, -step))
             noise = 5e-3 * np.linalg.norm(gradient * step) + 1e-7 * high.size**0.5
             assert (gradient * step).sum() == pytest.approx((high - low).sum() / 2, abs=2 * float(noise))
+
+
+INF = np.inf
+# The model, x, and the gradient that PyTorch gives. The slope of Sqrt at 0 is the usual source of an infinity.
+CORNERS = [
+    ("y = ReduceL2(x, i1)", [[0, 0], [3, 4]], [[0, 0], [0.6, 0.8]]),
+    ("y = Pow(x, zero)", [[0, 2]], [[0, 0]]),
+    ("y = Pow(zero, x)", [[0, 2]], [[0, 0]]),
+    ("m = Max(x, zero)  y = Sqrt(m)", [[-1, 4]], [[0, 0.25]]),
+    ("m = ReduceMax(x, i1)  y = Sqrt(m)", [[-1, 0], [4, 4]], [[0, INF], [0.125, 0.125]]),
+    ("h = HardSigmoid(x)  y = Sqrt(h)", [[-9, 9]], [[0, 0]]),
+    ("s = Slice(x, i1, i5, i1)  y = Sqrt(s)", [[1, 0, 4]], [[0, INF, 0.25]]),
+    ("g = Gather<axis=1>(x, ids)  y = Sqrt(g)", [[1, 4, 1, 0]], [[0, 0.5, 0, INF]]),
+    ("l = Log(x)  y = Mul(l, zero)", [[1e-30, 1]], [[0, 0]]),
+    ("t = Transpose(x)  r = Reshape(t, flat)  y = Exp(r)", np.zeros((2, 0)), np.zeros((2, 0))),
+    ("g = Gather<axis=1>(x, ids)  y = ReduceMean(g, i1)", np.zeros((0, 4)), np.zeros((0, 4))),
+    ("h = Cast<to=10>(x)  m = ReduceMean(h, i1)  y = Cast<to=1>(m)", np.ones((1, 2**16)), np.full((1, 2**16), 2**-16)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("body", "x", "expected"), CORNERS, ids=range(len(CORNERS)))
+def test_gradient_where_a_formula_fails(body, x, expected, tmp_path):
+    constants = {name: value for name, value in CONSTANTS.items() if name in re.findall(r"\w+(?=[,)])", body)}
+    model = infer_outputs("float[rows, columns] x", body, 20, **constants)
+    export, bundle = convert(model, tmp_path, "--loss", "y", "--wrt", "x", target="desktop")
+    for run, program in ((run_bundle, bundle), (run_onnxruntime, export)):
+        assert_same(run(program, {"x": np.float32(x)})[1:], [np.float32(expected)], atol=0)
+
+
+def test_the_gradient_of_a_gather_exists_before_scatters_could_add(tmp_path):
+    model = infer_outputs("float[4] x", "y = Gather(x, ids)", 13, ids=CONSTANTS["ids"])
+    export, _ = convert(model, tmp_path, "--loss", "y", "--wrt", "x", "--convert_version", 13)
+    assert run_onnxruntime(export, {"x": normal(4)})[1].tolist() == [0, 2, 0, 2]
 
 
 def test_an_operator_with_no_gradient_is_named(tmp_path):

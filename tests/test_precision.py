@@ -1,5 +1,7 @@
 """--precision: what becomes narrow, and what must not."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -57,6 +59,9 @@ HAZARDS = {
     "a layer norm": "b = Mul(h, f60)  c = Mul(b, f60)  y = LayerNormalization(c, ones)",
     "a spelled RMS norm": "b = Mul(h, f60)  c = Mul(b, f60)  q = Pow(c, two)  m = ReduceMean(q, last)  e = Add(m, tiny)  r = Sqrt(e)  y = Div(c, r)",
     "an epsilon": "z = Sub(h, h)  a = Abs(z)  e = Add(a, tiny)  y = Log(e)",
+    "a probability near 1": "b = Mul(h, f4)  s = Sigmoid(b)  d = Sub(one, s)  y = Log(d)",
+    "a probability near 0": "b = Mul(h, eight)  s = Softmax(b)  t = Transpose(s)  y = Log(t)",
+    "a bound near 1": "b = Mul(h, eight)  c = Min(b, nearly)  d = Sub(one, c)  r = Min(d, thousandth)  y = Mul(r, f60)",
     "a mask of the lowest float": "m = Where(never, zero, lowest)  s = Add(h, m)  y = Softmax(s)",
     "a mask of -10000": "s = Add(h, minus)  y = Softmax(s)",
     "scores": "b = Mul(h, f60)  t = Transpose(b)  s = MatMul(b, t)  e = Mul(s, tiny)  y = Softmax(e)",
@@ -71,6 +76,10 @@ CONSTANTS = {
     **{
         name: np.float32(value)
         for name, value in {"f60": 60, "two": 2, "eight": 8, "tiny": 1e-12, "zero": 0, "minus": -1e4}.items()
+    },
+    **{
+        name: np.float32(value)
+        for name, value in {"one": 1, "f4": 4, "nearly": 0.9999, "thousandth": 1e-3}.items()
     },
     "lowest": np.finfo(np.float32).min,
     "last": [-1],
@@ -87,9 +96,7 @@ CONSTANTS = {
 def test_a_hazard_needs_no_flag(name, tmp_path):
     body = HAZARDS[name]
     weights = {
-        key: value
-        for key, value in CONSTANTS.items()
-        if key == "w" or f" {key})" in body or f" {key}," in body
+        key: value for key, value in CONSTANTS.items() if key == "w" or re.search(rf"[( ]{key}[,)]", body)
     }
     model = infer_outputs(
         "float[5,48] x, int64[5,1] positions, bool[5,1] never", f"h = MatMul(x, w)  {body}", **weights
@@ -98,6 +105,21 @@ def test_a_hazard_needs_no_flag(name, tmp_path):
     if name == "weights past 65504":
         inputs["x"] = inputs["x"] * 0 + np.eye(5, 48, dtype=np.float32)
     assert "MatMul" in in_half(check_half(model, tmp_path, inputs, tolerance=1e-2)[0])
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+@pytest.mark.parametrize(
+    "centring", ["d = Identity(x)", "m = ReduceMean<axes=[-1]>(x)  d = Sub(x, m)"], ids=["rms", "layer"]
+)
+def test_an_exported_norm_does_not_square_in_half(centring, opset, tmp_path):
+    body = f"{centring}  q = Mul(d, d)  v = ReduceMean<axes=[-1]>(q)  e = Add(v, small)  r = Sqrt(e)  y = Div(d, r)"
+    model = infer_outputs("float16[5,48] x", body, 13, small=np.float16(1e-4))
+    x = np.float16(normal(5, 48, scale=1000))
+    export, bundle = convert(model, tmp_path, "--convert_version", opset)
+    centred = np.float32(x) - ("Sub" in centring) * np.float32(x).mean(-1, keepdims=True)
+    expected = [np.float16(centred / np.sqrt((centred**2).mean(-1, keepdims=True)))]
+    assert_same(run_bundle(bundle, {"x": x}), expected, 0, 5e-3)
+    assert_same(ReferenceEvaluator(str(export)).run(None, {"x": x}), expected, 0, 5e-3)
 
 
 def test_a_network_is_half_between_its_ports(tmp_path):
