@@ -43,7 +43,7 @@ def test_an_old_form_keeps_its_meaning(opset, body, tmp_path):
     check_model(model, tmp_path, IMAGE, targets=["cpu"])
 
 
-@pytest.mark.parametrize("opset", range(7, 27))
+@pytest.mark.parametrize("opset", range(7, 30))
 def test_the_export_keeps_the_opset_from_13_on(opset, tmp_path):
     model = parse(
         "(float[2,4,3,6] x) => (float[?,?,?,?] y) { m = ReduceMean(x)  y = Sub(x, m) }", opset=opset
@@ -53,10 +53,9 @@ def test_the_export_keeps_the_opset_from_13_on(opset, tmp_path):
     np.testing.assert_allclose(run_bundle(bundle, IMAGE)[0], IMAGE["x"] - IMAGE["x"].mean(), atol=1e-6)
 
 
-@pytest.mark.parametrize("opset", [6, 27])
-def test_other_opsets_are_refused(opset, tmp_path):
-    onnx.save(parse("(float[1] x) => (float[1] y) { y = Add(x, x) }", opset=opset), tmp_path / "m.onnx")
-    assert f"opset {opset}, and kiln reads 7 to 26" in kiln("-i", tmp_path / "m.onnx", code=3).err
+def test_an_opset_before_7_is_refused(tmp_path):
+    onnx.save(parse("(float[1] x) => (float[1] y) { y = Add(x, x) }", opset=6), tmp_path / "m.onnx")
+    assert "opset 6, and kiln reads 7 to 29" in kiln("-i", tmp_path / "m.onnx", code=3).err
 
 
 def test_local_functions_are_inlined(tmp_path):

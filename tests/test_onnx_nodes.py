@@ -16,9 +16,9 @@ REFUSED = [re.compile(line) for line in LISTED if line and not line.startswith("
 
 
 def is_numeric(case):
-    """Not strings, sequences or optionals at the model's ports, and no domain but the standard one."""
+    """Not strings, sequences or optionals at the model's ports, and no domain but the standard one and its preview."""
     graph = onnx.load(case / "model.onnx").graph
-    return all(node.domain in ("", "ai.onnx") for node in graph.node) and all(
+    return all(node.domain in ("", "ai.onnx", "ai.onnx.preview") for node in graph.node) and all(
         port.type.HasField("tensor_type") and port.type.tensor_type.elem_type != onnx.TensorProto.STRING
         for port in (*graph.input, *graph.output)
     )
