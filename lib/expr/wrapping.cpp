@@ -113,8 +113,8 @@ std::optional<Expr> wrapped(const Expr& value, int bits) {
   if (value.isConstant()) return bits == 64 ? value : Expr(static_cast<int32_t>(value.constant()));
   if (fits(value.range())) return value;
   // Sums and products are the same whether their operands wrap first or not.
-  const Expr plain =
-      replaceFactors(value, [&](const AtomPointer& atom) { return beforeWrapping(*atom, bits).value_or(Expr(atom)); });
+  const Expr plain = replaceFactors(
+      value, [&](const AtomPointer& atom) { return beforeWrapping(*atom, bits).value_or(Expr(atom)); });
   if (plain.isConstant() || fits(plain.range())) return wrapped(plain, bits);
   if (!isBounded((plain + half).range()) && isHuge(plain)) return std::nullopt;
   if (bits == 64) return Expr(Atom::make(Kind::FloorDiv, wideName, {-plain, -1}));

@@ -15,8 +15,8 @@ struct Unwrapped {
 };
 
 /// For a value that becomes a dimension. It removes the wrapping that no ordinary sizes cause, so that equal
-/// dimensions are still seen to be equal. `count` is the number of elements in a tensor at hand, whose factors
-/// cannot wrap either.
+/// dimensions are still seen to be equal. `count` is the number of elements in a tensor at hand, whose
+/// factors cannot wrap either.
 Unwrapped unwrapped(const Expr& value, const Expr& count = 1);
 
 }  // namespace kiln

@@ -50,7 +50,8 @@ Maybe applyToExprs(Opcode opcode, ElementType type, const Expr& x, const Expr& y
     case Add: return wrapped(x + y, bits);
     case Sub: return wrapped(x - y, bits);
     case Mul: return wrapped(x * y, bits);
-    case Div: return provablyNonNegative(y) ? truncatedQuotient(x, y) : wrapped(truncatedQuotient(x, y), bits);
+    case Div:
+      return provablyNonNegative(y) ? truncatedQuotient(x, y) : wrapped(truncatedQuotient(x, y), bits);
     case Remainder: return truncatedRemainder(x, y);
     case Min: return min(x, y);
     case Max: return max(x, y);

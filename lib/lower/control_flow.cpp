@@ -91,8 +91,9 @@ void Lowering::addLoop(const Op& op) {
   const size_t carried = body.inputs().size() - 2 - op.captureCount();
   const Expr iteration = body.localSize("i");
   const Expr goesOn = body.localSize("holds");
-  const Expr most =
-      op.input(0) ? clamp(unwrapped(knownElement(op.input(0)).value()).value, 0, Expr::largestSize) : Expr::largestSize;
+  const Expr most = op.input(0)
+                        ? clamp(unwrapped(knownElement(op.input(0)).value()).value, 0, Expr::largestSize)
+                        : Expr::largestSize;
   for (const Requirement& requirement : op.requirements()) require(op, requirement, program_.segment());
 
   Stages values;

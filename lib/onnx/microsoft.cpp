@@ -45,7 +45,9 @@ Tensors embedLayerNorm(NodeExpansion& b) {
   Tensor* sum = b.plus(b.add("Gather", {b.input(2), ids}),
                        b.add("Gather", {b.input(3), b.optional(8) ? b.input(8) : b.upTo(b.extent(ids, 1))}));
   if (b.optional(1)) sum = b.plus(sum, b.add("Gather", {b.input(4), b.input(1)}));
-  Tensor* mask = b.optional(7) ? b.add("Cast", {b.add("Equal", {b.input(7), 1.0})}, toType(ElementType::Int32)) : b.add("Mul", {ids, 0.0});
+  Tensor* mask = b.optional(7)
+                     ? b.add("Cast", {b.add("Equal", {b.input(7), 1.0})}, toType(ElementType::Int32))
+                     : b.add("Mul", {ids, 0.0});
   return {b.add("LayerNormalization", {sum, b.input(5), b.input(6)},
                 {{"epsilon", b.attributes.real("epsilon", 1e-12F)}}),
           b.add("ReduceSum", {mask, Integers{1}}, {{"keepdims", 0}}), sum};
@@ -56,11 +58,13 @@ Tensors fusedMatMul(NodeExpansion& b) {
     Tensor* x = b.input(index);
     if (x->rank() < 2) return x;
     Integers order = allAxes(x->rank());
-    if (b.attributes.flag("transBatch" + side)) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (b.attributes.flag("transBatch" + side))
+      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
     if (b.attributes.flag("trans" + side)) std::swap(order[order.size() - 2], order.back());
     return std::ranges::is_sorted(order) ? x : b.permuted(x, order);
   };
-  return {b.add("Mul", {b.add("MatMul", {operand(0, "A"), operand(1, "B")}), double{b.attributes.real("alpha", 1)}})};
+  return {b.add(
+      "Mul", {b.add("MatMul", {operand(0, "A"), operand(1, "B")}), double{b.attributes.real("alpha", 1)}})};
 }
 
 Expander gelu(const char* approximate) {
@@ -83,11 +87,13 @@ MicrosoftOperators listOperators() {
       {"Gelu", {gelu("none"), 1}},
       {"QuickGelu", {quickGelu, 1, {"alpha"}}},
       {"SkipLayerNormalization", {[](NodeExpansion& b) { return skipNorm(b, false); }, 5, {"epsilon"}}},
-      {"SkipSimplifiedLayerNormalization", {[](NodeExpansion& b) { return skipNorm(b, true); }, 4, {"epsilon"}}},
+      {"SkipSimplifiedLayerNormalization",
+       {[](NodeExpansion& b) { return skipNorm(b, true); }, 4, {"epsilon"}}},
   };
   inDomain.merge(attentionOperators());
   inDomain.merge(quantisedOperators());
-  MicrosoftOperators table{{"SimplifiedLayerNormalization", {simplifiedNorm, 2, {"axis", "epsilon", "stash_type"}}}};
+  MicrosoftOperators table{
+      {"SimplifiedLayerNormalization", {simplifiedNorm, 2, {"axis", "epsilon", "stash_type"}}}};
   for (const auto& [type, definition] : inDomain) table.emplace("com.microsoft." + type, definition);
   return table;
 }
@@ -102,14 +108,16 @@ void expectUnderstood(const MicrosoftOperator& definition, const OpSpec& spec) {
     if (std::ranges::count(definition.attributes, name) > 0) continue;
     const auto only = definition.defaultsOnly.find(name);
     if (only == definition.defaultsOnly.end())
-      throw InputError("its attribute ", quote(name), " is not one that kiln knows; export the model without it");
+      throw InputError("its attribute ", quote(name),
+                       " is not one that kiln knows; export the model without it");
     if (toString(value) != toString(only->second)) {
       throw InputError("its attribute ", quote(name), " is ", toString(value), ", and kiln takes only ",
                        toString(only->second), "; export the model without it");
     }
   }
   for (size_t i = 0; i < spec.inputs.size(); ++i) {
-    if (spec.inputs[i] && (i >= definition.inputCount || std::ranges::count(definition.refusedInputs, i) > 0)) {
+    if (spec.inputs[i] &&
+        (i >= definition.inputCount || std::ranges::count(definition.refusedInputs, i) > 0)) {
       throw InputError("its input ", i, ", ", quote(spec.inputs[i]->name()),
                        ", is not supported; export the model without it");
     }

@@ -139,8 +139,8 @@ Tensors multiHeadAttention(Expansion& b) {
   return {b.attend(query, key, value, b.masks(query, key, newKey, b.optional(4), b.optional(5))), key, value};
 }
 
-/// GroupQueryAttention. A position counts an item's tokens from its first. The cache may be longer than what it
-/// holds: new entries go after each item's own past, and zeros follow them.
+/// GroupQueryAttention. A position counts an item's tokens from its first. The cache may be longer than what
+/// it holds: new entries go after each item's own past, and zeros follow them.
 class GroupedAttention {
  public:
   explicit GroupedAttention(Expansion& builder)
@@ -172,14 +172,16 @@ class GroupedAttention {
     const int64_t shown = b_.attributes.integer("qk_output", 0);
     if (slides_ || (shown != 1 && shown != 2)) return {result, cache[0], cache[1]};
     Tensor* table = shown == 2 ? weights : b_.add("Where", {allowed, b_.plus(scores, bias), 0.0});
-    return {result, cache[0], cache[1], b_.add("Slice", {table, Integers{0}, b_.withAxes(total_, {0}), Integers{3}})};
+    return {result, cache[0], cache[1],
+            b_.add("Slice", {table, Integers{0}, b_.withAxes(total_, {0}), Integers{3}})};
   }
 
  private:
   void checkAttributes() const {
     if (keyHeads_ < 1 || heads_ % keyHeads_ != 0)
       throw InputError("its ", heads_, " heads must be a multiple of its ", keyHeads_, " key heads");
-    if (window_ == 0) throw InputError("its local_window_size is 0, which hides every key; use -1 for no window");
+    if (window_ == 0)
+      throw InputError("its local_window_size is 0, which hides every key; use -1 for no window");
     if (!isCausal_ && window_ > 0)
       throw InputError("its local_window_size is ", window_, ", but must be -1 when causal is 0");
     if (slides_ && (window_ < 0 || provablyLess(b_.input(3, 4)->shape()[2], window_))) {
@@ -192,7 +194,8 @@ class GroupedAttention {
     Tensor* packed = b_.optional(1) ? nullptr : b_.toHeads(b_.input(0, 3), heads_ + 2 * keyHeads_);
     query_ = packed ? b_.cut(packed, 1, 0, heads_) : b_.toHeads(b_.input(0, 3), heads_);
     key_ = packed ? b_.cut(packed, 1, heads_, heads_ + keyHeads_) : b_.toHeads(b_.input(1, 3), keyHeads_);
-    value_ = packed ? b_.cut(packed, 1, heads_ + keyHeads_, INT64_MAX) : b_.toHeads(b_.input(2, 3), keyHeads_);
+    value_ =
+        packed ? b_.cut(packed, 1, heads_ + keyHeads_, INT64_MAX) : b_.toHeads(b_.input(2, 3), keyHeads_);
   }
 
   Tensor* perItem(size_t index) { return b_.add("Reshape", {b_.wide(b_.input(index)), Integers{-1, 1}}); }
@@ -235,8 +238,8 @@ class GroupedAttention {
     return b_.rotated(x, positions, b_.input(7, 2), b_.input(8, 2), b_.isOn("rotary_interleaved"));
   }
 
-  /// The position in the first row of a windowed cache that has seen `count` tokens. When it is full, it drops all
-  /// that the next token cannot see.
+  /// The position in the first row of a windowed cache that has seen `count` tokens. When it is full, it
+  /// drops all that the next token cannot see.
   Tensor* oldestKept(Tensor* count) {
     // This is the window less 1. Gathering it makes a dynamic cache that is shorter than the window an error.
     Tensor* stillSeen = b_.add("Gather", {b_.upTo(held_), wholeNumber(window_ - 1)});
@@ -254,7 +257,8 @@ class GroupedAttention {
                             b_.add("Where", {isUsed, b_.add("Add", {offsets, held_}), 0.0})});
     rows = b_.add("Expand", {b_.withAxes(rows, {1, 3}), Integers{1, keyHeads_, 1, Expansion::widthOf(key_)}});
     const auto gathered = [&](size_t index, Tensor* current) {
-      Tensor* entries = b_.add("GatherElements", {b_.after(b_.optional(index), current), rows}, {{"axis", 2}});
+      Tensor* entries =
+          b_.add("GatherElements", {b_.after(b_.optional(index), current), rows}, {{"axis", 2}});
       return b_.add("Where", {b_.withAxes(isUsed, {1, 3}), entries, 0.0});
     };
     return {gathered(3, key_), gathered(4, value_)};
@@ -266,7 +270,8 @@ class GroupedAttention {
     if (isCausal_) last = b_.add("Min", {positions_, last});
     Tensor* distances = b_.add("Sub", {b_.withAxes(last, {1, 3}), b_.withAxes(slots, {1, 2})});
     Tensor* allowed = b_.add("GreaterOrEqual", {distances, 0.0});
-    return window_ < 0 ? allowed : b_.add("And", {allowed, b_.add("Less", {distances, wholeNumber(window_)})});
+    return window_ < 0 ? allowed
+                       : b_.add("And", {allowed, b_.add("Less", {distances, wholeNumber(window_)})});
   }
 
   /// The bias has a column for each position so far, however long the cache is. Null if there is none.
@@ -275,7 +280,8 @@ class GroupedAttention {
     Tensor* bias = b_.input(10, 4);
     Tensor* columns = b_.withAxes(b_.add("Min", {slots, b_.add("Sub", {b_.extent(bias, 3), 1.0})}), {1, 2});
     const auto likeRowsOf = [&](Tensor* x, Tensor* other) {
-      Tensor* shape = b_.add("Concat", {b_.cut(b_.add("Shape", {other}), 0, 0, 3), Integers{1}}, {{"axis", 0}});
+      Tensor* shape =
+          b_.add("Concat", {b_.cut(b_.add("Shape", {other}), 0, 0, 3), Integers{1}}, {{"axis", 0}});
       return b_.add("Expand", {x, shape});
     };
     return b_.add("GatherElements", {likeRowsOf(bias, columns), likeRowsOf(columns, bias)}, {{"axis", 3}});
@@ -285,7 +291,8 @@ class GroupedAttention {
   Tensor* softmax(Tensor* scores) {
     if (!b_.optional(11) && !b_.isOn("smooth_softmax")) return b_.add("Softmax", {scores});
     Tensor* sink = b_.optional(11) ? b_.withAxes(b_.input(11, 1), {1, 2}) : b_.scalar(scores, 0);
-    Tensor* shape = b_.add("Concat", {b_.cut(b_.add("Shape", {scores}), 0, 0, 3), Integers{1}}, {{"axis", 0}});
+    Tensor* shape =
+        b_.add("Concat", {b_.cut(b_.add("Shape", {scores}), 0, 0, 3), Integers{1}}, {{"axis", 0}});
     Tensor* all = b_.add("Concat", {b_.add("Expand", {sink, shape}), scores}, {{"axis", 3}});
     return b_.cut(b_.add("Softmax", {all}), 3, 1, INT64_MAX);
   }
@@ -344,20 +351,25 @@ MicrosoftOperators attentionOperators() {
   return {
       // rotary_embedding_dim has no effect without do_rotary.
       {"Attention",
-       {withParts(attention), 6,
-        {"mask_filter_value", "num_heads", "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional"},
+       {withParts(attention),
+        6,
+        {"mask_filter_value", "num_heads", "qkv_hidden_sizes", "rotary_embedding_dim", "scale",
+         "unidirectional"},
         {{"do_rotary", 0}, {"past_present_share_buffer", 0}}}},
       {"GroupQueryAttention",
-       {withParts([](Expansion& b) { return GroupedAttention(b).build(); }), 17,
-        {"causal", "do_rotary", "k_norm_epsilon", "kv_num_heads", "local_window_size", "num_heads", "q_norm_epsilon",
-         "qk_norm_epsilon", "qk_output", "rotary_interleaved", "scale", "sliding_window_cache", "smooth_softmax", "softcap"},
+       {withParts([](Expansion& b) { return GroupedAttention(b).build(); }),
+        17,
+        {"causal", "do_rotary", "k_norm_epsilon", "kv_num_heads", "local_window_size", "num_heads",
+         "q_norm_epsilon", "qk_norm_epsilon", "qk_output", "rotary_interleaved", "scale",
+         "sliding_window_cache", "smooth_softmax", "softcap"},
         {{"k_quant_type", "NONE"}, {"kv_cache_bit_width", 0}, {"v_quant_type", "NONE"}},
         {12, 13}}},
       {"MultiHeadAttention",
        {withParts(multiHeadAttention), 8, {"mask_filter_value", "num_heads", "scale", "unidirectional"}}},
       // In onnxruntime, neither is_packed_batching nor scale changes the result.
       {"RotaryEmbedding",
-       {withParts(rotaryEmbedding), 4,
+       {withParts(rotaryEmbedding),
+        4,
         {"interleaved", "is_packed_batching", "num_heads", "rotary_embedding_dim", "scale"}}},
   };
 }

@@ -54,13 +54,18 @@ Tensors productInBits(NodeExpansion& b) {
   const bool hasWholeZeros = !b.optional(3) || !isReal(b.input(3)->type());
   const auto wholeZeros = [&] {
     if (b.optional(3)) return unpackTransposed(constantInput(b, 3), width, blocks, bits);
-    return Array(codes.type(), {blocks, width}, Buffer(std::string(blocks * width, static_cast<char>(1 << (bits - 1)))));
+    return Array(codes.type(), {blocks, width},
+                 Buffer(std::string(blocks * width, static_cast<char>(1 << (bits - 1)))));
   };
   Tensor* weights = nullptr;
   if (b.optional(4)) {
     // Each row names its block, so the blocks are not runs of rows.
-    const auto asFloats = [&](const Array& data) { return b.add("DequantizeLinear", {data, b.scalar(scales, 1)}); };
-    const auto byRow = [&](Tensor* table) { return b.add("Gather", {table, b.cut(b.input(4, 1), 0, 0, depth)}); };
+    const auto asFloats = [&](const Array& data) {
+      return b.add("DequantizeLinear", {data, b.scalar(scales, 1)});
+    };
+    const auto byRow = [&](Tensor* table) {
+      return b.add("Gather", {table, b.cut(b.input(4, 1), 0, 0, depth)});
+    };
     Tensor* zeros = hasWholeZeros ? asFloats(wholeZeros()) : byBlock(b.input(3));
     weights = b.add("Mul", {b.add("Sub", {asFloats(codes), byRow(zeros)}), byRow(scales)});
   } else if (hasWholeZeros) {
@@ -87,8 +92,8 @@ Tensors gatherInBlocks(NodeExpansion& b) {
   // An index that is out of range gives zeros.
   Tensor* indices = b.wide(b.input(1));
   Tensor* count = b.extent(table, axis);
-  Tensor* isInside =
-      b.add("And", {b.add("Less", {indices, count}), b.add("GreaterOrEqual", {indices, b.add("Neg", {count})})});
+  Tensor* isInside = b.add(
+      "And", {b.add("Less", {indices, count}), b.add("GreaterOrEqual", {indices, b.add("Neg", {count})})});
   Tensor* rows = b.add("Gather", {table, b.add("Where", {isInside, indices, 0.0})}, {{"axis", axis}});
   const Integers trailing = axesFrom(axis + std::ssize(indices->shape()), rows->rank());
   return {b.add("Where", {trailing.empty() ? isInside : b.withAxes(isInside, trailing), rows, 0.0})};
@@ -140,7 +145,8 @@ Expander pool(const std::string& type) {
     Attributes attributes = b.attributes;
     attributes.erase("channels_last");
     Tensor* x = dequantisedInput(b, 0);
-    if (!b.attributes.flag("channels_last") || x->rank() < 3) return requantised(b, b.add(type, {x}, attributes), 3);
+    if (!b.attributes.flag("channels_last") || x->rank() < 3)
+      return requantised(b, b.add(type, {x}, attributes), 3);
     Integers toFirst = allAxes(x->rank());
     Integers toLast = toFirst;
     std::rotate(toFirst.begin() + 1, toFirst.end() - 1, toFirst.end());
@@ -187,12 +193,15 @@ MicrosoftOperators quantisedOperators() {
       {"DynamicQuantizeMatMul", {dynamicProduct, 5}},
       {"GatherBlockQuantized", {gatherInBlocks, 4, {"bits", "block_size", "gather_axis", "quantize_axis"}}},
       {"MatMulIntegerToFloat", {integerProduct, 7}},
-      // accuracy_level only permits less precision. A prepacked weight is in a layout of onnxruntime's CUDA kernels.
-      {"MatMulNBits", {productInBits, 6, {"K", "N", "accuracy_level", "bits", "block_size"}, {{"weight_prepacked", 0}}}},
+      // accuracy_level only permits less precision. A prepacked weight is in a layout of onnxruntime's CUDA
+      // kernels.
+      {"MatMulNBits",
+       {productInBits, 6, {"K", "N", "accuracy_level", "bits", "block_size"}, {{"weight_prepacked", 0}}}},
       {"QGemm", {generalProduct, 9, {"alpha", "transA", "transB"}}},
       {"QLinearAdd", {between("Add", 2), 8}},
       {"QLinearAveragePool",
-       {pool("AveragePool"), 5,
+       {pool("AveragePool"),
+        5,
         {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape", "pads", "strides"}}},
       {"QLinearConcat", {concatenation, SIZE_MAX, {"axis"}}},
       {"QLinearGlobalAveragePool", {pool("GlobalAveragePool"), 5, {"channels_last"}}},

@@ -43,13 +43,12 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
   if (constants.size > device.limits().maxPushConstantsSize)
     throw InputError("a kernel has too many arguments");
   const LoopWatch* watch = device.loopWatch();
+  const uint32_t ownSetCount = addresses && !kernel.bindsResult ? 0 : 1;
   const std::array<VkDescriptorSetLayout, 2> sets{setLayout.get(), watch ? watch->layout() : VK_NULL_HANDLE};
   const VkPipelineLayoutCreateInfo arguments{VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                              nullptr,
                                              0,
-                                             watch                              ? 2U
-                                             : addresses && !kernel.bindsResult ? 0U
-                                                                                : 1U,
+                                             watch ? 2U : ownSetCount,
                                              sets.data(),
                                              constants.size > 0 ? 1U : 0U,
                                              &constants};
