@@ -127,6 +127,14 @@ def test_quotients_are_rounded_correctly(kind, tmp_path):
         check("y = Div(a, b)", a / b, tmp_path, rtol=0, a=a, b=b)
 
 
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_quotients_at_the_ends_of_the_range(kind, tmp_path):
+    most = np.finfo(kind).max
+    a, b = pairs(kind([0, -0.0, 8, most, -most, np.inf, -np.inf, np.nan]))
+    with np.errstate(all="ignore"):
+        check("y = Div(a, b)", a / b, tmp_path, rtol=0, a=a, b=b)
+
+
 def test_square_roots_are_rounded_correctly(tmp_path):
     x = np.append(abs(any_floats(np.float32)), np.arange(4096, dtype=np.float32) ** 2)
     check("y = Sqrt(x)", np.sqrt(x), tmp_path, rtol=0, x=x)

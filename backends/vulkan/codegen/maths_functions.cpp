@@ -20,7 +20,8 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
 })"},
     // Vulkan's division and square root may be a few units off in the last place, which Floor or Round
     // makes a whole one. So they only give a first guess at the significand, and an integer remainder
-    // corrects it. The remainder is small, so it is right although its terms wrap.
+    // corrects it. The remainder is small, so it is right although its terms wrap. Infinity is divided
+    // by a sign alone, since the reciprocal of a huge divisor may be flushed to 0.
     {"exactQuotient", R"(float exactQuotient(float a, float b) {
   int x = floatBitsToInt(a), y = floatBitsToInt(b), top = x >> 23 & 0xff, bottom = y >> 23 & 0xff;
   int n = x & 0x7fffff | 0x800000, d = y & 0x7fffff | 0x800000, exponent = top - bottom + 126 - int(n < d);
@@ -30,7 +31,8 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   q += int(floor(float((n << 23) - q * d) * inverse));
   q += int(2 * ((n << 23) - q * d) > d);
   bool isNormal = max(max(uint(top - 1), uint(bottom - 1)), uint(exponent)) < 254u;
-  return mix(a / b, intBitsToFloat((exponent << 23) + q | (x ^ y) & (1 << 31)), isNormal);
+  float special = a / mix(b, withSign(1.0, b), top > bottom && top == 0xff);
+  return mix(special, intBitsToFloat((exponent << 23) + q | (x ^ y) & (1 << 31)), isNormal);
 })"},
     {"wideQuotient", R"(double wideQuotient(double a, double b) {
   int64_t x = doubleBitsToInt64(a), y = doubleBitsToInt64(b), one = 1l << 52, n = x & one - 1 | one, d = y & one - 1 | one;
@@ -42,7 +44,8 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   q += int64_t(floor(double((n << 52) - q * d) * inverse));
   q += int64_t(2 * ((n << 52) - q * d) > d);
   bool isNormal = max(max(uint(top - 1), uint(bottom - 1)), uint(exponent)) < 2046u;
-  return mix(a / b, int64BitsToDouble((int64_t(exponent) << 52) + q | (x ^ y) & (1l << 63)), isNormal);
+  double special = a / mix(b, mix(1.0lf, -1.0lf, y < 0l), top > bottom && top == 0x7ff);
+  return mix(special, int64BitsToDouble((int64_t(exponent) << 52) + q | (x ^ y) & (1l << 63)), isNormal);
 })"},
     {"exactRoot", R"(float exactRoot(float x) {
   int bits = floatBitsToInt(x), exponent = bits >> 23, n = (bits & 0x7fffff | 0x800000) << (~exponent & 1);
