@@ -55,8 +55,11 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   float special = mix(sqrt(x), uintBitsToFloat(0x7fc00000u), x < 0.0);
   return mix(special, intBitsToFloat((exponent + 125 >> 1 << 23) + q), uint(exponent - 1) < 254u);
 })"},
-    // Some drivers clamp the argument, which loses NaN.
-    {"exponential", "float exponential(float x) { return mix(exp(x), x, isNan(x)); }"},
+    // 1 + x serves for NaN, which some drivers lose by clamping, and under 2^-13, so that exp(0) is
+    // exactly 1.
+    {"exponential", R"(float exponential(float x) {
+  return mix(exp(x), 1.0 + x, (floatBitsToUint(x) & 0x7fffffffu) - 0x39000000u > 0x7f800000u - 0x39000000u);
+})"},
     // Near 0 the series replace formulas that cancel.
     {"expm1", R"(float expm1(float x) {
   float series = x * (1.0 + x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040))))));
