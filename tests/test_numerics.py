@@ -119,6 +119,11 @@ def test_waves_of_any_float64(name, function, tmp_path):
     check(f"y = {name}(x)", reference(function, x), tmp_path, rtol=1e-12, x=x)
 
 
+def test_erf_of_float64(tmp_path):
+    x = np.append(np.linspace(-7, 7, 300), REALS)
+    check("y = Erf(x)", UNARY["Erf"](x), tmp_path, rtol=1e-13, x=x)
+
+
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_quotients_are_rounded_correctly(kind, tmp_path):
     quotients, divisors = pairs(np.arange(1, 101, dtype=kind))

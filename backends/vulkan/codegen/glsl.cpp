@@ -34,9 +34,9 @@ std::string realText(Shader& shader, Opcode opcode, ElementType type, const Stri
     // A target with no 64-bit integers has no float64 either, and is about to refuse the kernel.
     if (opcode == Div && shader.pairsWords()) return join(x, " / ");
     static const std::map<Opcode, const char*> wide{
-        {Div, "wideQuotient"}, {Exp, "wideExp"},     {Log, "wideLog"},
-        {Pow, "widePower"},    {Tanh, "wideTanh"},   {Sin, "wideSine"},
-        {Cos, "wideCosine"},   {Expm1, "wideExpm1"}, {Log1p, "wideLog1p"}};
+        {Div, "wideQuotient"}, {Exp, "wideExp"},  {Log, "wideLog"},    {Pow, "widePower"},
+        {Tanh, "wideTanh"},    {Sin, "wideSine"}, {Cos, "wideCosine"}, {Expm1, "wideExpm1"},
+        {Log1p, "wideLog1p"},  {Erf, "wideErf"}};
     if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x, "double");
     throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
   }

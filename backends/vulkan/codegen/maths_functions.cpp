@@ -232,6 +232,12 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   double e = wideExp(-2.0lf * abs(x)), s = x * x, y = (1.0lf - e) / (1.0lf + e);
   return mix(mix(y, -y, x < 0.0lf), x * (1.0lf + s * (-1.0lf / 3 + s * (2.0lf / 15 - s * 17.0lf / 315))), s < 1e-4lf);
 })"},
+    // The terms of this series are all positive, so it does not cancel. From 6 on, the result rounds to 1.
+    {"wideErf", R"(double wideErf(double x) {
+  double s = x * x, sum = 1.0lf;
+  for (int i = 241; i > 1; i -= 2) sum = 1.0lf + sum * 2.0lf * s / double(i);
+  return mix(1.1283791670955126lf * x * sum * wideExp(-s), sign(x), abs(x) >= 6.0lf);
+})"},
     {"wideWave", R"(double wideWave(double x, int quarters) {
   double k = roundEven(x * 0.6366197723675814lf), sum = 1.0lf;
   precise double rest = x - k * 1.5707963267341256lf - k * 6.077100506506192e-11lf;
