@@ -135,7 +135,6 @@ void scatterTuples(OpBuilder& op) {
                }));
 }
 
-/// The indices count in the shape that the window implies, and `output_shape` only pads that.
 void unpool(OpBuilder& op) {
   const Stage& x = op.input(0, 3);
   const Stage& indices = requireShape(op, 1, x.shape);
@@ -146,16 +145,14 @@ void unpool(OpBuilder& op) {
     implied[2 + axis] = (x.shape[2 + axis] - 1) * window.strides[axis] + window.kernel[axis] -
                         window.padBefore[axis] - window.padAfter[axis];
   }
-  const Stage& zeros = op.compute(x.type, implied, [&](const Indices&) { return number(x.type, 0); });
-  const Stage& filled = scattered(op, zeros, x, {}, [&](const Indices& at) {
-    Offset offset;
-    offset.addFromData(indices(at), product(implied));
-    return offset;
-  });
   const Shape shape = op.hasInput(2) ? op.sizes(2) : implied;
   expectCount(shape.size(), x.rank(), "output extents");
-  op.output(x.type, shape,
-            [&](const Indices& at) { return guard(inside(at, implied), filled(at), number(x.type, 0)); });
+  const Stage& zeros = op.compute(x.type, shape, [&](const Indices&) { return number(x.type, 0); });
+  op.setOutput(0, scattered(op, zeros, x, {}, [&](const Indices& at) {
+                 Offset offset;
+                 offset.addFromData(indices(at), product(shape));
+                 return offset;
+               }));
 }
 
 void updateCache(OpBuilder& op) {
