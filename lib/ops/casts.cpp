@@ -52,6 +52,12 @@ void castBits(OpBuilder& op) {
 
 Value converted(const OpBuilder& op, const Value& value, ElementType type) {
   if (type == Float8e8m0) return cast(toPowerOfTwo(op, value), type);
+  if (isReal(value.type()) && !isReal(type) && type != Bool && bitSize(type) < 8) {
+    // The standard leaves a float that is out of range open, but its tests expect 0.
+    const double count = 1 << bitSize(type);
+    const double least = isSignedInteger(type) ? -count / 2 : 0;
+    return cast(where(both(less(least - 1, value), less(value, least + count)), value, 0), type);
+  }
   if (!isReal(type) || byteSize(type) > 1 || !op.attributes().flag("saturate", true))
     return cast(value, type);
   const double largest = ShortReal::of(type).decode(ShortReal::of(type).largest);
