@@ -67,6 +67,10 @@ class Upgrade {
       moveToInput("pads", 1);
       moveToInput("value", 2, data().type());
     }
+    // ONNX's shape inference rejects constant axes of int32, though the schema allows them.
+    if (spec_.type == "Pad" && optional(3) && optional(3)->type() == ElementType::Int32)
+      spec_.inputs[3] =
+          GraphBuilder(graph_, spec_.name).add("Cast", {optional(3)}, toType(ElementType::Int64));
     if (spec_.type == "Upsample" || before(11, "Resize")) upgradeScaling();
     if (spec_.type == "Resize") dropEmptyOperands();
     if (before(24, "Attention")) broadcastMaskOverKeys();
