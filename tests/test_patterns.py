@@ -30,6 +30,9 @@ SCORES = "t = Transpose<perm=[0,1,3,2]>(x)  s = MatMul(x, t)  d = Div(s, two)  m
 GEMM = "r = Reshape(x, rows)  c = Gemm(r, w, b)"
 SIZES = "s = Shape(z)  n = Gather(s, i0)  l = Gather(s, i1)"
 POSITIVE = "t = ReduceSum<keepdims=0>(x)  c = Less(t, one)"
+LOG_SOFTMAX = (
+    "m = ReduceMax(x, i2)  d = Sub(x, m)  e = Exp(d)  s = ReduceSum(e, i2)  l = Log(s)  n = Sub(d, l)"
+)
 CHOSEN = "i = ArgMax<axis=3>(x)  h = OneHot(i, depth, flags)"
 
 
@@ -76,6 +79,7 @@ CASES = [
     ("fused_attention", "y = MatMul(x, w)  y1 = MatMul(x, w2)  y2 = MatMul(x, w3)", "MatMul Split"),
     ("erf_gelu_pattern", GELU, "Gelu"),
     ("gelu_pattern", TANH_GELU, "Gelu"),
+    ("log_softmax_pattern", f"{LOG_SOFTMAX}  y = Neg(n)", "LogSoftmax Neg"),
     ("silu_pattern", "s = Sigmoid(x)  y = Mul(x, s)", "Swish"),
     ("layer_norm_pattern", f"{CENTRED}  {NORMED}  t = Mul(n, g)  y = Add(t, b)", "LayerNormalization"),
     ("rms_norm_pattern", f"d = Exp(x)  {NORMED}  y = Mul(g, n)", "Exp RMSNormalization"),
@@ -167,6 +171,8 @@ NEAR_MISSES = [
     ("gelu_pattern", TANH_GELU.replace("c1", "half")),
     ("layer_norm_pattern", f"r = ReduceMean(x, i2)  d = Sub(x, r)  {NORMED}  y = Mul(n, g)"),
     ("merge_if_with_same_cond", f"{POSITIVE}  {branch('e', 'c')}  r = Tanh(e)  {branch('y', 'c', 'r')}"),
+    ("log_softmax_pattern", f"{LOG_SOFTMAX.replace('i2', 'i3', 1)}  y = Neg(n)"),
+    ("log_softmax_pattern", f"{LOG_SOFTMAX}  y = Floor(n)"),
     ("merge_multi_slice", "a = Slice(x, i6, i1, i3, flat)  y = Slice(a, i1, i3, i3)"),
     ("remove_empty_concat_inputs", "a = Concat<axis=0>(z, z)  y = Exp(a)"),
     ("replace_castlike", "a = Greater(x, zero)  y = Cast<to=1>(a)"),

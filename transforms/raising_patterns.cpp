@@ -46,6 +46,22 @@ bool raiseSilu(Match& match) {
          match.replace(match.add("Swish", {x}));
 }
 
+/// Spelled out, it gives 0 for a class that is nearly certain. The operator keeps that class's digits.
+bool raiseLogSoftmax(Match& match) {
+  Tensor* x = nullptr;
+  Tensor* most = nullptr;
+  Tensor* shifted = nullptr;
+  Tensor* sum = nullptr;
+  const Form total = named(sum, op("ReduceSum", {op("Exp", {any(shifted)})}));
+  if (!match.matches(op("Sub", {any(shifted), op("Log", {total})})) ||
+      !match.matches(shifted, op("Sub", {any(x), named(most, op("ReduceMax", {any(x)}))})))
+    return false;
+  const Integers axes = reducedAxesOf(*sum->producer());
+  return axes.size() == 1 && axes == reducedAxesOf(*most->producer()) && sum->rank() == x->rank() &&
+         most->rank() == x->rank() && !feedsRounding(match.root().output()) &&
+         match.replace(match.add("LogSoftmax", {x}, {{"axis", axes[0]}}));
+}
+
 /// The first axis of a mean over the last axes, which it keeps. Negative.
 std::optional<int64_t> firstMeanAxis(const Tensor* mean) {
   const Integers axes = reducedAxesOf(*mean->producer());
@@ -119,6 +135,7 @@ void defineNorm(const char* name, const std::string& type) {
 void registerRaising() {
   define("erf_gelu_pattern", {"Div", "Mul"}, raiseExactGelu);
   define("gelu_pattern", {"Div", "Mul"}, raiseTanhGelu);
+  define("log_softmax_pattern", {"Sub"}, raiseLogSoftmax);
   define("silu_pattern", {"Mul"}, raiseSilu);
   defineNorm("layer_norm_pattern", "LayerNormalization");
   defineNorm("rms_norm_pattern", "RMSNormalization");
