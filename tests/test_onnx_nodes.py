@@ -1,12 +1,21 @@
 """ONNX's own operator tests, through a bundle on the device. Each gives the right answer or is refused."""
 
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from harness import CHOSEN_TARGETS, assert_same, check_kernels, kiln, lacks_float64, read_tensors
+from harness import (
+    CHOSEN_TARGETS,
+    assert_same,
+    check_kernels,
+    kiln,
+    lacks_float64,
+    read_tensors,
+    run_onnxruntime,
+)
 from node_cases import node_cases
 from onnx import numpy_helper
 
@@ -55,18 +64,37 @@ def inputs_of(case):
     return [numpy_helper.to_array(tensor) for tensor in read_tensors(case / "test_data_set_0", "input")]
 
 
-def saturated_product(case):
-    """ONNX's expected values wrap around, where its text and onnxruntime saturate."""
-    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (x.astype(float) for x in inputs_of(case))
-    steps = (a - a_zero) @ (b - b_zero) * (a_scale * b_scale / scale)
-    return np.clip(np.rint(steps) + zero, -128, 127).astype(np.int8)
-
-
 def inverse_in_double_precision(case):
     """ONNX's expected values have a rounding error of 2e-7, twice the tolerance, where the answer is 0."""
     signal = inputs_of(case)[0].astype(float)
     result = np.fft.ifft(signal[..., 0] + 1j * signal[..., 1], axis=1)
     return np.stack([result.real, result.imag], -1).astype(np.float32)
+
+
+def average_by_onnxruntime(case):
+    """ONNX's expected values count the cells that ceil_mode adds as padding. onnxruntime and PyTorch do not."""
+    return run_onnxruntime(case / "model.onnx", {"x": inputs_of(case)[0]})[0]
+
+
+def attention_in_double_precision(case):
+    """ONNX's expected values come from a softmax in float16, whose error uses up most of the tolerance."""
+    query, key, value = (x.astype(float) for x in inputs_of(case))
+    weights = np.tril(np.exp(query @ key.swapaxes(-1, -2) / np.sqrt(query.shape[-1])))
+    return (weights / weights.sum(-1, keepdims=True) @ value).astype(np.float16)
+
+
+OTHER_ORACLES = {
+    r"test_dft_inverse(_opset19)?": inverse_in_double_precision,
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": average_by_onnxruntime,
+    "test_attention_4d_causal_fp16_expanded": attention_in_double_precision,
+}
+
+
+def tolerances_for(case, expected):
+    """Those of ONNX's own test runner."""
+    stated = case / "case.json"
+    tolerances = json.loads(stated.read_text()) if stated.exists() else {"rtol": 1e-3, "atol": 1e-7}
+    return tolerances | ({"rtol": 2**-6} if expected.dtype.name == "bfloat16" else {})
 
 
 @pytest.mark.parametrize("target", CHOSEN_TARGETS or ["cpu", "desktop"])
@@ -87,9 +115,8 @@ def test_case(case, target, tmp_path, record_property):
         [numpy_helper.to_array(tensor) for tensor in read_tensors(folder, "output")]
         for folder in (tmp_path, case / "test_data_set_0")
     )
-    if re.fullmatch(r"test_qlinearmatmul_.D_int8_.*", case.name):
-        expected = [saturated_product(case)]
-    elif re.fullmatch(r"test_dft_inverse(_opset19)?", case.name):
-        expected = [inverse_in_double_precision(case)]
-    # The tolerances of ONNX's own test runner.
-    assert_same(actual, expected, rtol=2**-6 if "BFLOAT16" in case.name else 1e-3, atol=1e-7)
+    for pattern, oracle in OTHER_ORACLES.items():
+        if re.fullmatch(pattern, case.name):
+            expected = [oracle(case)]
+    for got, wanted in zip(actual, expected, strict=True):
+        assert_same([got], [wanted], **tolerances_for(case, wanted))
