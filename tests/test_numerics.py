@@ -22,6 +22,8 @@ def check(body, expected, folder, rtol=2e-5, **inputs):
     for target in [target for target in TARGETS if not lacks_float64(target, model)]:
         _, bundle = convert(model, folder, target=target)
         assert_same(run_bundle(bundle, inputs), [expected], rtol, atol=1e-37)
+    if lacks_float64(TARGETS[0], model) and expected.dtype == np.float64:
+        pytest.skip("float64")
     export, bundle = convert(parse(f"() {result}", opset=22, **inputs), folder)
     assert operator_types(export) == []
     assert_same(run_bundle(bundle, {}), [expected], rtol, atol=1e-37)

@@ -76,7 +76,7 @@ def test_states_that_grow_alike_keep_one_size(tmp_path):
 def test_each_step_of_a_main_loop_keeps_its_own_state(tmp_path):
     onnx.save(infer_outputs("float[1] x, float[1] s", "y1 = Add(s, x)  y = Neg(y1)"), tmp_path / "m.onnx")
     flags = ["--export_bundle", "--state", "s=y1", "--batches_per_step", 2, "--check"]
-    said = kiln("-i", tmp_path / "m.onnx", "--output_dir", tmp_path, *flags).err
+    said = kiln("-i", tmp_path / "m.onnx", "--output_dir", tmp_path, "--target", TARGETS[0], *flags).err
     assert "each of the 2 steps keeps a separate state" in said
     feed = {"x": np.float32([[1], [10]])}
     assert run_bundle(tmp_path / "executable.kiln", feed, after=[feed])[0].tolist() == [[-2], [-20]]
