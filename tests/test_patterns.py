@@ -96,7 +96,7 @@ CASES = [
     # The importer takes a known branch itself, so this condition is known only once the Where is gone.
     (
         "eliminate_nop_if",
-        f"t = ReduceSum<keepdims=0>(x)  a = Where(yes, one, t)  c = Less(zero, a)  {branch('y', 'c')}",
+        f"t = ReduceSum<keepdims=0>(x)  a = Where(yes, one, t)  e = Exp(a)  c = Less(zero, e)  {branch('y', 'c')}",
         "Exp",
     ),
     ("eliminate_nop_resize", 'a = Resize(x, "", unscaled)  y = Exp(a)', "Exp"),

@@ -24,7 +24,7 @@ std::string kindOf(const Op& op) {
   for (size_t i = 0; i < op.inputs().size(); ++i) {
     const Tensor* input = op.input(i);
     text +=
-        input ? concat('|', input->type(), input->shape(), input->facts().elements.value_or(Shape())) : "|";
+        input ? concat('|', input->type(), input->shape(), input->facts().symbolic().value_or(Shape())) : "|";
     if (input && isBaked(op, i)) text += input->facts().value->bytes().view();
   }
   return text;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kiln/expr/float_sizes.h"
 #include "kiln/support/error.h"
 
 namespace kiln::manifest {
@@ -25,25 +26,26 @@ int64_t indexBelow(const Json& json, size_t count, const char* what) {
   return index;
 }
 
-Expr decodeExpr(const Json& json, int depth) {
+Expr decodeExpr(const Json& json, const Shape& namedSizes, int depth) {
   constexpr int deepest = 1000;
   if (json.is_number_integer()) return json.get<int64_t>();
   if (json.is_string()) return Expr::size(json.get<std::string>());
-  if (!json.is_array() || json.size() < 3 || depth > deepest) throw InputError("an expression is malformed");
+  if (!json.is_array() || json.size() < 2 || depth > deepest) throw InputError("an expression is malformed");
   const auto operation = json[0].get<std::string>();
+  if (operation == namedSize) return namedSizes[indexBelow(json[1], namedSizes.size(), "named size")];
   std::vector<Expr> operands;
-  for (size_t i = 1; i < json.size(); ++i) operands.push_back(decodeExpr(json[i], depth + 1));
+  for (size_t i = 1; i < json.size(); ++i) operands.push_back(decodeExpr(json[i], namedSizes, depth + 1));
   if (operation == "*") return product(operands);
   if (operation == "+") return std::accumulate(operands.begin(), operands.end(), Expr());
   for (const auto& [kind, name] : operations) {
     if (name == operation) return combine(kind, operands);
   }
-  throw InputError("an expression uses the unknown operation ", quote(operation));
+  return floatOperation(operation, std::move(operands));
 }
 
-std::vector<Expr> decodeExprs(const Json& list) {
+std::vector<Expr> decodeExprs(const Json& list, const Shape& namedSizes) {
   std::vector<Expr> exprs;
-  for (const Json& item : list) exprs.push_back(decodeExpr(item));
+  for (const Json& item : list) exprs.push_back(decodeExpr(item, namedSizes));
   return exprs;
 }
 

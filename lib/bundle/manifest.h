@@ -23,6 +23,9 @@ inline constexpr std::array<std::string_view, 3> passings{"ndarray", "value", "e
 inline constexpr std::array<std::string_view, 4> bufferKinds{"arguments", "results", "parameter", "storage"};
 inline constexpr std::array<std::string_view, 4> operandKinds{"none", "variable", "field", "constant"};
 
+/// The operation that refers to an entry of a plan's `named_sizes`.
+inline constexpr const char* namedSize = "size";
+
 inline constexpr std::array<std::pair<Atom::Kind, std::string_view>, 5> operations{{
     {Atom::Kind::FloorDiv, "//"},
     {Atom::Kind::Mod, "%"},

@@ -113,10 +113,12 @@ MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes) {
   std::vector<bool> isState(lifetimes.size());
   for (const State& state : plan.states) isState[state.tensor] = true;
   std::vector<Tenant> tenants;
+  NamedValues known;
   for (int64_t tensor = 0; tensor < std::ssize(lifetimes); ++tensor) {
     const bool isOutside = isState[tensor] || mentionsLateSize(plan.tensorBytes[tensor]);
     // A tensor of a branch that these sizes do not take may have a size that makes no sense.
-    const int64_t bytes = isOutside ? 0 : std::max<int64_t>(evaluate(plan.tensorBytes[tensor], sizes), 0);
+    const int64_t bytes =
+        isOutside ? 0 : std::max<int64_t>(evaluate(plan.tensorBytes[tensor], sizes, known), 0);
     if (bytes > largestTensor) throw InputError("a tensor would take ", bytes, " bytes");
     memory.bytes.push_back(bytes);
     memory.offsets.push_back(isOutside ? MemoryPlan::outside : 0);

@@ -1,9 +1,7 @@
 #include <algorithm>
 
-#include <nlohmann/json.hpp>
-
-#include "kiln/bundle/bundle.h"
 #include "kiln/bundle/manifest.h"
+#include "kiln/bundle/write_plan.h"
 #include "kiln/bundle/zip.h"
 #include "kiln/support/error.h"
 
@@ -13,12 +11,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json encode(const Expr& expr);
-Json encode(const BufferRange& range);
-Json encode(const Step& step);
-Json encode(const State& state);
-Json encode(const Port& port);
-Json encode(const Requirement& requirement);
-Json encode(const Plan& plan);
 Json encode(const Parameter& parameter);
 Json encode(const TaskBuffer& buffer);
 Json encode(const Task& task);
@@ -34,82 +26,10 @@ Json encodeAll(const List& items, Json list = Json::array()) {
   return list;
 }
 
-Json encodeAtom(const Atom& atom) {
-  if (atom.kind == Atom::Kind::Size) return atom.name;
-  for (const auto& [kind, name] : manifest::operations) {
-    if (kind == atom.kind) return encodeAll(atom.operands, Json::array({name}));
-  }
-  throw InternalError("the index ", quote(atom.name), " has leaked into the plan");
-}
-
-Json encode(const Expr& expr) {
-  if (expr.isConstant()) return expr.constant();
-  const auto unwrap = [](const Json& call) { return call.size() == 2 ? call[1] : call; };
-  Json sum = Json::array({"+"});
-  for (const Term& term : expr.terms()) {
-    Json product = Json::array({"*"});
-    if (term.coefficient != 1) product.push_back(term.coefficient);
-    for (const AtomPointer& atom : term.factors) product.push_back(encodeAtom(*atom));
-    sum.push_back(unwrap(product));
-  }
-  if (expr.constant() != 0) sum.push_back(expr.constant());
-  return unwrap(sum);
-}
-
-Json encode(const BufferRange& range) {
-  return {{range.isWeight ? "weight" : "tensor", range.index},
-          {"offset", encode(range.offset)},
-          {"bytes", encode(range.bytes)}};
-}
-
-Json encode(const Step& step) {
-  Json json{{"kind", manifest::stepKinds.at(static_cast<size_t>(step.kind))}, {"label", step.label}};
-  if (step.kind == Step::Kind::Dispatch) json["kernel"] = step.kernel;
-  if (!step.reads.empty()) json["reads"] = encodeAll(step.reads);
-  if (!step.writes.empty()) json["writes"] = encodeAll(step.writes);
-  if (!step.names.empty()) json["names"] = step.names;
-  if (!step.sizes.empty()) json["sizes"] = encodeAll(step.sizes);
-  if (step.kind == Step::Kind::Dispatch) json["grid"] = encodeAll(step.grid);
-  if (step.kind == Step::Kind::Jump) json["target"] = step.target;
-  if (step.operations != 0) json["operations"] = encode(step.operations);
-  if (step.traffic != 0) json["traffic"] = encode(step.traffic);
-  return json;
-}
+Json encode(const Expr& expr) { return manifest::encodeExpr(expr); }
 
 Json encode(const DeviceNeeds& needs) {
   return {{"features", needs.features}, {"limits", needs.limits}, {"subgroup_size", needs.subgroupSize}};
-}
-
-Json encode(const State& state) {
-  return {{"name", state.name},
-          {"type", toString(state.type)},
-          {"shape", encodeAll(state.shape)},
-          {"next_shape", encodeAll(state.nextShape)},
-          {"tensor", state.tensor}};
-}
-
-Json encode(const Port& port) {
-  Json json{{"name", port.name},
-            {"type", toString(port.type)},
-            {"shape", encodeAll(port.shape)},
-            {"tensor", port.tensor}};
-  if (port.defaultWeight) json["default"] = {{"weight", *port.defaultWeight}, {"shape", port.defaultShape}};
-  if (port.rank) json["rank"] = encode(*port.rank);
-  return json;
-}
-
-Json encode(const Requirement& requirement) {
-  return {{"non_negative", encode(requirement.nonNegative)}, {"message", requirement.message}};
-}
-
-Json encode(const Plan& plan) {
-  return {{"name", plan.name},
-          {"inputs", encodeAll(plan.inputs)},
-          {"outputs", encodeAll(plan.outputs)},
-          {"states", encodeAll(plan.states)},
-          {"requirements", encodeAll(plan.requirements)},
-          {"tensor_bytes", encodeAll(plan.tensorBytes)},
-          {"steps", encodeAll(plan.steps)}};
 }
 
 Json encode(const Parameter& parameter) {
@@ -182,7 +102,8 @@ Json encode(const ComputeGraph& graph) {
   return json;
 }
 
-int64_t earliestVersionFor(const Bundle& bundle) {
+int64_t earliestVersionFor(const Bundle& bundle, const Json& models) {
+  if (std::ranges::any_of(models, [](const Json& model) { return model.contains("named_sizes"); })) return 4;
   for (const Plan& plan : bundle.plans) {
     if (std::ranges::any_of(plan.outputs, [](const Port& port) { return port.rank.has_value(); })) return 4;
   }
@@ -225,15 +146,18 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
     weights.push_back({{"offset", offset}, {"bytes", weight.size()}});
     offset += weight.size();
   }
+  Json models = Json::array();
+  for (const Plan& plan : bundle.plans) models.push_back(manifest::encodePlan(plan));
+  const int64_t version = earliestVersionFor(bundle, models);
   Json root{{"format", manifest::formatName},
-            {"format_version", earliestVersionFor(bundle)},
+            {"format_version", version},
             {"producer", bundle.producer},
             {"target", bundle.target},
             {"needs", encode(bundle.needs)},
             {"kernels", kernels},
             {"weights", weights},
-            {"models", encodeAll(bundle.plans)}};
-  if (earliestVersionFor(bundle) >= 2) {
+            {"models", std::move(models)}};
+  if (version >= 2) {
     root["named_kernels"] = encodeAll(bundle.namedKernels);
     root["graphs"] = encodeAll(bundle.graphs);
     root["storage_bytes"] = bundle.storageBytes;

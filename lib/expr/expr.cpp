@@ -2,7 +2,10 @@
 #include "kiln/expr/expr.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "kiln/expr/float_sizes.h"
+#include "kiln/expr/named_sizes.h"
 #include "kiln/support/error.h"
 
 namespace kiln {
@@ -11,10 +14,6 @@ namespace {
 using Kind = Atom::Kind;
 
 [[noreturn]] void overflow() { throw InputError("a size overflows 64 bits"); }
-
-[[noreturn]] void tooInvolved() {
-  throw InputError("a size is too involved to follow; pin sizes with --input_shape");
-}
 
 int64_t checkedAdd(int64_t left, int64_t right) {
   if (__builtin_add_overflow(left, right, &left)) overflow();
@@ -33,6 +32,8 @@ uint64_t mixHash(uint64_t seed, uint64_t value) {
 
 std::strong_ordering compareAtoms(const AtomPointer& left, const AtomPointer& right) {
   if (left == right) return std::strong_ordering::equal;
+  // A name holds the hash of its definition. Comparing definitions would walk the DAG as a tree.
+  if (left->kind == Kind::Named && right->kind == Kind::Named) return left->name <=> right->name;
   return std::tie(left->kind, left->name, left->hash, left->operands) <=>
          std::tie(right->kind, right->name, right->hash, right->operands);
 }
@@ -91,17 +92,68 @@ Expr substituteAtom(const AtomPointer& atom, const Bindings& bindings) {
   return operands == atom->operands ? Expr(atom) : combine(atom->kind, operands);
 }
 
-int64_t evaluateAtom(const Atom& atom, const SizeValues& sizes) {
+/// The value of an atom that is no variable. `valueOf` gives those of its operands.
+template <typename ValueOf>
+int64_t applyToOperands(const Atom& atom, const ValueOf& valueOf) {
+  int64_t value = valueOf(atom.operands[0]);
+  if (atom.kind == Kind::Float)
+    return applyFloatOperation(atom.name, value, atom.operands.size() > 1 ? valueOf(atom.operands[1]) : 0);
+  for (size_t i = 1; i < atom.operands.size(); ++i)
+    value = applyAtom(atom.kind, value, valueOf(atom.operands[i]));
+  return value;
+}
+
+int64_t evaluateAtom(const Atom& atom, const SizeValues& sizes, NamedValues& known) {
   if (atom.kind == Kind::Size || atom.kind == Kind::Index) {
     const auto found = sizes.find(atom.name);
     if (found == sizes.end()) throw InputError("the size ", quote(atom.name), " has no value");
     return found->second;
   }
-  int64_t value = evaluate(atom.operands[0], sizes);
-  for (size_t i = 1; i < atom.operands.size(); ++i) {
-    value = applyAtom(atom.kind, value, evaluate(atom.operands[i], sizes));
+  if (atom.kind != Kind::Named)
+    return applyToOperands(atom, [&](const Expr& operand) { return evaluate(operand, sizes, known); });
+  if (const auto found = known.find(atom.hash); found != known.end()) return found->second;
+  const int64_t value = evaluate(atom.operands[0], sizes, known);
+  return known[atom.hash] = value;
+}
+
+int64_t typicalOf(const Atom& atom) {
+  constexpr int64_t typicalSize = 64;
+  if (atom.kind == Kind::Size) return typicalSize;
+  return applyToOperands(atom, [](const Expr& operand) {
+    return static_cast<int64_t>(std::fmin(std::fmax(typicalValue(operand), -0x1p62), 0x1p62));
+  });
+}
+
+void collectSizes(const Expr& expr, std::map<std::string_view, AtomPointer>& sizes) {
+  for (const Term& term : expr.terms()) {
+    for (const AtomPointer& atom : term.factors) {
+      if (atom->kind == Kind::Size) sizes.emplace(atom->name, atom);
+      for (const AtomPointer& size : atom->sizes) sizes.emplace(size->name, size);
+      if (atom->kind == Kind::Named) continue;
+      for (const Expr& operand : atom->operands) collectSizes(operand, sizes);
+    }
   }
-  return value;
+}
+
+size_t degreeOf(const Expr& expr) {
+  size_t degree = 0;
+  for (const Term& term : expr.terms()) degree = std::max(degree, term.factors.size());
+  return degree;
+}
+
+Expr multiplyOut(const Expr& left, const Expr& right) {
+  std::vector<Term> terms;
+  terms.reserve((left.terms().size() + 1) * (right.terms().size() + 1) - 1);
+  appendMultiple(terms, left, right.constant());
+  appendMultiple(terms, right, left.constant());
+  for (const Term& first : left.terms()) {
+    for (const Term& second : right.terms()) {
+      Term& term = terms.emplace_back(Term{checkedMultiply(first.coefficient, second.coefficient), {}});
+      std::ranges::merge(first.factors, second.factors, std::back_inserter(term.factors),
+                         [](const AtomPointer& a, const AtomPointer& b) { return compareAtoms(a, b) < 0; });
+    }
+  }
+  return {checkedMultiply(left.constant(), right.constant()), std::move(terms)};
 }
 
 std::string atomText(const Atom& atom) {
@@ -115,6 +167,7 @@ std::string atomText(const Atom& atom) {
     case Kind::Min: return concat("min(", join(atom.operands, ","), ')');
     case Kind::Max: return concat("max(", join(atom.operands, ","), ')');
     case Kind::Broadcast: return concat("broadcast(", join(atom.operands, ","), ')');
+    case Kind::Float: return concat(atom.name, '(', join(atom.operands, ","), ')');
     default: return atom.name;
   }
 }
@@ -170,6 +223,8 @@ bool Expr::mentions(const Expr& variable) const {
              return atom->kind == wanted->kind && atom->name == wanted->name;
            }
            if (wanted->hasIndex && !atom->hasIndex) return false;
+           if (atom->kind == Kind::Named)
+             return std::ranges::count(atom->sizes, wanted->name, &Atom::name) > 0;
            return std::ranges::any_of(atom->operands,
                                       [&](const Expr& inner) { return inner.mentions(variable); });
          });
@@ -192,25 +247,44 @@ std::strong_ordering operator<=>(const Expr& left, const Expr& right) {
                                                 right.terms().begin(), right.terms().end(), compareTerms);
 }
 
-AtomPointer Atom::make(Kind kind, std::string name, std::vector<Expr> operands) {
-  const bool variable = kind == Kind::Size || kind == Kind::Index;
-  uint64_t hash = mixHash(0, static_cast<uint64_t>(kind) + 1);
-  for (const char letter : name) hash = mixHash(hash, static_cast<unsigned char>(letter));
-  int64_t weight = variable ? 0 : 1;
-  bool hasIndex = kind == Kind::Index;
-  for (const Expr& operand : operands) {
-    hash = mixHash(hash, operand.hash());
-    if (variable) continue;
-    hasIndex = hasIndex || operand.hasIndex();
+AtomPointer Atom::make(Kind kind, std::string name, std::vector<Expr> operands, std::optional<Range> range) {
+  const bool isOperation = kind != Kind::Size && kind != Kind::Index && kind != Kind::Named;
+  const Range bounds = range ? *range : rangeOf(kind, operands);
+  Atom atom{kind,
+            std::move(name),
+            std::move(operands),
+            bounds,
+            mixHash(0, static_cast<uint64_t>(kind) + 1),
+            isOperation ? 1 : 0,
+            kind == Kind::Index};
+  for (const char letter : atom.name) atom.hash = mixHash(atom.hash, static_cast<unsigned char>(letter));
+  for (const Expr& operand : atom.operands) {
+    atom.hash = mixHash(atom.hash, operand.hash());
+    atom.hasIndex = atom.hasIndex || operand.hasIndex();
+    if (isOperation) atom.weight += weightOf(operand);
     for (const Term& term : operand.terms()) {
-      for (const AtomPointer& factor : term.factors) weight += factor->weight;
+      for (const AtomPointer& factor : term.factors) atom.depth = std::max(atom.depth, factor->depth + 1);
     }
   }
-  constexpr int64_t heaviest = 1 << 20;
-  if (weight > heaviest) tooInvolved();
-  const Range range = rangeOf(kind, operands);
-  return std::make_shared<const Atom>(
-      Atom{kind, std::move(name), std::move(operands), range, hash, weight, hasIndex});
+  // Evaluating and freeing an expression are recursive, so this bounds the stack that they take.
+  constexpr int64_t deepest = 1 << 14;
+  if (atom.depth > deepest)
+    throw InputError("a size is the result of over ", deepest, " operations in a row");
+  if (!atom.hasIndex) atom.typical = typicalOf(atom);
+  if (kind == Kind::Named) {
+    std::map<std::string_view, AtomPointer> sizes;
+    collectSizes(atom.operands[0], sizes);
+    for (const auto& [sizeName, size] : sizes) atom.sizes.push_back(size);
+  }
+  return std::make_shared<const Atom>(std::move(atom));
+}
+
+int64_t weightOf(const Expr& expr) {
+  int64_t weight = 0;
+  for (const Term& term : expr.terms()) {
+    for (const AtomPointer& atom : term.factors) weight += atom->weight;
+  }
+  return weight;
 }
 
 Expr operator+(const Expr& left, const Expr& right) {
@@ -223,22 +297,12 @@ Expr operator*(const Expr& left, const Expr& right) {
   if (left == 1) return right;
   if (right == 1) return left;
   // Repeated products would otherwise grow exponentially.
-  constexpr size_t mostTerms = 4096;
-  constexpr size_t mostFactors = 128;
-  if (left.terms().size() * right.terms().size() > mostTerms) tooInvolved();
-  std::vector<Term> terms;
-  terms.reserve((left.terms().size() + 1) * (right.terms().size() + 1) - 1);
-  appendMultiple(terms, left, right.constant());
-  appendMultiple(terms, right, left.constant());
-  for (const Term& first : left.terms()) {
-    for (const Term& second : right.terms()) {
-      if (first.factors.size() + second.factors.size() > mostFactors) tooInvolved();
-      Term& term = terms.emplace_back(Term{checkedMultiply(first.coefficient, second.coefficient), {}});
-      std::ranges::merge(first.factors, second.factors, std::back_inserter(term.factors),
-                         [](const AtomPointer& a, const AtomPointer& b) { return compareAtoms(a, b) < 0; });
-    }
-  }
-  return {checkedMultiply(left.constant(), right.constant()), std::move(terms)};
+  constexpr size_t mostTerms = 256;
+  constexpr size_t highestDegree = 32;
+  if (left.terms().size() * right.terms().size() > mostTerms ||
+      degreeOf(left) + degreeOf(right) > highestDegree)
+    return multiplyOut(named(left), named(right));
+  return multiplyOut(left, right);
 }
 
 void bindIndex(Bindings& bindings, const Expr& variable, const Expr& value) {
@@ -270,11 +334,16 @@ int64_t applyAtom(Kind kind, int64_t left, int64_t right) {
 }
 
 int64_t evaluate(const Expr& expr, const SizeValues& sizes) {
+  NamedValues known;
+  return evaluate(expr, sizes, known);
+}
+
+int64_t evaluate(const Expr& expr, const SizeValues& sizes, NamedValues& known) {
   int64_t sum = expr.constant();
   for (const Term& term : expr.terms()) {
     int64_t product = term.coefficient;
     for (const AtomPointer& atom : term.factors)
-      product = checkedMultiply(product, evaluateAtom(*atom, sizes));
+      product = checkedMultiply(product, evaluateAtom(*atom, sizes, known));
     sum = checkedAdd(sum, product);
   }
   return sum;
@@ -285,6 +354,8 @@ void forEachVariable(const Expr& expr, const std::function<void(const Atom&)>& v
     for (const AtomPointer& atom : term.factors) {
       if (atom->kind == Kind::Size || atom->kind == Kind::Index) {
         visit(*atom);
+      } else if (atom->kind == Kind::Named) {
+        for (const AtomPointer& size : atom->sizes) visit(*size);
       } else {
         for (const Expr& operand : atom->operands) forEachVariable(operand, visit);
       }

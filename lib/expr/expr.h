@@ -63,18 +63,24 @@ class Expr {
 };
 
 struct Atom {
-  enum class Kind : uint8_t { Size, Index, FloorDiv, Mod, Min, Max, Broadcast };
+  /// See named_sizes.h and float_sizes.h for the last two.
+  enum class Kind : uint8_t { Size, Index, FloorDiv, Mod, Min, Max, Broadcast, Named, Float };
 
   Kind kind;
-  std::string name;            ///< of a size or an index
-  std::vector<Expr> operands;  ///< an index has its extent here
+  std::string name;            ///< of a size, an index or a float operation
+  std::vector<Expr> operands;  ///< an index has its extent here, and a named size its definition
   Range range;
   uint64_t hash;
-  int64_t weight;  ///< how many operations it takes to compute
+  int64_t weight;  ///< how many operations it takes to compute, given the named sizes
   bool hasIndex;
+  int64_t depth = 0;    ///< the longest chain of operations behind it, through named sizes too
+  int64_t typical = 0;  ///< its value when the dynamic sizes are typical, unless it has an index
+  /// The sizes that a named size depends on, so that nothing has to walk the whole DAG for them.
+  std::vector<AtomPointer> sizes{};
 
   /// Does not simplify: use the functions below.
-  static AtomPointer make(Kind kind, std::string name, std::vector<Expr> operands);
+  static AtomPointer make(Kind kind, std::string name, std::vector<Expr> operands,
+                          std::optional<Range> range = std::nullopt);
   static Range rangeOf(Kind kind, const std::vector<Expr>& operands);
 };
 
@@ -96,6 +102,9 @@ Expr broadcast(const Expr& left, const Expr& right);
 /// Applies the function above that `kind` names.
 Expr combine(Atom::Kind kind, const std::vector<Expr>& operands);
 
+/// The sum of the weights of its atoms.
+int64_t weightOf(const Expr& expr);
+
 /// Joins `x / d * d + x % d` back into `x`, which is what makes a chain of reshapes free.
 Expr recombine(const Expr& expr);
 
@@ -112,6 +121,10 @@ Expr substitute(const Expr& expr, const Bindings& bindings);
 /// Values for sizes, by name.
 using SizeValues = std::map<std::string, int64_t>;
 int64_t evaluate(const Expr& expr, const SizeValues& sizes);
+/// The values of named sizes, by hash. Keep one for as long as the sizes stay the same, and each named size
+/// is computed once.
+using NamedValues = std::map<uint64_t, int64_t>;
+int64_t evaluate(const Expr& expr, const SizeValues& sizes, NamedValues& known);
 /// The value of a compound atom, given those of two operands.
 int64_t applyAtom(Atom::Kind kind, int64_t left, int64_t right);
 

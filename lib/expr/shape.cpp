@@ -23,7 +23,8 @@ Shape toShape(const std::vector<int64_t>& extents) { return {extents.begin(), ex
 std::vector<int64_t> evaluate(const Shape& shape, const SizeValues& sizes) {
   std::vector<int64_t> extents;
   extents.reserve(shape.size());
-  for (const Expr& extent : shape) extents.push_back(evaluate(extent, sizes));
+  NamedValues known;
+  for (const Expr& extent : shape) extents.push_back(evaluate(extent, sizes, known));
   return extents;
 }
 

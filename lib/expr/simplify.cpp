@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kiln/expr/expr.h"
+#include "kiln/expr/named_sizes.h"
 
 namespace kiln {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 using Kind = Atom::Kind;
 
 Expr makeAtom(Kind kind, std::vector<Expr> operands) {
-  return Expr(Atom::make(kind, {}, std::move(operands)));
+  return namedIfLong(Atom::make(kind, {}, std::move(operands)));
 }
 
 std::optional<Term> divideTerm(Term dividend, const Term& divisor) {
@@ -135,14 +135,6 @@ Expr extremum(Kind kind, const Expr& left, const Expr& right) {
   if (atMost(left, right)) return kind == Kind::Min ? left : right;
   if (atMost(right, left)) return kind == Kind::Min ? right : left;
   return makeAtom(kind, {std::min(left, right), std::max(left, right)});
-}
-
-int64_t weightOf(const Expr& expr) {
-  int64_t weight = 0;
-  for (const Term& term : expr.terms()) {
-    for (const AtomPointer& atom : term.factors) weight += atom->weight;
-  }
-  return weight;
 }
 
 std::optional<Expr> recombineOnce(const Expr& expr) {

@@ -86,7 +86,7 @@ class Unwrapper {
 
  private:
   Expr unwrapAtom(const AtomPointer& atom) {
-    if (atom->kind == Kind::Size || atom->kind == Kind::Index) return Expr(atom);
+    if (atom->weight == 0 || atom->kind == Kind::Float) return Expr(atom);
     if (const auto wide = beforeWrapping(*atom, 64)) return unwrap(*wide);
     if (const auto narrow = beforeWrapping(*atom, 32)) {
       Expr plain = unwrap(*narrow);

@@ -11,6 +11,11 @@ namespace {
 
 Facts factsOf(const Array& data) { return {data.type(), toShape(data.shape()), data}; }
 
+void copySymbolic(const Facts& from, Facts& to) {
+  to.elements = from.elements;
+  to.floatBits = from.floatBits;
+}
+
 /// The operators that lead from `old` to `tensor`, and perhaps others. The search stops at operators older
 /// than every consumer of `old`, which keeps it local.
 std::unordered_set<const Op*> computationOf(const Tensor* tensor, const Tensor* old) {
@@ -148,7 +153,7 @@ Tensor* Graph::addWeight(const Array& data, const std::string& name) {
 
 Tensor* Graph::addParameter(const std::string& name, const Tensor& outer) {
   Tensor* tensor = addInput(name, outer.type(), outer.shape());
-  tensor->facts_.elements = outer.facts_.elements;
+  copySymbolic(outer.facts_, tensor->facts_);
   return tensor;
 }
 
@@ -158,7 +163,7 @@ bool Graph::isLocalSize(const Expr& extent) const {
 
 Tensor* Graph::addInputLike(const Tensor& input, const Graph& owner) {
   Tensor* copy = addInput(input.name(), input.type(), input.shape(), input.defaultValue());
-  copy->facts_.elements = input.facts_.elements;
+  copySymbolic(input.facts_, copy->facts_);
   const auto adopt = [&](std::vector<Expr>& list) {
     for (Expr& size : list) {
       if (owner.isLocalSize(size)) size = localSize(size.asAtom()->name.substr(owner.name_.size() + 2));
@@ -187,12 +192,12 @@ void Graph::bindBodies(const Op& op) {
       if (!operand) throw InputError("an input of its body is missing");
       Facts& facts = body->inputs_[body->inputs_.size() - back]->facts_;
       Facts fresh{operand->type(), operand->shape()};
-      if (back <= op.captureCount()) fresh.elements = operand->facts_.elements;
+      if (back <= op.captureCount()) copySymbolic(operand->facts_, fresh);
       for (size_t axis = 0; axis < std::min(facts.shape.size(), fresh.shape.size()); ++axis) {
         if (body->isLocalSize(facts.shape[axis])) fresh.shape[axis] = facts.shape[axis];
       }
       changed = changed || fresh.type != facts.type || fresh.shape != facts.shape ||
-                fresh.elements != facts.elements;
+                fresh.symbolic() != facts.symbolic();
       facts = std::move(fresh);
     }
     if (changed) body->inferAgain();
@@ -201,7 +206,7 @@ void Graph::bindBodies(const Op& op) {
 
 // Lists of sizes are taken apart first, so that only the elements which really come from data are read.
 Tensor* Graph::withKnownElements(Tensor* tensor) {
-  if (tensor->facts_.value || tensor->facts_.elements) return tensor;
+  if (tensor->facts_.value || tensor->facts_.symbolic()) return tensor;
   const Op* producer = tensor->producer_;
   if (producer && std::ranges::count(Strings{"Concat", "Identity", "Reshape", "Squeeze", "Unsqueeze"},
                                      producer->type_) > 0) {
@@ -238,7 +243,7 @@ Op* Graph::addOp(OpSpec spec) {
       inference = infer(op, spec.outputNames.size());
     } catch (const UnknownElements& unknown) {
       Tensor* known = withKnownElements(op.inputs_[unknown.input]);
-      if (!known->facts_.elements && !known->facts_.value) throw;
+      if (!known->facts_.symbolic() && !known->facts_.value) throw;
       op.inputs_[unknown.input] = known;
     }
   }

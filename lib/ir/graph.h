@@ -28,6 +28,11 @@ struct Facts {
   std::optional<Array> value{};
   /// Set for a small integer result that follows from sizes known at run time.
   std::optional<std::vector<Expr>> elements{};
+  /// The same for a float32 result, with each element as its bits.
+  std::optional<std::vector<Expr>> floatBits{};
+
+  /// Whichever of those two the type has.
+  const std::optional<std::vector<Expr>>& symbolic() const { return isReal(type) ? floatBits : elements; }
 };
 
 /// What inference learns about an operator itself.

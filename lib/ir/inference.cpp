@@ -21,7 +21,7 @@ Stages stageInputs(const Op& op, Program& program) {
       stages.push_back(&program.constant(*value));
     } else {
       Stage& stage = program.input(input->type(), input->shape());
-      stage.elements = input->facts().elements;
+      stage.elements = input->facts().symbolic();
       stages.push_back(&stage);
     }
   }
@@ -42,6 +42,8 @@ Facts factsOf(const Stage& stage, bool evaluable) {
     facts.value = Array(stage.type, evaluate(stage.shape), Buffer());
   } else if (evaluable) {
     facts.value = evaluateStage(stage);
+  } else if (isReal(stage.type)) {
+    facts.floatBits = evaluateSymbolically(stage);
   } else if (auto elements = evaluateSymbolically(stage); elements && isStatic(*elements)) {
     facts.value = Array::ofIntegers(stage.type, evaluate(stage.shape), evaluate(*elements));
   } else {

@@ -10,7 +10,7 @@ struct Inference {
   Traits traits;
 };
 
-/// A definition wants the elements of a short list of integers that come from data. `Graph::addOp` then has
+/// A definition wants the elements of a short list of numbers that come from data. `Graph::addOp` then has
 /// the runtime read them.
 struct UnknownElements : InputError {
   UnknownElements(size_t index, const std::string& message) : InputError(message), input(index) {}

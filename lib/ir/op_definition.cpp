@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kiln/expr/float_sizes.h"
+#include "kiln/expr/named_sizes.h"
 #include "kiln/expr/wrapping.h"
 #include "kiln/ir/inference.h"
 #include "kiln/kernel/evaluator.h"
@@ -31,6 +33,10 @@ Tensors inputsBehind(Tensor* tensor) {
       pending.insert(pending.end(), op->inputs().begin(), op->inputs().end());
   }
   return inputs;
+}
+
+bool canBeRead(const Stage& stage) {
+  return !stage.data && isStatic(stage.shape) && product(stage.shape).constant() <= 64;
 }
 
 std::vector<Unwrapped> sizesIn(const Op& op, size_t index) {
@@ -106,9 +112,21 @@ std::vector<Expr> OpBuilder::sizes(size_t index) const {
     for (const Unwrapped& size : sizesIn(op_, index)) values.push_back(size.value);
     return values;
   }
-  if (!stage.data && isStatic(stage.shape) && product(stage.shape).constant() <= 64)
-    throw UnknownElements(index, howToMakeKnown(op_.input(index)));
+  if (canBeRead(stage)) throw UnknownElements(index, howToMakeKnown(op_.input(index)));
   return toShape(constant(index).integers());
+}
+
+std::vector<Expr> OpBuilder::floatBits(size_t index) const {
+  const Stage& stage = input(index);
+  if (stage.type != ElementType::Float32)
+    throw InputError("its input ", quote(op_.input(index)->name()), " must be float32");
+  traits_.valuesNeeded |= uint64_t{1} << index;
+  if (const auto& bits = op_.input(index)->facts().floatBits) return *bits;
+  if (canBeRead(stage)) throw UnknownElements(index, howToMakeKnown(op_.input(index)));
+  std::vector<Expr> bits;
+  for (const double value : constant(index).reals())
+    bits.emplace_back(bitsOfFloat(static_cast<float>(value)));
+  return bits;
 }
 
 Expr OpBuilder::newSize() {
@@ -149,7 +167,7 @@ Stage& OpBuilder::compute(ElementType type, Shape shape, const StageBody& body) 
   for (const Expr& extent : shape) {
     if (extent.range().low < 0) require(extent, concat("its result would have the shape ", shape));
   }
-  return program_.compute(type, std::move(shape), body);
+  return program_.compute(type, withShortDimensions(std::move(shape)), body);
 }
 
 void OpBuilder::setOutput(size_t index, const Stage& stage) {

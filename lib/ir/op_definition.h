@@ -27,6 +27,8 @@ class OpBuilder {
   const Array& constant(size_t index) const;
   /// A short list of integers in terms of sizes. Those that come from data are read while the model runs.
   std::vector<Expr> sizes(size_t index) const;
+  /// The same for a list of float32, each as its bits.
+  std::vector<Expr> floatBits(size_t index) const;
 
   Program& program() { return program_; }
   Stage& compute(ElementType type, Shape shape, const StageBody& body);

@@ -18,7 +18,7 @@ struct Stage {
   Indices axes;  ///< the variables that `body` is written in
   Value body;
   std::optional<Array> data;
-  /// The elements of a small integer input, if they are known in terms of sizes.
+  /// The elements of a small tensor, if they are known in terms of sizes. Floats are given as their bits.
   std::optional<std::vector<Expr>> elements;
   /// The axis that is contiguous in memory, if not the last. The others keep their order.
   std::optional<size_t> minorAxis;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "kiln/expr/float_sizes.h"
 #include "kiln/expr/wrapping.h"
 #include "kiln/kernel/traversal.h"
 #include "kiln/support/error.h"
@@ -21,7 +22,12 @@ bool isSmall(const Shape& shape) {
 
 /// Narrower and unsigned types wrap at values that ordinary sizes reach, so they are left to the device.
 bool carriesSizes(ElementType type) {
-  return type == ElementType::Int64 || type == ElementType::Int32 || type == ElementType::Bool;
+  using enum ElementType;
+  return type == Int64 || type == Int32 || type == Bool || type == Float32;
+}
+
+Expr toExpr(ElementType type, Scalar value) {
+  return isReal(type) ? bitsOfFloat(static_cast<float>(value.real())) : value.integer();
 }
 
 // Truth is 0 or 1.
@@ -39,8 +45,43 @@ Expr truncatedRemainder(const Expr& dividend, const Expr& divisor) {
   return mod(max(dividend, 0), magnitude(divisor)) - mod(max(-dividend, 0), magnitude(divisor));
 }
 
-Maybe applyToExprs(Opcode opcode, ElementType type, const Expr& x, const Expr& y) {
+/// `type` is that of the result.
+Maybe applyToFloats(Opcode opcode, ElementType type, const Expr& x, const Expr& y) {
   using enum Opcode;
+  const auto areEqual = [](const Expr& a, const Expr& b) {
+    return min(floatOperation("float_less_equal", {a, b}), floatOperation("float_less_equal", {b, a}));
+  };
+  const auto negated = [&] { return floatOperation("float_mul", {x, bitsOfFloat(-1)}); };
+  switch (opcode) {
+    case Cast:
+      if (type == ElementType::Bool) return 1 - areEqual(x, bitsOfFloat(0));
+      return type == ElementType::Int64 ? floatOperation("to_integer", {x})
+                                        : clamp(floatOperation("to_integer", {x}), INT32_MIN, INT32_MAX);
+    case Neg: return negated();
+    case Abs: return max(x, negated());  // the bits of a negative float are a negative integer
+    case Floor: return floatOperation("float_floor", {x});
+    case Ceil: return floatOperation("float_ceil", {x});
+    case Round: return floatOperation("float_round", {x});
+    case Sqrt: return floatOperation("float_sqrt", {x});
+    case Add: return floatOperation("float_add", {x, y});
+    case Sub: return floatOperation("float_sub", {x, y});
+    case Mul: return floatOperation("float_mul", {x, y});
+    case Div: return floatOperation("float_div", {x, y});
+    case Min: return floatOperation("float_min", {x, y});
+    case Max: return floatOperation("float_max", {x, y});
+    case Equal: return areEqual(x, y);
+    case Less: return floatOperation("float_less", {x, y});
+    case LessEqual: return floatOperation("float_less_equal", {x, y});
+    default: return std::nullopt;
+  }
+}
+
+/// `value` is the node that applies `opcode`, or that reduces with it.
+Maybe applyToExprs(Opcode opcode, const Value& value, const Expr& x, const Expr& y) {
+  using enum Opcode;
+  const ElementType type = value.type();
+  if (isReal(value->operands[0].type())) return applyToFloats(opcode, type, x, y);
+  if (isReal(type)) return opcode == Cast ? floatOperation("to_float", {x}) : Maybe();
   const bool logical = type == ElementType::Bool;
   const int bits = bitSize(type);
   switch (opcode) {
@@ -73,19 +114,19 @@ class Interpreter {
     const auto found = known_.find(value.get());
     if (found != known_.end()) return found->second;
     Maybe result = carriesSizes(value.type()) ? compute(value) : std::nullopt;
-    if (result && result->isConstant()) {
+    if (result && result->isConstant() && !isReal(value.type())) {
       result = narrowScalar(value.type(), Scalar::ofInteger(result->constant())).integer();
     }
     return known_[value.get()] = result;
   }
 
   static Maybe load(const Stage& stage, const Indices& position) {
-    if (!isStatic(position)) return std::nullopt;
-    if (stage.body) return Interpreter().evaluate(bodyAt(stage, position));
+    if (!isStatic(position) || (isReal(stage.type) && !carriesSizes(stage.type))) return std::nullopt;
+    if (stage.body && !stage.elements) return Interpreter().evaluate(bodyAt(stage, position));
     if (!stage.data && !stage.elements) return std::nullopt;
     const int64_t offset = flatten(position, stage.shape).constant();
     if (offset < 0 || offset >= product(stage.shape).constant()) return std::nullopt;
-    return stage.elements ? stage.elements->at(offset) : stage.data->at(offset).integer();
+    return stage.elements ? stage.elements->at(offset) : toExpr(stage.type, stage.data->at(offset));
   }
 
  private:
@@ -109,7 +150,7 @@ class Interpreter {
     Maybe total;
     for (int64_t i = 0; i < product(extents).constant(); ++i) {
       const Maybe step = evaluateAt(value->operands[0], value->indices, unflatten(i, extents));
-      total = step && total ? applyToExprs(value->combiner, value.type(), *total, *step) : step;
+      total = step && total ? applyToExprs(value->combiner, value, *total, *step) : step;
       if (!total) break;
     }
     return total;
@@ -118,7 +159,7 @@ class Interpreter {
   Maybe compute(const Value& value) {
     const std::vector<Value>& operands = value->operands;
     switch (value->opcode) {
-      case Opcode::Constant: return value->literal.integer();
+      case Opcode::Constant: return toExpr(value.type(), value->literal);
       case Opcode::Index: return value->indices[0];
       case Opcode::Load: return load(*value->stage, value->indices);
       case Opcode::Reduce: return reduced(value);
@@ -137,7 +178,7 @@ class Interpreter {
       default: {
         const Maybe first = evaluate(operands.front());
         const Maybe last = evaluate(operands.back());
-        return first && last ? applyToExprs(value->opcode, value.type(), *first, *last) : std::nullopt;
+        return first && last ? applyToExprs(value->opcode, value, *first, *last) : std::nullopt;
       }
     }
   }

@@ -6,7 +6,8 @@
 
 namespace kiln {
 
-/// The elements of a small integer or bool stage in terms of sizes, if they depend on nothing else.
+/// The elements of a small integer, bool or float32 stage in terms of sizes, if they depend on nothing else.
+/// Floats are given as their bits.
 std::optional<std::vector<Expr>> evaluateSymbolically(const Stage& stage);
 
 }  // namespace kiln

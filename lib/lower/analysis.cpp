@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/expr/named_sizes.h"
 #include "kiln/kernel/traversal.h"
 
 namespace kiln {
@@ -70,16 +71,7 @@ Value findNormalisedSum(const Value& body) {
 }  // namespace
 
 double estimate(const Expr& size) {
-  constexpr int64_t typical = 64;
-  double sum = static_cast<double>(size.constant());
-  SizeValues values;
-  forEachVariable(size, [&](const Atom& atom) { values[atom.name] = typical; });
-  for (const Term& term : size.terms()) {
-    auto scaled = static_cast<double>(term.coefficient);
-    for (const AtomPointer& atom : term.factors) scaled *= static_cast<double>(evaluate(Expr(atom), values));
-    sum += scaled;
-  }
-  return size.isConstant() ? sum : std::max(sum, 1.0);
+  return size.isConstant() ? static_cast<double>(size.constant()) : std::max(typicalValue(size), 1.0);
 }
 
 bool isCompileTimeConstant(const Value& value) {

@@ -39,7 +39,7 @@ void call(OpBuilder& op) {
   for (size_t i = 0; i < body.outputs().size(); ++i) {
     const Tensor& result = *body.outputs()[i];
     Stage& stage = op.program().input(result.type(), result.shape());
-    stage.elements = result.facts().elements;
+    stage.elements = result.facts().symbolic();
     op.setOutput(i, stage);
   }
 }
@@ -114,10 +114,26 @@ void loop(OpBuilder& op) {
   }
 }
 
+/// A size cannot be negative, so the bits of each float are read as their magnitude and their sign.
+void readFloatBits(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  const std::vector<Expr> parts =
+      op.readBack(op.compute(ElementType::Int32, {product(x.shape), 2}, [&](const Indices& at) {
+        const Value bits = bitcast(x(unflatten(at[0], x.shape)), ElementType::Uint32);
+        const Value magnitude = apply(Opcode::And, bits, number(ElementType::Uint32, INT32_MAX));
+        const Value sign = apply(Opcode::ShiftRight, bits, number(ElementType::Uint32, 31));
+        return cast(guard({-at[1]}, magnitude, sign), ElementType::Int32);
+      }));
+  std::vector<Expr> bits;
+  for (size_t i = 0; i < parts.size(); i += 2) bits.push_back(parts[i] + min(parts[i + 1], 1) * INT32_MIN);
+  op.output(x.type, x.shape, std::cref(x)).elements = bits;
+}
+
 /// The identity, after which the elements are known in terms of sizes. They stop at the largest size, which
 /// makes no difference to an extent or to the bound of a slice.
 void readSizes(OpBuilder& op) {
   const Stage& x = op.input(0);
+  if (x.type == ElementType::Float32) return readFloatBits(op);
   const Stage& parts = op.compute(ElementType::Int32, {product(x.shape), 2}, [&](const Indices& at) {
     const Value value =
         clip(cast(x(unflatten(at[0], x.shape)), ElementType::Int64), -Expr::largestSize, Expr::largestSize);

@@ -2,7 +2,8 @@
 
 #include <doctest/doctest.h>
 
-#include "kiln/expr/shape.h"
+#include "kiln/expr/float_sizes.h"
+#include "kiln/expr/named_sizes.h"
 #include "kiln/support/error.h"
 
 using namespace kiln;
@@ -80,6 +81,44 @@ TEST_CASE("simplifying keeps the value, and what is proved holds") {
                        value <= expr.range().high && (value >= 0 || !provablyNonNegative(expr));
     if (!sound) FAIL(concat("seed ", seed, ": ", expr, " should be ", value));
   }
+}
+
+TEST_CASE("a size that each layer uses twice stays short, and keeps its value") {
+  const auto layer = [](const Expr& size) { return max(size - mod(size, 7), floorDiv(size * 3, 4)) + 1; };
+  Expr size = Expr::size("n");
+  Expr twin = size;
+  Expr value = 1000;
+  for (int i = 0; i < 500; ++i) {
+    size = layer(size);
+    twin = layer(twin);
+    value = layer(value);
+  }
+  CHECK(toString(size).size() < 2000);
+  CHECK(size == twin);
+  CHECK(size.mentions(Expr::size("n")));
+  CHECK(evaluate(size, {{"n", 1000}}) == value.constant());
+}
+
+TEST_CASE("a product of many sums does not multiply out") {
+  Expr all = 1;
+  SizeValues values;
+  for (int i = 0; i < 30; ++i) {
+    all = all * (Expr::size(concat('n', i)) + 1);
+    values[concat('n', i)] = 1;
+  }
+  CHECK(all.terms().size() < 1000);
+  CHECK(evaluate(all, values) == 1 << 30);
+}
+
+TEST_CASE("float arithmetic on a size rounds as float32 does, and stays inside its bounds") {
+  const Expr length = floatOperation("to_float", {min(Expr::size("n"), 100)});
+  const Expr scaled =
+      floatOperation("to_integer", {floatOperation("float_mul", {length, bitsOfFloat(0.7F)})});
+  CHECK(evaluate(scaled, {{"n", 10}}) == 7);  // in double precision the product is below 7
+  CHECK(scaled.range().low == 0);
+  CHECK(scaled.range().high == 70);
+  const Expr negative = floatOperation("float_sub", {length, bitsOfFloat(50)});
+  CHECK(floatOperation("to_integer", {negative}).range().low <= -50);
 }
 
 TEST_CASE("a reshape and its inverse cancel, with dynamic sizes too") {

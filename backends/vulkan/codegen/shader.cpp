@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/codegen/glsl.h"
+#include "kiln/expr/named_sizes.h"
 
 namespace kiln::vulkan {
 
@@ -65,9 +66,8 @@ std::string Shader::atom(const AtomPointer& atom) {
   using Kind = Atom::Kind;
   if (atom->kind == Kind::Index) return atom->name;
   const auto place = std::ranges::find(sizes_, Expr(atom)) - sizes_.begin();
-  // Sizes and wrapped values have names. Wrapping takes more than 32 bits to compute.
-  if (!atom->hasIndex && (place < std::max(mostDerivedSizes, std::ssize(sizes_)) || !atom->name.empty() ||
-                          atom->kind == Kind::Broadcast)) {
+  if (isComputedOnHost(*atom) ||
+      (!atom->hasIndex && place < std::max(mostDerivedSizes, std::ssize(sizes_)))) {
     if (place == std::ssize(sizes_)) sizes_.emplace_back(atom);
     return concat("arguments.size", place);
   }

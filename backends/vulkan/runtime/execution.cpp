@@ -12,10 +12,9 @@ namespace {
 
 bool isLasting(const std::string& size) { return size.starts_with(std::string(2, lateMark)); }
 
-/// Throws InputError, naming the inputs whose sizes are to blame.
-void checkRequirement(const Plan& plan, const Expr& nonNegative, const std::string& message,
-                      const SizeValues& sizes) {
-  if (evaluate(nonNegative, sizes) >= 0) return;
+/// Names the inputs whose sizes are to blame.
+InputError unmetRequirement(const Plan& plan, const Expr& nonNegative, const std::string& message,
+                            const SizeValues& sizes) {
   std::vector<std::string> culprits;
   for (const auto& [size, value] : sizes) {
     if (!nonNegative.mentions(Expr::size(size))) continue;
@@ -29,7 +28,7 @@ void checkRequirement(const Plan& plan, const Expr& nonNegative, const std::stri
                                                          : join(names),
                               ')'));
   }
-  throw InputError("the model cannot take ", join(culprits, " with "), ": ", message);
+  return InputError("the model cannot take ", join(culprits, " with "), ": ", message);
 }
 
 }  // namespace
@@ -49,12 +48,24 @@ Execution::Execution(const Module& module, const Plan& plan)
   }
 }
 
+std::vector<int64_t> Execution::valuesOf(std::span<const Expr> sizes) const {
+  std::vector<int64_t> values;
+  values.reserve(sizes.size());
+  for (const Expr& size : sizes) values.push_back(valueOf(size));
+  return values;
+}
+
+void Execution::setSize(const std::string& name, int64_t value) {
+  sizes_[name] = value;
+  namedValues_.clear();
+}
+
 std::vector<Place> Execution::placesOf(const Step& step, Recorder& recorder) {
   std::vector<Place> places;
   for (const auto* ranges : {&step.reads, &step.writes}) {
     for (const BufferRange& range : *ranges) {
-      const int64_t offset = evaluate(range.offset, sizes_);
-      const int64_t bytes = evaluate(range.bytes, sizes_);
+      const int64_t offset = valueOf(range.offset);
+      const int64_t bytes = valueOf(range.bytes);
       if (range.isWeight) {
         const Place& whole = module_.weight(range.index);
         if (offset < 0 || bytes < 0 || bytes > whole.bytes - offset)
@@ -75,15 +86,18 @@ void Execution::readSizesBack(const Step& step, const Place& place, Recorder& re
   recorder.copy(place, staging);
   recorder.flush();
   for (size_t i = 0; i < step.names.size(); ++i)
-    sizes_[step.names[i]] = std::max<int64_t>(loadScalar(ElementType::Int32, staging.host(), i).integer(), 0);
+    setSize(step.names[i], std::max<int64_t>(loadScalar(ElementType::Int32, staging.host(), i).integer(), 0));
 }
 
 void Execution::recordStep(const Step& step, Recorder& recorder) {
   if (step.kind == Step::Kind::Jump) return;
-  if (step.kind == Step::Kind::Check) return checkRequirement(plan_, step.sizes[0], step.label, sizes_);
-  const std::vector<int64_t> values = evaluate(step.sizes, sizes_);
+  const std::vector<int64_t> values = valuesOf(step.sizes);
+  if (step.kind == Step::Kind::Check) {
+    if (values[0] < 0) throw unmetRequirement(plan_, step.sizes[0], step.label, sizes_);
+    return;
+  }
   if (step.kind == Step::Kind::Set) {
-    for (size_t i = 0; i < values.size(); ++i) sizes_[step.names[i]] = values[i];
+    for (size_t i = 0; i < values.size(); ++i) setSize(step.names[i], values[i]);
     return;
   }
   try {
@@ -94,7 +108,7 @@ void Execution::recordStep(const Step& step, Recorder& recorder) {
       readSizesBack(step, places[0], recorder);
     } else {
       recorder.dispatch(module_.pipeline(step.kernel), places, step.reads.size(), values,
-                        evaluate({step.grid.begin(), step.grid.end()}, sizes_));
+                        valuesOf(step.grid));
     }
   } catch (const Error& error) {
     throw error.within(quote(step.label));
@@ -107,8 +121,7 @@ void Execution::startState(Recorder& recorder) {
   if (!lastingSizes_.empty() || std::ranges::any_of(plan_.states, grows)) recorder.forbidReplay();
   for (size_t i = 0; !stateSizes_ && i < plan_.states.size(); ++i) {
     const State& state = plan_.states[i];
-    recorder.zero(
-        memory_.toWrite(state.tensor, 0, countBytes(state.type, evaluate(state.shape, sizes_)), recorder));
+    recorder.zero(memory_.toWrite(state.tensor, 0, countBytes(state.type, valuesOf(state.shape)), recorder));
     recorder.forbidReplay();
   }
 }
@@ -145,10 +158,14 @@ void Execution::placePorts(const Run& run, Recorder& recorder) {
 }
 
 void Execution::record(const Run& run, Recorder& recorder) {
-  for (const auto& [nonNegative, message] : plan_.requirements)
-    checkRequirement(plan_, nonNegative, message, run.sizes);
+  NamedValues known;
+  for (const auto& [nonNegative, message] : plan_.requirements) {
+    if (evaluate(nonNegative, run.sizes, known) < 0)
+      throw unmetRequirement(plan_, nonNegative, message, run.sizes);
+  }
   memory_.plan(run.sizes, recorder);
   sizes_ = run.sizes;
+  namedValues_ = std::move(known);
   sizes_.insert(lastingSizes_.begin(), lastingSizes_.end());
   try {
     startState(recorder);
@@ -161,7 +178,7 @@ void Execution::record(const Run& run, Recorder& recorder) {
         recordStep(step, recorder);
       }
       memory_.finishStep(index);
-      index = step.kind == Step::Kind::Jump && evaluate(step.sizes[0], sizes_) != 0 ? step.target : index + 1;
+      index = step.kind == Step::Kind::Jump && valueOf(step.sizes[0]) != 0 ? step.target : index + 1;
       recorder.flushIfLong();
     }
   } catch (...) {
@@ -173,8 +190,7 @@ void Execution::record(const Run& run, Recorder& recorder) {
 std::vector<int64_t> Execution::outputShape(size_t index) const {
   std::vector<int64_t> shape = paddedShape(index);
   if (const std::optional<Expr>& rank = plan_.outputs[index].rank)
-    shape.erase(shape.begin(),
-                shape.end() - std::clamp<int64_t>(evaluate(*rank, sizes_), 0, std::ssize(shape)));
+    shape.erase(shape.begin(), shape.end() - std::clamp<int64_t>(valueOf(*rank), 0, std::ssize(shape)));
   return shape;
 }
 
@@ -210,7 +226,7 @@ void Execution::advanceState() {
     for (size_t axis = 0; axis < state.shape.size(); ++axis) {
       const Atom* size = state.shape[axis].asAtom();
       if (!size) continue;
-      const int64_t next = evaluate(state.nextShape[axis], sizes_);
+      const int64_t next = valueOf(state.nextShape[axis]);
       const int64_t others = stateSizes_->emplace(size->name, next).first->second;
       if (next == others) continue;
       // Only an earlier release gave one size to states that grow differently.

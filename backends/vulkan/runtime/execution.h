@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kiln/runtime/module.h"
 #include "kiln/runtime/tensor_memory.h"
 
@@ -32,13 +34,14 @@ class Execution {
   /// Of the run that was last recorded.
   std::vector<int64_t> outputShape(size_t index) const;
   /// The same with leading ones, for an output that has less than its declared rank in this run.
-  std::vector<int64_t> paddedShape(size_t index) const {
-    return evaluate(plan_.outputs[index].shape, sizes_);
-  }
+  std::vector<int64_t> paddedShape(size_t index) const { return valuesOf(plan_.outputs[index].shape); }
   Place output(size_t index);
   int64_t deviceBytes() const { return memory_.deviceBytes() + readBack_.deviceBytes(); }
 
  private:
+  int64_t valueOf(const Expr& size) const { return evaluate(size, sizes_, namedValues_); }
+  std::vector<int64_t> valuesOf(std::span<const Expr> sizes) const;
+  void setSize(const std::string& name, int64_t value);
   bool canUseInPlace(const Place& place) const;
   void placePorts(const Run& run, Recorder& recorder);
   void startState(Recorder& recorder);
@@ -51,6 +54,7 @@ class Execution {
   bool usesAddresses_ = false;
   std::set<int64_t> writtenTensors_;
   SizeValues sizes_;                      ///< those too that the steps have set
+  mutable NamedValues namedValues_;       ///< those that have been worked out from `sizes_`
   SizeValues lastingSizes_;               ///< those that go on from run to run
   std::optional<SizeValues> stateSizes_;  ///< nothing while the state is fresh
   TensorMemory memory_;
