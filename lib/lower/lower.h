@@ -6,6 +6,10 @@
 
 namespace kiln {
 
+/// Every target has 128 bytes of push constants for sizes. Fusion leaves some for the sizes that a schedule
+/// derives.
+inline constexpr int64_t mostKernelSizes = 20;
+
 /// What one kernel may bind.
 struct BindingLimits {
   int64_t mostBuffers = 0;

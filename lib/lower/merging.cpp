@@ -3,10 +3,37 @@
 #include <algorithm>
 #include <utility>
 
+#include "kiln/expr/named_sizes.h"
 #include "kiln/kernel/traversal.h"
 #include "kiln/lower/analysis.h"
 
 namespace kiln {
+namespace {
+
+/// Each reshape between two transposes doubles the work of finding an element.
+bool hasShortIndices(const std::vector<Value>& nodes) {
+  constexpr int64_t mostOperations = 256;
+  return std::ranges::all_of(nodes, [](const Value& node) {
+    return std::ranges::all_of(node->indices,
+                               [](const Expr& index) { return weightOf(index) <= mostOperations; });
+  });
+}
+
+/// How many sizes the kernel must be handed, if it works out all the others itself.
+int64_t countHostSizes(const Stage& kernel, const std::vector<Value>& nodes) {
+  std::set<uint64_t> sizes;
+  const auto collect = [&](const std::vector<Expr>& list) {
+    for (const Expr& expr : list) collectHostSizes(expr, sizes);
+  };
+  collect(kernel.shape);
+  for (const Value& node : nodes) {
+    collect(node->indices);
+    if (node->stage) collect(node->stage->shape);
+  }
+  return std::ssize(sizes);
+}
+
+}  // namespace
 
 int64_t BindingLimits::bindingsFor(const Stage& stage) const {
   const Expr bytes = storageBytes(stage);
@@ -22,7 +49,10 @@ bool fitsInKernel(const Stage& kernel, const Value& body, const BindingLimits& l
     const bool isPooled = limits.poolsConstants && source->data && limits.bindingsFor(*source) == 1;
     if (!isPooled || !std::exchange(hasPool, true)) bindings += limits.bindingsFor(*source);
   }
-  return bindings <= limits.mostBuffers && nodesOf(body).size() <= mostNodes;
+  if (bindings > limits.mostBuffers) return false;
+  const std::vector<Value> nodes = nodesOf(body);
+  return nodes.size() <= mostNodes && hasShortIndices(nodes) &&
+         countHostSizes(kernel, nodes) <= mostKernelSizes;
 }
 
 Value inlined(const Stage& stage, const Value& body) {

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// Whether one shader can have this body: it binds few enough buffers, and is not too long.
+/// Whether one shader can have this body: it takes few enough buffers and sizes, and is not too long.
 bool fitsInKernel(const Stage& kernel, const Value& body, const BindingLimits& limits);
 
 /// `body` with the loads of `stage` replaced by what it computes. Loads of one position share their nodes.
