@@ -76,6 +76,11 @@ def average_by_onnxruntime(case):
     return run_onnxruntime(case / "model.onnx", {"x": inputs_of(case)[0]})[0]
 
 
+def resize_by_onnxruntime(case):
+    """ONNX's reference aligns the corners to the length before it is rounded, and onnxruntime to that after."""
+    return run_onnxruntime(case / "model.onnx", dict(zip(["X", "scales"], inputs_of(case), strict=True)))[0]
+
+
 def attention_in_double_precision(case):
     """ONNX's expected values come from a softmax in float16, whose error uses up most of the tolerance."""
     query, key, value = (x.astype(float) for x in inputs_of(case))
@@ -86,6 +91,7 @@ def attention_in_double_precision(case):
 OTHER_ORACLES = {
     r"test_dft_inverse(_opset19)?": inverse_in_double_precision,
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": average_by_onnxruntime,
+    r"test_resize_downsample_scales_(cubic|linear)_align_corners": resize_by_onnxruntime,
     "test_attention_4d_causal_fp16_expanded": attention_in_double_precision,
 }
 

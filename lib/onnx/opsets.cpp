@@ -179,14 +179,19 @@ class Upgrade {
     spec_.inputs = {&data(), nullptr, scales};
     spec_.attributes["coordinate_transformation_mode"] = "asymmetric";
     if (spec_.attributes.text("mode", "nearest") == "bilinear") spec_.attributes["mode"] = "linear";
-    if (spec_.attributes.text("mode", "nearest") != "nearest" || !scales || !scales->facts().value) return;
+    if (spec_.attributes.text("mode", "nearest") != "nearest" || !scales) return;
     // These opsets leave rounding open. onnxruntime rounds down when enlarging, and up when shrinking.
-    const std::vector<double> factors = scales->facts().value->reals();
-    const bool shrinks = std::ranges::any_of(factors, [](double factor) { return factor < 1; });
-    if (shrinks && std::ranges::any_of(factors, [](double factor) { return factor > 1; })) {
-      throw InputError("it enlarges one axis and shrinks another; export the model with opset 11 or later");
-    }
+    const auto may = [&](bool shrink) {
+      const std::optional<Array>& known = scales->facts().value;
+      return !known || std::ranges::any_of(known->reals(), [&](double x) { return shrink ? x < 1 : x > 1; });
+    };
+    const bool shrinks = opset_ == 10 && may(true);
     spec_.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
+    if (!shrinks || !may(false)) return;
+    GraphBuilder b(graph_, spec_.name);
+    spec_.inputs[0] = b.add("Resize", {&data(), nullptr, b.add("Min", {scales, 1.0})}, spec_.attributes);
+    spec_.inputs[2] = b.add("Max", {scales, 1.0});
+    spec_.attributes["nearest_mode"] = "floor";
   }
 
   /// Opset 11 wrote an absent operand as an empty tensor, which later ones refuse.

@@ -1,94 +1,34 @@
 // Resize, one axis at a time. Source positions and weights are stages of their own: they are small, and for
-// static shapes they are computed when compiling.
+// static shapes they are computed when compiling. Where runtimes disagree, this follows onnxruntime.
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/ops/common.h"
+#include "kiln/expr/float_sizes.h"
+#include "kiln/ops/interpolation.h"
+#include "kiln/ops/resize_axes.h"
 
 namespace kiln::ops {
 namespace {
 
 using enum Opcode;
-constexpr ElementType real = ElementType::Float32;
+using enum ElementType;
 
-/// The scale of a dynamic extent must be a whole number of these parts.
-constexpr int64_t exactDenominator = 1024;
-
-struct AxisResize {
-  size_t axis = 0;
-  Expr from;
-  Expr to;
-  std::optional<float> scale;  ///< unknown only where it is the ratio of dynamic extents
-  double cropStart = 0;
-  double cropEnd = 1;
-};
-
-Expr scaledExtent(const Expr& extent, float scale) {
-  if (!std::isfinite(scale) || scale <= 0 || scale > 1e6F) throw InputError("one of its scales is ", scale);
-  if (extent.isConstant()) return static_cast<int64_t>(static_cast<float>(extent.constant()) * scale);
-  const float numerator = scale * exactDenominator;
-  if (numerator != std::floor(numerator)) {
-    throw InputError("the scale ", scale, " of the dynamic extent ", extent,
-                     " is not exact in binary; pin it with --input_shape");
-  }
-  return floorDiv(extent * static_cast<int64_t>(numerator), exactDenominator);
+Value floatValue(const Expr& bits) {
+  return bits.isConstant() ? number(Float32, floatOfBits(bits.constant()))
+                           : bitcast(cast(indexValue(bits), Uint32), Float32);
 }
 
-bool hasSizes(const OpBuilder& op) { return op.hasInput(3) && product(op.input(3).shape) != 0; }
-
-void keepAspectRatio(OpBuilder& op, std::vector<AxisResize>& resizes) {
-  const std::string policy =
-      op.attributes().choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (policy == "stretch") return;
-  std::vector<float> scales;
-  for (const AxisResize& resize : resizes) {
-    if (!resize.scale) throw InputError(policy, " needs static extents; pin them with --input_shape");
-    scales.push_back(*resize.scale);
-  }
-  const float scale = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
-  for (AxisResize& resize : resizes) {
-    resize.scale = scale;
-    resize.to = std::llround(scale * static_cast<float>(resize.from.constant()));
-  }
+/// `whenChanged`, but `whenCopied` in the runs that only copy the axis.
+Value unlessCopied(const AxisResize& resize, const Value& whenChanged, const Value& whenCopied) {
+  return select(less(0, asInt32(resize.change)), whenChanged, whenCopied);
 }
 
-std::vector<AxisResize> readResizes(OpBuilder& op, bool crops) {
-  const Stage& x = op.input(0, 1);
-  const Integers named = op.attributes().integers("axes");
-  const Axes axes = named.empty() ? axisRange(0, x.rank()) : toAxes(named, x.rank());
-  const bool bySizes = hasSizes(op);
-  // These two work out a scale from the sizes, so the sizes cannot come from data.
-  const bool needsScale = op.attributes().flag("antialias") ||
-                          op.attributes().text("keep_aspect_ratio_policy", "stretch") != "stretch";
-  if (bySizes && needsScale && !op.op().input(3)->facts().elements) op.constant(3);
-  const Shape sizes = bySizes ? op.sizes(3) : Shape();
-  expectCount(bySizes ? sizes.size() : op.constant(2).size(), axes.size(), bySizes ? "sizes" : "scales");
-  if (crops) expectCount(op.constant(1).size(), 2 * axes.size(), "bounds in roi");
-
-  std::vector<AxisResize> resizes(axes.size());
-  for (int64_t i = 0; i < std::ssize(axes); ++i) {
-    AxisResize& resize = resizes[i];
-    resize.axis = axes[i];
-    resize.from = x.shape[axes[i]];
-    if (crops) {
-      resize.cropStart = op.constant(1).realAt(i);
-      resize.cropEnd = op.constant(1).realAt(std::ssize(axes) + i);
-    }
-    if (!bySizes) {
-      resize.scale = static_cast<float>(op.constant(2).realAt(i));
-      resize.to = scaledExtent(resize.from, *resize.scale);
-      continue;
-    }
-    resize.to = sizes[i];
-    const Expr ratio = floorDiv(resize.to, resize.from);
-    if (resize.from.isConstant() && resize.to.isConstant()) {
-      resize.scale = static_cast<float>(resize.to.constant()) / static_cast<float>(resize.from.constant());
-    } else if (ratio.isConstant() && ratio * resize.from == resize.to) {
-      resize.scale = static_cast<float>(ratio.constant());
-    }
-  }
-  if (bySizes) keepAspectRatio(op, resizes);
-  return resizes;
+/// Rounds towards 0, and saturates.
+Value toInteger(const Value& value, ElementType type) {
+  const auto limit = [&](Scalar extreme) { return castScalar(extreme, type, Float64).real(); };
+  // The largest float32 that is not above the limit.
+  const double highest = std::floor(std::nextafter(static_cast<float>(limit(highestScalar(type)) + 1), 0.0F));
+  return cast(clip(value, limit(lowestScalar(type)), highest), type);
 }
 
 class Resizer {
@@ -96,57 +36,44 @@ class Resizer {
   explicit Resizer(OpBuilder& op)
       : op_(op),
         mode_(op.attributes().choice("mode", {"nearest", "linear", "cubic"})),
-        transform_(op.attributes().choice("coordinate_transformation_mode",
-                                          {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                           "align_corners", "asymmetric", "tf_crop_and_resize"})),
+        transform_(op.attributes().choice(
+            "coordinate_transformation_mode",
+            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+             "tf_crop_and_resize", "tf_half_pixel_for_nn"})),
         rounding_(op.attributes().choice("nearest_mode",
-                                         {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})) {}
+                                         {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+        antialias_(op.attributes().flag("antialias")) {}
 
   void build() {
     const Stage* result = &op_.input(0);
     const bool crops = transform_ == "tf_crop_and_resize";
-    if (mode_ != "nearest" && !isReal(result->type)) {
-      throw InputError("mode ", mode_, " is not supported on ", result->type,
-                       " data; cast it to float first");
-    }
-    for (const AxisResize& resize : readResizes(op_, crops)) {
-      if (resize.scale == 1 && resize.cropStart == 0 && resize.cropEnd == 1) continue;
+    std::vector<AxisResize> resizes = readAxisResizes(op_, crops);
+    for (const AxisResize& resize : resizes)
       op_.require(resize.from - min(resize.to, 1), "an empty axis cannot be resized");
-      if (transform_ == "align_corners" && !hasSizes(op_)) requireWholeExtent(resize);
-      result = mode_ == "nearest" ? &nearest(*result, resize) : &interpolate(*result, resize);
-      if (crops) result = &extrapolate(*result, resize);
+    const bool interpolatesIntegers = mode_ != "nearest" && !isReal(result->type);
+    if (interpolatesIntegers && result->type == Bool)
+      throw InputError("mode ", mode_, " cannot resize bool data");
+    if (interpolatesIntegers && mode_ == "linear" && !antialias_ && !resizes.empty()) {
+      result = &linearOfIntegers(*result, resizes);
+    } else {
+      // Integers are rounded after each axis, so the order shows.
+      if (interpolatesIntegers) std::ranges::sort(resizes, std::greater(), &AxisResize::axis);
+      for (const AxisResize& resize : resizes)
+        result = mode_ == "nearest" ? &nearest(*result, resize) : &filtered(*result, resize);
     }
+    if (crops && !resizes.empty()) result = &extrapolate(*result, resizes);
     op_.setOutput(0, *result);
   }
 
  private:
-  /// ONNX's reference aligns the corners to the extent before it is rounded, and onnxruntime to that after.
-  void requireWholeExtent(const AxisResize& resize) {
-    const float scale = resize.scale.value_or(1);
-    const std::string message = concat("with align_corners, runtimes disagree unless ", resize.from,
-                                       " times the scale ", scale, " is whole; give sizes instead of scales");
-    if (!resize.from.isConstant()) {
-      op_.require(resize.to * exactDenominator - resize.from * static_cast<int64_t>(scale * exactDenominator),
-                  message);
-    } else if (static_cast<float>(resize.from.constant()) * scale !=
-               static_cast<float>(resize.to.constant())) {
-      throw InputError(message);
-    }
-  }
-
-  static Value scaleOf(const AxisResize& resize) {
-    return resize.scale ? number(real, *resize.scale) : countAs(real, resize.to) / countAs(real, resize.from);
-  }
-
-  /// Where in the input an output index falls.
-  Value coordinate(const AxisResize& resize, const Expr& index) const {
-    const Value i = countAs(real, index);
-    const Value from = countAs(real, resize.from);
-    const Value to = countAs(real, resize.to);
-    const Value scale = scaleOf(resize);
+  Value transformed(const AxisResize& resize, const Value& i) const {
+    const Value from = countAs(Float32, resize.from);
+    const Value to = countAs(Float32, resize.to);
+    const Value scale = floatValue(resize.scaleBits);
     const Value single = equal(to, 1);
     Value centred = (i + 0.5) / scale - 0.5;
     if (transform_ == "asymmetric") return i / scale;
+    if (transform_ == "tf_half_pixel_for_nn") return (i + 0.5) / scale;
     if (transform_ == "align_corners") return where(single, 0, i * (from - 1) / (to - 1));
     if (transform_ == "pytorch_half_pixel") return where(single, 0, centred);
     if (transform_ == "half_pixel_symmetric") return from / 2 * (1 - to / (scale * from)) + centred;
@@ -156,9 +83,15 @@ class Resizer {
         (from - 1) * resize.cropStart + i * (resize.cropEnd - resize.cropStart) * (from - 1) / (to - 1));
   }
 
+  /// Where in the input an output index falls.
+  Value coordinate(const AxisResize& resize, const Expr& index) const {
+    const Value i = countAs(Float32, index);
+    return unlessCopied(resize, transformed(resize, i), i);
+  }
+
   const Stage& indexTable(const AxisResize& resize, const std::function<Value(const Value&)>& round) {
-    return op_.compute(ElementType::Int32, {resize.to}, [&](const Indices& at) {
-      return cast(round(coordinate(resize, at[0])), ElementType::Int32);
+    return op_.compute(Int32, {resize.to}, [&](const Indices& at) {
+      return cast(clip(round(coordinate(resize, at[0])), -0x1p30, 0x1p30), Int32);
     });
   }
 
@@ -167,68 +100,111 @@ class Resizer {
     return lookup(position, index, x(replaced(at, axis, index)));
   }
 
+  Value rounded(const Value& position) const {
+    if (!rounding_.starts_with("round")) return apply(rounding_ == "floor" ? Floor : Ceil, position);
+    // A position this near to a half is taken for one that rounding errors have moved.
+    constexpr double nearTie = 1e-6;
+    const Value pastHalf = position - floor(position) - 0.5;
+    const Value goesUp =
+        rounding_ == "round_prefer_floor" ? less(nearTie, pastHalf) : lessEqual(-nearTie, pastHalf);
+    return floor(position) + cast(goesUp, Float32);
+  }
+
   const Stage& nearest(const Stage& x, const AxisResize& resize) {
     const size_t axis = resize.axis;
     const Shape shape = replaced(x.shape, axis, resize.to);
-    const float scale = resize.scale.value_or(0.5);
+    const float scale = resize.constantScale().value_or(0);
     const bool repeats = transform_ == "asymmetric"
                              ? rounding_ == "floor"
                              : transform_ == "half_pixel" && rounding_.starts_with("round");
-    if (repeats && scale == std::floor(scale)) {
+    if (repeats && scale >= 1 && scale == std::floor(scale)) {
       return op_.compute(x.type, shape, [&](const Indices& at) {
         return x(replaced(at, axis, floorDiv(at[axis], static_cast<int64_t>(scale))));
       });
     }
-    const Stage& source = indexTable(resize, [&](const Value& position) {
-      if (rounding_ == "round_prefer_floor") return apply(Ceil, position - 0.5);
-      if (rounding_ == "round_prefer_ceil") return apply(Floor, position + 0.5);
-      return apply(rounding_ == "floor" ? Floor : Ceil, position);
-    });
+    const Stage& source = indexTable(resize, [&](const Value& position) { return rounded(position); });
     return op_.compute(x.type, shape,
                        [&](const Indices& at) { return sample(x, at, axis, source({at[axis]})); });
   }
 
   Value filter(const Value& distance) const {
-    if (mode_ == "linear") return apply(Max, 1 - distance, number(real, 0));
+    if (mode_ == "linear") return apply(Max, 1 - distance, number(Float32, 0));
     const double a = op_.attributes().real("cubic_coeff_a", -0.75);
     const Value near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
     const Value far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
     return where(lessEqual(distance, 1), near, where(less(distance, 2), far, 0));
   }
 
-  const Stage& interpolate(const Stage& x, const AxisResize& resize) {
-    const bool antialias = op_.attributes().flag("antialias");
-    if (antialias && !resize.scale)
-      throw InputError("antialias needs static extents; pin them with --input_shape");
-    const double squeeze = antialias && resize.to != 0 ? std::min(resize.scale.value_or(1), 1.0F) : 1;
-    const auto reach = static_cast<int64_t>(std::ceil((mode_ == "linear" ? 1 : 2) / squeeze));
-    const Shape tableShape{resize.to, 2 * reach};
-
-    const Stage& first = indexTable(resize, [&](const Value& position) {
-      return apply(Floor, position) - static_cast<double>(reach - 1);
-    });
-    const Stage& raw = op_.compute(real, tableShape, [&](const Indices& at) {
-      const Value position = cast(first({at[0]}), real) + countAs(real, at[1]);
+  /// The weight of each output's taps, which start at `first`. Antialiasing widens the filter by 1 /
+  /// `squeeze`.
+  const Stage& weightTable(const AxisResize& resize, const Stage& first, const Expr& tapCount,
+                           const Value& squeeze) {
+    const Stage& raw = op_.compute(Float32, {resize.to, tapCount}, [&](const Indices& at) {
+      const Value position = cast(first({at[0]}), Float32) + countAs(Float32, at[1]);
       Value weight = filter(abs(position - coordinate(resize, at[0])) * squeeze);
       if (!op_.attributes().flag("exclude_outside")) return weight;
-      return where(apply(And, lessEqual(0, position), less(position, countAs(real, resize.from))), weight, 0);
+      return where(both(lessEqual(0, position), less(position, countAs(Float32, resize.from))), weight, 0);
     });
-    const Stage& total = reduceAxes(op_, real, tableShape, {1}, Add, std::cref(raw));
-    const Stage& weights =
-        op_.compute(real, tableShape, [&](const Indices& at) { return raw(at) / loadReduced(total, at); });
+    const Stage& total = reduceAxes(op_, Float32, raw.shape, {1}, Add, std::cref(raw));
+    return op_.compute(Float32, raw.shape,
+                       [&](const Indices& at) { return raw(at) / loadReduced(total, at); });
+  }
+
+  const Stage& filtered(const Stage& x, const AxisResize& resize) {
+    const int64_t radius = mode_ == "linear" ? 1 : 2;
+    const Expr one = bitsOfFloat(1);
+    const Expr squeeze = antialias_ ? floatOperation("float_min", {resize.scaleBits, one}) : one;
+    const Expr widened = floatOperation("float_div", {bitsOfFloat(static_cast<float>(radius)), squeeze});
+    // The upper bound matters only for an empty result, whose scale may be 0.
+    const Expr reach = clamp(floatOperation("to_integer", {floatOperation("float_ceil", {widened})}), radius,
+                             4 * resize.from + 4);
+    const Stage& first = indexTable(
+        resize, [&](const Value& position) { return floor(position) - countAs(Float32, reach - 1); });
+    const Stage& weights = weightTable(resize, first, 2 * reach, floatValue(squeeze));
 
     const size_t axis = resize.axis;
+    const ElementType sumType = isReal(x.type) ? arithmeticType(x.type) : Float32;
     return op_.compute(x.type, replaced(x.shape, axis, resize.to), [&](const Indices& at) {
-      const Expr tap = op_.program().index(tableShape[1]);
-      const Value value = sample(x, at, axis, first({at[axis]}) + countAs(ElementType::Int32, tap));
-      return reduce(Add, {tap}, value * cast(weights({at[axis], tap}), value.type()));
+      const Expr tap = op_.program().index(weights.shape[1]);
+      const Value value = cast(sample(x, at, axis, first({at[axis]}) + asInt32(tap)), sumType);
+      const Value sum = reduce(Add, {tap}, value * cast(weights({at[axis], tap}), sumType));
+      // A copy must not pick up a neighbour's NaN through a weight of 0.
+      return unlessCopied(resize, isReal(x.type) ? sum : toInteger(floor(sum + 0.5), x.type),
+                          x(replaced(at, axis, min(at[axis], x.shape[axis] - 1))));
     });
   }
 
-  const Stage& extrapolate(const Stage& x, const AxisResize& resize) {
+  /// The result is truncated, so the last bit of the sum matters. It is formed in onnxruntime's order, over
+  /// all axes at once.
+  const Stage& linearOfIntegers(const Stage& x, const std::vector<AxisResize>& resizes) {
+    Shape shape = x.shape;
+    for (const AxisResize& resize : resizes) shape[resize.axis] = resize.to;
+    const size_t leading = std::ranges::min(resizes, {}, &AxisResize::axis).axis;
+    return op_.compute(x.type, shape, [&](const Indices& at) {
+      std::vector<Taps> axes;
+      for (size_t axis = leading; axis < x.rank(); ++axis)
+        axes.push_back({{asInt32(at[axis]), number(Float32, 1)}});
+      for (const AxisResize& resize : resizes) {
+        const Value last = countAs(Float32, resize.from - 1);
+        const Value position = clip(coordinate(resize, at[resize.axis]), 0, last);
+        const Value below = floor(position);
+        const Value above = apply(Min, below + 1, last);
+        axes[resize.axis - leading] = {
+            {cast(below, Int32), where(equal(below, above), 0.5, above - position)},
+            {cast(above, Int32), where(equal(below, above), 0.5, position - below)}};
+      }
+      return toInteger(interpolate(op_, x, sublist(at, 0, leading), axes), x.type);
+    });
+  }
+
+  const Stage& extrapolate(const Stage& x, const std::vector<AxisResize>& resizes) {
     return op_.compute(x.type, x.shape, [&](const Indices& at) {
-      const Value position = coordinate(resize, at[resize.axis]);
-      const Value outside = apply(Or, less(position, 0), less(countAs(real, resize.from - 1), position));
+      Value outside = number(Bool, 0);
+      for (const AxisResize& resize : resizes) {
+        const Value position = coordinate(resize, at[resize.axis]);
+        outside =
+            either(outside, either(less(position, 0), less(countAs(Float32, resize.from - 1), position)));
+      }
       return where(outside, op_.attributes().real("extrapolation_value", 0), x(at));
     });
   }
@@ -237,6 +213,7 @@ class Resizer {
   std::string mode_;
   std::string transform_;
   std::string rounding_;
+  bool antialias_;
 };
 
 }  // namespace
