@@ -33,18 +33,25 @@ void collect(const onnx::TensorProto& tensor, Locations& locations) {
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL) locations.insert(locationOf(tensor));
 }
 
+void collect(const onnx::SparseTensorProto& tensor, Locations& locations) {
+  collect(tensor.values(), locations);
+  collect(tensor.indices(), locations);
+}
+
 void collect(const onnx::GraphProto& graph, Locations& locations);
 
 void collect(const google::protobuf::RepeatedPtrField<onnx::AttributeProto>& attributes,
              Locations& locations) {
   for (const onnx::AttributeProto& attribute : attributes) {
     if (attribute.has_t()) collect(attribute.t(), locations);
+    if (attribute.has_sparse_tensor()) collect(attribute.sparse_tensor(), locations);
     if (attribute.has_g()) collect(attribute.g(), locations);
   }
 }
 
 void collect(const onnx::GraphProto& graph, Locations& locations) {
   for (const onnx::TensorProto& tensor : graph.initializer()) collect(tensor, locations);
+  for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer()) collect(tensor, locations);
   for (const onnx::NodeProto& node : graph.node()) collect(node.attribute(), locations);
 }
 

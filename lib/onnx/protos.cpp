@@ -59,6 +59,34 @@ Array takeTensor(onnx::TensorProto& tensor, const std::string& folder, const Buf
   return {type, shape, Buffer(std::move(bytes))};
 }
 
+Array readSparseTensor(onnx::SparseTensorProto tensor, const std::string& folder) {
+  const Array values = takeTensor(*tensor.mutable_values(), folder);
+  const Integers shape(tensor.dims().begin(), tensor.dims().end());
+  const int64_t count = countElements(shape);
+  if (count > INT32_MAX)
+    throw InputError("it has the shape ", shape, ", but a tensor must have under 2^31 elements");
+  const size_t width = byteSize(values.type());
+  std::string bytes(count * width, '\0');
+  if (values.size() == 0) return {values.type(), shape, Buffer(std::move(bytes))};
+
+  // An index is either an offset, or a row of coordinates.
+  const Array indices = takeTensor(*tensor.mutable_indices(), folder);
+  const Integers limits = indices.shape().size() == 2 ? shape : Integers{count};
+  if (isReal(indices.type()) || indices.size() != values.size() * std::ssize(limits))
+    throw InputError("it has ", values.size(), " values, but indices of ", indices.type(), indices.shape());
+  int64_t next = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    int64_t offset = 0;
+    for (const int64_t limit : limits) {
+      const int64_t index = indices.at(next++).integer();
+      if (index < 0 || index >= limit) throw InputError("its index ", index, " is outside the shape ", shape);
+      offset = offset * limit + index;
+    }
+    bytes.replace(offset * width, width, values.bytes().view().substr(i * width, width));
+  }
+  return {values.type(), shape, Buffer(std::move(bytes))};
+}
+
 void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor) {
   tensor.set_name(name);
   tensor.set_data_type(static_cast<int32_t>(array.type()));
@@ -83,6 +111,7 @@ Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string
       onnx::TensorProto copy = attribute.t();
       return takeTensor(copy, folder);
     }
+    case Kind::SPARSE_TENSOR: return readSparseTensor(attribute.sparse_tensor(), folder);
     default:
       throw InputError("its attribute ", quote(attribute.name()), " is of a kind that is not supported");
   }

@@ -10,6 +10,8 @@ namespace kiln {
 /// Moves inline data out of `tensor`, and maps external data from `folder`. `rawData`, if given, stands for
 /// the field of that name. Throws InputError.
 Array takeTensor(onnx::TensorProto& tensor, const std::string& folder, const Buffer* rawData = nullptr);
+/// As a dense array. Throws InputError.
+Array readSparseTensor(onnx::SparseTensorProto tensor, const std::string& folder);
 /// Everything but the data.
 void describeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
 void writeTensor(const Array& array, const std::string& name, onnx::TensorProto& tensor);
