@@ -23,6 +23,11 @@ WEIGHTS = {
     "sin": np.sin(ANGLES), "words": normal(9, 32), "places": normal(20, 32), "sinks": normal(2), "gain": normal(16),
     "step": np.float32(0.1), "middle": np.uint8(128), "codes": np.arange(192, dtype=np.uint8).reshape(12, 2, 8) * 7,
     "steps": normal(24), "blocks": np.int32([1, 0] * 16),
+    "filters": normal(4, 4, 3, 3, scale=0.3), "b4": normal(4), "g4": normal(4, scale=2), "half": np.float32(0.5),
+    "bytes": np.uint8(abs(normal(32, 96, scale=70))), "rows": np.uint8(abs(normal(9, 32, scale=70))),
+    "taps": np.uint8(abs(normal(4, 3, 3, 3, scale=70))), "row_steps": normal(9, 2), "row_zeros": np.uint8(abs(normal(9, 1, scale=70))),
+    "byte_zeros": np.uint8(abs(normal(9, 2, scale=70))), "nibbles": np.arange(192, dtype=np.uint8) * 7, "maxima": abs(normal(12)),
+    "tiny": np.float32(0.002), "one": np.int64(1), "g8": np.uint8(abs(normal(32, scale=70))),
 }  # fmt: skip
 INPUTS = {
     "x": ("float[n,s,32]", normal(2, 5, 32)),
@@ -48,6 +53,12 @@ INPUTS = {
     "roomy": ("float[n,1,p,16]", normal(2, 1, 8, 16)),
     "late": ("int32[n]", np.int32([6, 6])),
     "seven": ("int32", np.int32(7)),
+    "image": ("float[n,4,h,w_]", normal(2, 4, 5, 5)),
+    "grid": ("float[n,3,3,2]", normal(2, 3, 3, 2)),
+    "matrix": ("float[n,32]", normal(3, 32)),
+    "squares": ("float[n,k,k]", normal(3, 4, 4) * (1 - np.eye(4, dtype="f"))),
+    "chosen": ("bool[n,5,5,1]", normal(2, 5, 5, 1) > 0),
+    "x8": ("uint8[n,s,32]", np.uint8(abs(normal(2, 5, 32, scale=70)))),
     "picture": ("uint8[n,5,5,3]", np.uint8(abs(normal(2, 5, 5, 3, scale=60)))),
 }
 CASES = [
@@ -74,6 +85,27 @@ CASES = [
     "y = @MatMulNBits<K=32, N=12, bits=4, block_size=16>(x, codes, steps, , blocks)",
     "y = @QLinearGlobalAveragePool<channels_last=1>(picture, step, middle, step, middle)",
     "y = @QLinearAveragePool<channels_last=1, kernel_shape=[3,3]>(picture, step, middle, step, middle)",
+    'y = @FusedConv<activation="Relu", pads=[1,1,1,1]>(image, filters, b4, image)',
+    'y = @FusedConv<activation="Clip", activation_params=[-0.5,0.7]>(image, filters, b4)',
+    'y = @FusedConv<activation="HardSigmoid", activation_params=[0.3,0.4], strides=[2,2]>(image, filters)',
+    'y = @FusedGemm<activation="LeakyRelu", activation_alpha=0.2, alpha=0.5>(matrix, w, b3)',
+    'y = @FusedGemm<activation="ScaledTanh", activation_alpha=2.0, activation_beta=0.3, transB=1>(matrix, words)',
+    'y = @GridSample<mode="bicubic", padding_mode="border">(image, grid)  y1 = @GridSample(image, grid)',
+    "y = @NhwcMaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(picture)",
+    "y = @QLinearConv<channels_last=1>(picture, step, middle, taps, tiny, middle, half, middle)",
+    "y = @QLinearWhere(chosen, picture, step, middle, picture, half, middle, step, middle)",
+    "y = @Inverse(squares)",
+    "y = @Trilu<upper=0>(x, one)  y1 = @TransposeMatMul<transB=1, alpha=0.5>(x, z)",
+    'y = @CDist<metric="euclidean">(matrix, words)  y1 = @CDist<metric="sqeuclidean">(matrix, words)',
+    "y = @QAttention<num_heads=2>(x8, bytes, b3, tiny, step, lengths, middle, middle)",
+    "y, y1 = @QAttention<num_heads=2, unidirectional=1>(x8, bytes, b3, tiny, step, , middle, middle, both)",
+    "y, y1 = @QEmbedLayerNormalization(ids, , rows, rows, , g8, g8, mask, step, half, , tiny, tiny, middle, middle, , middle, middle)",
+    "y = @GatherBlockQuantized<bits=4, block_size=32>(rows, ids, row_steps)",
+    "y = @GatherBlockQuantized<bits=4, block_size=32>(rows, ids, row_steps, row_zeros)",
+    "y = @GatherBlockQuantized<bits=2, block_size=64>(rows, ids, row_steps, row_zeros)",
+    "y = @GatherBlockQuantized<bits=8, block_size=16>(rows, ids, row_steps, byte_zeros)",
+    "y = @MatMulBnb4<K=32, N=12, block_size=32, quant_type=0>(x, nibbles, maxima)",
+    "y = @MatMulBnb4<K=32, N=12, block_size=32, quant_type=1>(x, nibbles, maxima)",
 ]
 PROMPT = "(x, kv, kv, , , prompt_ends, five"
 TOKEN = "(token, token_kv, token_kv, cache, cache"
@@ -122,6 +154,46 @@ def test_grouped_attention_normalises_queries_and_keys(tmp_path):
     plain.graph.input[1].type.tensor_type.shape.dim[2].dim_value = 16
     expected = run_onnxruntime(plain, feed | {"x": normalised(feed["x"]), "z": normalised(feed["kv"])})
     assert_same(run_bundle(convert(model, tmp_path)[1], feed), expected, atol=1e-4)
+
+
+LAST = "last = Transpose<perm=[0,2,3,1]>(image)"
+
+
+@pytest.mark.parametrize(
+    ("body", "plain"),
+    [
+        ("y = @BiasAdd(x, b, z)", "s = Add(x, b)  y = Add(s, z)"),
+        ("y = @GemmFastGelu(x, w, b3)", "p = MatMul(x, w)  y = @FastGelu(p, b3)"),
+        ("y = @BiasSplitGelu(x, b)", "s = Add(x, b)  l, r = Split<axis=2>(s)  e = @Gelu(r)  y = Mul(l, e)"),
+        (
+            f"{LAST}  f = Transpose<perm=[0,2,3,1]>(filters)  c = @NhwcConv<strides=[2,1]>(last, f, b4)"
+            "  y = Transpose<perm=[0,3,1,2]>(c)",
+            "y = Conv<strides=[2,1]>(image, filters, b4)",
+        ),
+    ],
+)
+def test_operator_that_onnxruntime_has_only_on_gpus(body, plain, tmp_path):
+    model, feed = build(body)
+    assert_same(
+        run_bundle(convert(model, tmp_path)[1], feed), run_onnxruntime(build(plain)[0], feed), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("skips", [False, True])
+def test_group_norm_with_channels_last(skips, tmp_path):
+    node = "@SkipGroupNorm" if skips else "@GroupNorm"
+    rest = "(last, g4, b4, last, b4)" if skips else "(last, g4, b4)"
+    model, feed = build(f"{LAST}  y = {node}<groups=2, activation=1, epsilon=0.1>{rest}")
+    x = feed["image"].transpose(0, 2, 3, 1)
+    groups = (2 * x + WEIGHTS["b4"] if skips else x).reshape(2, 25, 2, 2)
+    normed = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(groups.var((1, 3), keepdims=True) + 0.1)
+    y = normed.reshape(x.shape) * WEIGHTS["g4"] + WEIGHTS["b4"]
+    assert_same(run_bundle(convert(model, tmp_path)[1], feed), [y / (1 + np.exp(-y))])
+
+
+def test_a_layout_for_one_processor_is_refused_with_the_way_round(tmp_path):
+    node = onnx.helper.make_node("ReorderInput", ["x"], ["y"], domain="com.microsoft.nchwc")
+    assert "ORT_ENABLE_EXTENDED" in refusal(node, tmp_path)
 
 
 def refusal(node, folder):

@@ -18,6 +18,7 @@ struct ModelInfo {
   std::vector<std::pair<std::string, std::string>> properties;
   Strings initializers;  ///< the weights that were not Constant nodes, in order
   Strings dataFiles;     ///< the paths of its external data
+  Strings notices{};     ///< what the user should know about how it was imported
 };
 
 /// What the user has fixed for every pass.

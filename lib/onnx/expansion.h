@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// One of onnxruntime's nodes on its way to standard operators.
+/// A node of an expanded operator, on its way to standard operators.
 class NodeExpansion : public GraphBuilder {
  public:
   NodeExpansion(Graph& graph, const OpSpec& spec)
@@ -27,9 +27,23 @@ class NodeExpansion : public GraphBuilder {
 
   /// onnxruntime takes any value but 1 as off.
   bool isOn(const char* name) const { return attributes.integer(name, 0) == 1; }
-  size_t outputCount() const { return spec_.outputNames.size(); }
+  Reals reals(const std::string& name) const {
+    return attributes.contains(name) ? attributes.get<Reals>(name) : Reals();
+  }
+  /// An attribute that is a list of numbers or a tensor.
+  Array list(const std::string& name) const;
+  /// The attributes but those named.
+  Attributes without(const Strings& names) const;
 
-  Tensor* wide(Tensor* x) { return add("Cast", {x}, toType(ElementType::Int64)); }
+  const std::string& name() const { return spec_.name; }
+  const Tensors& inputs() const { return spec_.inputs; }
+  size_t outputCount() const { return spec_.outputNames.size(); }
+  const std::string& outputName() const { return spec_.outputNames[0]; }
+
+  Tensor* cast(Tensor* x, ElementType type) { return x->type() == type ? x : add("Cast", {x}, toType(type)); }
+  Tensor* wide(Tensor* x) { return cast(x, ElementType::Int64); }
+  Tensor* channelsFirst(Tensor* x);
+  Tensor* channelsLast(Tensor* x);
   Tensor* extent(Tensor* x, int64_t axis) { return add("Gather", {add("Shape", {x}), wholeNumber(axis)}); }
   Tensor* upTo(Tensor* count) { return add("Range", {wholeNumber(0), count, wholeNumber(1)}); }
   Tensor* withAxes(Tensor* x, const Integers& axes) { return add("Unsqueeze", {x, axes}); }
@@ -45,9 +59,12 @@ class NodeExpansion : public GraphBuilder {
 
 using Expander = std::function<Tensors(NodeExpansion&)>;
 
+/// For an operator that is a standard one of that opset, under another name or in another domain.
+Expander asAtOpset(const std::string& type, int64_t opset);
+
 /// All that kiln understands of one operator. A node with anything else is an error, so that an option which
 /// onnxruntime adds later cannot be ignored.
-struct MicrosoftOperator {
+struct ExpandedOperator {
   Expander expand;
   size_t inputCount;
   Strings attributes{};
@@ -55,12 +72,24 @@ struct MicrosoftOperator {
   Attributes defaultsOnly{};
   /// Inputs below `inputCount` that are not understood.
   std::vector<size_t> refusedInputs{};
+  /// The opset from which the name means a standard operator.
+  int64_t standardFrom = INT64_MAX;
 };
 
-using MicrosoftOperators = std::map<std::string, MicrosoftOperator>;
+using OperatorTable = std::map<std::string, ExpandedOperator>;
 
-/// By their types in the domain com.microsoft.
-MicrosoftOperators attentionOperators();
-MicrosoftOperators quantisedOperators();
+// By their types in the domain com.microsoft.
+OperatorTable attentionOperators();
+OperatorTable convolutionalOperators();
+OperatorTable linearAlgebraOperators();
+OperatorTable quantisedOperators();
+OperatorTable transformerOperators();
+// By their types in the domain ai.onnx.ml.
+OperatorTable featureOperators();
+OperatorTable linearModelOperators();
+OperatorTable treeOperators();
+// By their types in the standard domain.
+OperatorTable undeclaredOperators();
+OperatorTable withdrawnOperators();
 
 }  // namespace kiln

@@ -6,9 +6,9 @@
 
 #include "kiln/ir/op_definition.h"
 #include "kiln/onnx/choose_outputs.h"
+#include "kiln/onnx/expanded_operators.h"
 #include "kiln/onnx/external_data.h"
 #include "kiln/onnx/input_shapes.h"
-#include "kiln/onnx/microsoft.h"
 #include "kiln/onnx/model_file.h"
 #include "kiln/onnx/node_importer.h"
 #include "kiln/onnx/opsets.h"
@@ -35,8 +35,7 @@ class Importer {
     reserveNames(model_.graph());
     readInitializers();
     readInputs();
-    for (const auto& initializer : model_.graph().initializer()) {
-      const std::string& name = initializer.name();
+    for (const std::string& name : ir_.info().initializers) {
       if (!scope_.values.contains(name))
         scope_.values[name] = {graph_.addWeight(initializers_.at(name), name)};
     }
@@ -47,7 +46,7 @@ class Importer {
 
  private:
   void reserveNames(const onnx::GraphProto& graph) {
-    for (const auto& weight : graph.initializer()) ir_.reserveName(weight.name());
+    for (const std::string& name : weightNamesOf(graph)) ir_.reserveName(name);
     for (const onnx::NodeProto& node : graph.node()) {
       for (const std::string& name : node.output()) ir_.reserveName(name);
       for (const auto& attribute : node.attribute()) {
@@ -63,6 +62,8 @@ class Importer {
     scope_.opset =
         standardOpset(model_.opset_import()).value_or(model_.opset_import_size() > 0 ? assumedOpset : 1);
     const auto isUnchanged = [&](const onnx::NodeProto& node) {
+      if (!isStandardDomain(node.domain()) || isExpandedOperator(node.op_type(), oldestImportOpset))
+        return model_.functions_size() == 0;
       const auto* schema = linkedSchema(node.op_type(), oldestImportOpset);
       return schema && schema->since_version() <= scope_.opset &&
              std::ranges::none_of(node.attribute(), &onnx::AttributeProto::has_g);
@@ -84,9 +85,8 @@ class Importer {
       throw InputError("it uses opset ", scope_.opset, ", and kiln reads ", oldestImportOpset, " to ",
                        canonicalOpset, "; export it again with one of those");
     }
-    ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}, {}, {}};
-    for (const auto& initializer : model_.graph().initializer())
-      ir_.info().initializers.push_back(initializer.name());
+    ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}, {}, {}, {}};
+    ir_.info().initializers = weightNamesOf(model_.graph());
     for (const auto& entry : model_.metadata_props())
       ir_.info().properties.emplace_back(entry.key(), entry.value());
   }
@@ -109,7 +109,9 @@ class Importer {
               [&] { initializers_.insert_or_assign(tensor.name(), takeTensor(tensor, folder_, rawData)); });
     }
     for (const auto& sparse : model_.graph().sparse_initializer()) {
-      attempt("weight", sparse.values().name(), [] { throw InputError("sparse weights are not supported"); });
+      const std::string& name = sparse.values().name();
+      attempt("weight", name,
+              [&] { initializers_.insert_or_assign(name, readSparseTensor(sparse, folder_)); });
     }
   }
 
@@ -232,7 +234,7 @@ std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& op
 Strings importableOperators() {
   registerBuiltinOps();
   std::set<std::string> types{NodeImporter::flexAttention};
-  for (const Strings& list : {microsoftOperators(), sequenceOperators(), NodeImporter::controlOperators()})
+  for (const Strings& list : {expandedOperators(), sequenceOperators(), NodeImporter::controlOperators()})
     types.insert(list.begin(), list.end());
   for (const std::string& type : registeredOps()) {
     if (isImportable(type)) types.insert(type);

@@ -92,6 +92,8 @@ ImportedList NodeImporter::importBody(const NodeCall& call, const char* name, Gr
     scope.values[weight.name()] = {
         graph.addWeight(takeTensor(weight, folder_), scope.keepsNames ? weight.name() : "")};
   }
+  for (const onnx::SparseTensorProto& weight : proto.sparse_initializer())
+    scope.values[weight.values().name()] = {graph.addWeight(readSparseTensor(weight, folder_))};
   for (int i = 0; i < proto.input_size(); ++i) scope.values[proto.input(i).name()] = arguments[i];
   importNodes(proto.node(), scope, outputNamesOf(proto));
   ImportedList results;

@@ -106,22 +106,35 @@ class Expansion : public NodeExpansion {
   }
 };
 
-Tensors attention(Expansion& b) {
+/// `all` has the queries, the keys and the values side by side, and `cache` has the past keys and values
+/// stacked.
+Tensors attendToProjections(Expansion& b, Tensor* all, Tensor* padding, Tensor* cache, Tensor* bias) {
   const int64_t heads = b.attributes.get<int64_t>("num_heads");
-  Tensor* all = b.plus(b.add("MatMul", {b.input(0, 3), b.input(1, 2)}), b.optional(2));
   const Op* parts = b.addOp(
       "Split", {all, b.attributes.integers("qkv_hidden_sizes", Integers(3, Expansion::widthOf(all) / 3))},
       {{"axis", 2}}, 3);
   const auto past = [&](int64_t index) {
-    return b.optional(4) ? b.add("Gather", {b.input(4, 5), wholeNumber(index)}) : nullptr;
+    return cache ? b.add("Gather", {cache, wholeNumber(index)}) : nullptr;
   };
   Tensor* query = b.toHeads(parts->output(0), heads);
   Tensor* newKey = b.toHeads(parts->output(1), heads);
   Tensor* key = b.after(past(0), newKey);
   Tensor* value = b.after(past(1), b.toHeads(parts->output(2), heads));
-  Tensor* result = b.attend(query, key, value, b.masks(query, key, newKey, b.optional(3), b.optional(5)));
+  Tensor* result = b.attend(query, key, value, b.masks(query, key, newKey, padding, bias));
   if (key->shape() != value->shape()) return {result};
   return {result, b.add("Concat", {b.withAxes(key, {0}), b.withAxes(value, {0})}, {{"axis", 0}})};
+}
+
+Tensors attention(Expansion& b) {
+  Tensor* all = b.plus(b.add("MatMul", {b.input(0, 3), b.input(1, 2)}), b.optional(2));
+  return attendToProjections(b, all, b.optional(3), b.optional(4) ? b.input(4, 5) : nullptr, b.optional(5));
+}
+
+Tensors quantisedAttention(Expansion& b) {
+  Tensor* sums = b.add("MatMulInteger", {b.input(0, 3), b.input(1, 2), b.optional(6), b.optional(7)});
+  Tensor* all = b.add("Mul", {b.cast(sums, b.input(3)->type()), b.add("Mul", {b.input(3), b.input(4)})});
+  return attendToProjections(b, b.plus(all, b.input(2)), b.optional(5),
+                             b.optional(8) ? b.input(8, 5) : nullptr, nullptr);
 }
 
 Tensors multiHeadAttention(Expansion& b) {
@@ -347,7 +360,7 @@ Expander withParts(Tensors (*expand)(Expansion&)) {
 
 }  // namespace
 
-MicrosoftOperators attentionOperators() {
+OperatorTable attentionOperators() {
   return {
       // rotary_embedding_dim has no effect without do_rotary.
       {"Attention",
@@ -366,6 +379,11 @@ MicrosoftOperators attentionOperators() {
         {12, 13}}},
       {"MultiHeadAttention",
        {withParts(multiHeadAttention), 8, {"mask_filter_value", "num_heads", "scale", "unidirectional"}}},
+      {"QAttention",
+       {withParts(quantisedAttention),
+        9,
+        {"mask_filter_value", "num_heads", "scale", "unidirectional"},
+        {{"do_rotary", 0}, {"past_present_share_buffer", 0}}}},
       // In onnxruntime, neither is_packed_batching nor scale changes the result.
       {"RotaryEmbedding",
        {withParts(rotaryEmbedding),

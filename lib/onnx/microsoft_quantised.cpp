@@ -80,23 +80,117 @@ Tensors productInBits(NodeExpansion& b) {
   return {b.plus(b.add("MatMul", {b.input(0), weights}), b.optional(5))};
 }
 
+/// The codes that are packed into each byte along the last axis, from the low bits up unless `highFirst`.
+Tensor* unpackedCodes(NodeExpansion& b, Tensor* bytes, int64_t bits, bool highFirst = false) {
+  Tensor* wide = b.cast(bytes, Int32);
+  if (bits == 8) return wide;
+  Integers places;
+  for (int64_t shift = 0; shift < 8; shift += bits) places.push_back(int64_t{1} << shift);
+  if (highFirst) std::ranges::reverse(places);
+  Tensor* shifted =
+      b.add("Div", {b.withAxes(wide, {-1}), Array::ofIntegers(Int32, {std::ssize(places)}, places)});
+  Tensor* codes = b.add("Mod", {shifted, static_cast<double>(1 << bits)});
+  Integers factors(bytes->rank(), 1);
+  factors.back() = std::ssize(places);
+  return b.add("Reshape", {codes, b.add("Mul", {b.add("Shape", {bytes}), factors})}, {{"allowzero", 1}});
+}
+
+/// Rows of a uint8 table, which are gathered before they are unpacked. A table that is tied to a MatMulNBits
+/// is a Reshape of its weight, so it need not be a constant.
+Tensor* packedRows(NodeExpansion& b, Tensor* indices) {
+  const int64_t bits = b.attributes.integer("bits", 4);
+  const int64_t blockSize = b.attributes.integer("block_size", 128);
+  const int64_t last = std::ssize(b.input(0)->shape()) - 1;
+  if (bits != 2 && bits != 4 && bits != 8)
+    throw InputError("it has ", bits, " bits, and kiln takes 2, 4 or 8");
+  if (last < 1 || positiveAxis(b.attributes.integer("gather_axis", 0), last + 1) != 0 ||
+      positiveAxis(b.attributes.integer("quantize_axis", 1), last + 1) != last || blockSize < 1) {
+    throw InputError("uint8 data must be gathered along its first axis, and be in blocks along its last");
+  }
+  const auto rowsOf = [&](Tensor* table) {
+    return table->shape()[0] == 1 ? b.add("Squeeze", {table, Integers{0}})
+                                  : b.add("Gather", {table, indices});
+  };
+  Tensor* codes = unpackedCodes(b, b.add("Gather", {b.input(0), indices}), bits);
+  Tensor* blocks = b.add("Div", {b.upTo(b.extent(codes, -1)), wholeNumber(blockSize)});
+  const auto byCode = [&](Tensor* byBlock) { return b.add("Gather", {byBlock, blocks}, {{"axis", -1}}); };
+  Tensor* zeros = b.optional(3) ? byCode(unpackedCodes(b, rowsOf(b.input(3, last + 1)), bits))
+                                : b.scalar(codes, 1 << (bits - 1));
+  Tensor* scales = byCode(rowsOf(b.input(2, last + 1)));
+  return b.add("Mul", {b.cast(b.add("Sub", {codes, zeros}), scales->type()), scales});
+}
+
+/// Rows of a table of 4-bit integers or of narrow floats.
+Tensor* dequantisedRows(NodeExpansion& b, Tensor* indices, int64_t axis) {
+  Tensor* data = b.input(0);
+  if (const int64_t bits = b.attributes.integer("bits", 4);
+      bits != bitSize(data->type()) && !isReal(data->type()))
+    throw InputError("its attribute 'bits' is ", bits, ", but its data is ", data->type());
+  const int64_t blockAxis = positiveAxis(b.attributes.integer("quantize_axis", 1), data->rank());
+  if (!isStatic(data->shape()) || blockAxis < 0 || blockAxis >= std::ssize(data->shape()))
+    throw InputError("its data must have a static shape, with its quantize_axis in range");
+  const int64_t stated = b.attributes.integer("block_size", 128);
+  const int64_t blockSize = stated == 0 ? data->shape()[blockAxis].constant() : stated;
+  Tensor* scales = b.add("Expand", {b.input(2), evaluate(replaced(data->shape(), blockAxis, 1))});
+  Tensor* table = b.add("DequantizeLinear", {data, scales, b.optional(3)},
+                        {{"axis", blockAxis}, {"block_size", blockSize}});
+  return b.add("Gather", {table, indices}, {{"axis", axis}});
+}
+
 Tensors gatherInBlocks(NodeExpansion& b) {
-  if (bitSize(b.input(0)->type()) != 4)
-    throw InputError("its data is ", b.input(0)->type(), ", and kiln takes int4 or uint4");
-  if (const int64_t bits = b.attributes.integer("bits", 4); bits != 4 && !isReal(b.input(0)->type()))
-    throw InputError("its attribute 'bits' is ", bits, ", but its data is ", b.input(0)->type());
-  const Attributes attributes{{"axis", b.attributes.integer("quantize_axis", 1)},
-                              {"block_size", b.attributes.integer("block_size", 128)}};
-  Tensor* table = b.add("DequantizeLinear", {b.input(0), b.input(2), b.optional(3)}, attributes);
-  const int64_t axis = positiveAxis(b.attributes.integer("gather_axis", 0), table->rank());
+  const int64_t axis = positiveAxis(b.attributes.integer("gather_axis", 0), b.input(0)->rank());
   // An index that is out of range gives zeros.
   Tensor* indices = b.wide(b.input(1));
-  Tensor* count = b.extent(table, axis);
+  Tensor* count = b.extent(b.input(0), axis);
   Tensor* isInside = b.add(
       "And", {b.add("Less", {indices, count}), b.add("GreaterOrEqual", {indices, b.add("Neg", {count})})});
-  Tensor* rows = b.add("Gather", {table, b.add("Where", {isInside, indices, 0.0})}, {{"axis", axis}});
+  Tensor* safe = b.add("Where", {isInside, indices, 0.0});
+  Tensor* rows = b.input(0)->type() == Uint8 ? packedRows(b, safe) : dequantisedRows(b, safe, axis);
   const Integers trailing = axesFrom(axis + std::ssize(indices->shape()), rows->rank());
   return {b.add("Where", {trailing.empty() ? isInside : b.withAxes(isInside, trailing), rows, 0.0})};
+}
+
+/// The weights are bitsandbytes' 4-bit floats or normal floats, in blocks that run on from one row to the
+/// next.
+Tensors productInFourBitFloats(NodeExpansion& b) {
+  static const std::array<std::vector<double>, 2> levels{{
+      {0, 1.0 / 192, 2.0 / 3, 1, 1.0 / 3, 0.5, 1.0 / 6, 0.25, 0, -1.0 / 192, -2.0 / 3, -1, -1.0 / 3, -0.5,
+       -1.0 / 6, -0.25},
+      {-1, -0.69619280, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0, 0.07958030,
+       0.16093020, 0.24611230, 0.33791524, 0.44070983, 0.56261700, 0.72295684, 1},
+  }};
+  const int64_t kind = b.attributes.get<int64_t>("quant_type");
+  if (kind != 0 && kind != 1) throw InputError("its quant_type is ", kind, ", and kiln takes 0 or 1");
+  const Integers shape{b.attributes.get<int64_t>("N"), b.attributes.get<int64_t>("K")};
+  Tensor* codes = unpackedCodes(b, b.add("Reshape", {b.input(1), Integers{-1}}), 4, true);
+  codes = b.cut(codes, 0, 0, countElements(shape));
+  Tensor* blocks =
+      b.add("Div", {b.upTo(b.extent(codes, 0)), wholeNumber(b.attributes.get<int64_t>("block_size"))});
+  Tensor* values = b.add("Gather", {Array::ofReals(b.input(2)->type(), {16}, levels[kind]), codes});
+  Tensor* weights =
+      b.add("Reshape", {b.add("Mul", {values, b.add("Gather", {b.input(2, 1), blocks})}), shape});
+  return {b.add("MatMul",
+                {b.input(0), b.attributes.flag("transB", true) ? b.add("Transpose", {weights}) : weights})};
+}
+
+/// onnxruntime also quantises the hidden state at each step. Here that stays a float, which is nearer to the
+/// model before it was quantised.
+Tensors dynamicLstm(NodeExpansion& b) {
+  const auto weights = [&](size_t index, size_t scaleIndex) {
+    const auto byColumn = [&](Tensor* table) {
+      return b.withAxes(b.cast(table, Float32), table->rank() == 2 ? Integers{1} : Integers{-2, -1});
+    };
+    Tensor* centred = b.add("Sub", {b.cast(b.input(index, 3), Float32), byColumn(b.input(scaleIndex + 1))});
+    return b.permuted(b.add("Mul", {centred, byColumn(b.input(scaleIndex))}), {0, 2, 1});
+  };
+  const Tensors quantised = b.addOp("DynamicQuantizeLinear", {b.input(0)}, {}, 3)->outputs();
+  Tensor* x = b.add("DequantizeLinear", {quantised.begin(), quantised.end()});
+  return b
+      .addOp("LSTM",
+             {x, weights(1, 8), weights(2, 10), b.optional(3), b.optional(4), b.optional(5), b.optional(6),
+              b.optional(7)},
+             b.attributes, b.outputCount())
+      ->outputs();
 }
 
 Tensor* scaledProduct(NodeExpansion& b, const Tensors& operands, Tensor* leftScale, Tensor* rightScale) {
@@ -142,17 +236,23 @@ Expander between(const std::string& type, size_t operandCount) {
 
 Expander pool(const std::string& type) {
   return [=](NodeExpansion& b) {
-    Attributes attributes = b.attributes;
-    attributes.erase("channels_last");
+    const Attributes attributes = b.without({"channels_last"});
     Tensor* x = dequantisedInput(b, 0);
-    if (!b.attributes.flag("channels_last") || x->rank() < 3)
-      return requantised(b, b.add(type, {x}, attributes), 3);
-    Integers toFirst = allAxes(x->rank());
-    Integers toLast = toFirst;
-    std::rotate(toFirst.begin() + 1, toFirst.end() - 1, toFirst.end());
-    std::rotate(toLast.begin() + 1, toLast.begin() + 2, toLast.end());
-    return requantised(b, b.permuted(b.add(type, {b.permuted(x, toFirst)}, attributes), toLast), 3);
+    if (!b.attributes.flag("channels_last")) return requantised(b, b.add(type, {x}, attributes), 3);
+    return requantised(b, b.channelsLast(b.add(type, {b.channelsFirst(x)}, attributes)), 3);
   };
+}
+
+Tensors convolution(NodeExpansion& b) {
+  const bool isLast = b.attributes.flag("channels_last");
+  std::vector<Source> inputs(b.inputs().begin(), b.inputs().end());
+  if (isLast) inputs[0] = b.channelsFirst(b.input(0));
+  Tensor* y = b.add("QLinearConv", inputs, b.without({"channels_last"}));
+  return {isLast ? b.channelsLast(y) : y};
+}
+
+Tensors selection(NodeExpansion& b) {
+  return requantised(b, b.add("Where", {b.input(0), dequantisedInput(b, 1), dequantisedInput(b, 4)}), 7, 1);
 }
 
 Tensors softmax(NodeExpansion& b) {
@@ -187,11 +287,19 @@ Expander standard(const std::string& type) {
 
 }  // namespace
 
-MicrosoftOperators quantisedOperators() {
+OperatorTable quantisedOperators() {
   return {
       {"DequantizeLinear", {standard("DequantizeLinear"), 3, {"axis"}}},
+      {"DynamicQuantizeLSTM",
+       {dynamicLstm,
+        12,
+        {"activation_alpha", "activation_beta", "activations", "clip", "direction", "hidden_size",
+         "input_forget"}}},
       {"DynamicQuantizeMatMul", {dynamicProduct, 5}},
       {"GatherBlockQuantized", {gatherInBlocks, 4, {"bits", "block_size", "gather_axis", "quantize_axis"}}},
+      // training_mode only says whether a gradient will be wanted.
+      {"MatMulBnb4",
+       {productInFourBitFloats, 3, {"K", "N", "block_size", "quant_type", "training_mode", "transB"}}},
       {"MatMulIntegerToFloat", {integerProduct, 7}},
       // accuracy_level only permits less precision. A prepacked weight is in a layout of onnxruntime's CUDA
       // kernels.
@@ -204,11 +312,16 @@ MicrosoftOperators quantisedOperators() {
         5,
         {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape", "pads", "strides"}}},
       {"QLinearConcat", {concatenation, SIZE_MAX, {"axis"}}},
+      {"QLinearConv",
+       {convolution,
+        9,
+        {"auto_pad", "channels_last", "dilations", "group", "kernel_shape", "pads", "strides"}}},
       {"QLinearGlobalAveragePool", {pool("GlobalAveragePool"), 5, {"channels_last"}}},
       {"QLinearLeakyRelu", {between("LeakyRelu", 1), 5, {"alpha"}}},
       {"QLinearMul", {between("Mul", 2), 8}},
       {"QLinearSigmoid", {between("Sigmoid", 1), 5}},
       {"QLinearSoftmax", {softmax, 5, {"axis", "opset"}}},
+      {"QLinearWhere", {selection, 9}},
       {"QuantizeLinear", {standard("QuantizeLinear"), 3, {"axis"}}},
   };
 }

@@ -4,7 +4,7 @@
 #include <queue>
 
 #include "kiln/ir/op_definition.h"
-#include "kiln/onnx/microsoft.h"
+#include "kiln/onnx/expanded_operators.h"
 #include "kiln/onnx/opsets.h"
 #include "kiln/onnx/rank_fork.h"
 #include "kiln/onnx/schemas.h"
@@ -128,7 +128,7 @@ std::set<std::string> capturedNames(const onnx::NodeProto& node) {
     for (const onnx::NodeProto& inner : graph.node()) used.merge(usedNames(inner));
     for (const auto& output : graph.output()) used.insert(output.name());
     for (const auto& input : graph.input()) used.erase(input.name());
-    for (const auto& weight : graph.initializer()) used.erase(weight.name());
+    for (const std::string& name : weightNamesOf(graph)) used.erase(name);
     for (const onnx::NodeProto& inner : graph.node()) {
       for (const std::string& output : inner.output()) used.erase(output);
     }
@@ -148,6 +148,13 @@ std::set<std::string> usedNames(const onnx::NodeProto& node) {
 Strings outputNamesOf(const onnx::GraphProto& graph) {
   Strings names;
   for (const auto& output : graph.output()) names.push_back(output.name());
+  return names;
+}
+
+Strings weightNamesOf(const onnx::GraphProto& graph) {
+  Strings names;
+  for (const auto& weight : graph.initializer()) names.push_back(weight.name());
+  for (const auto& weight : graph.sparse_initializer()) names.push_back(weight.values().name());
   return names;
 }
 
@@ -201,7 +208,7 @@ bool NodeImporter::checkSupported(const onnx::NodeProto& node, int64_t opset) {
     for (const onnx::NodeProto& inner : attribute.g().node()) checkSupported(inner, opset);
   }
   const std::string type = qualifiedType(node);
-  if (localFunction(node) || isImportable(type) || isMicrosoftOperator(type) || type == flexAttention ||
+  if (localFunction(node) || isImportable(type) || isExpandedOperator(type, opset) || type == flexAttention ||
       isAmong(type, controlOperators()) || isAmong(type, sequenceOperators()))
     return true;
   const onnx::OpSchema* schema = linkedSchema(type, opset);
@@ -262,8 +269,10 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
   const onnx::NodeProto& node = call.node;
   if (const onnx::FunctionProto* function = localFunction(node)) return expand(*function, call);
   const std::string type = qualifiedType(node);
-  const bool isMicrosoft = isMicrosoftOperator(type) && !isRegisteredOp(type);
-  if ((isStandardDomain(node.domain()) && !isMicrosoft) || type == flexAttention)
+  // A plugin's definition comes first, but a standard operator's is only for the opsets that have it.
+  const bool isExpanded = isExpandedOperator(type, call.scope.opset) &&
+                          (!isRegisteredOp(type) || isStandardOperator(type, canonicalOpset));
+  if ((isStandardDomain(node.domain()) && !isExpanded) || type == flexAttention)
     verifyNode(type, node, call.scope.opset);
   for (const auto& attribute : node.attribute()) {
     if (!attribute.has_g() && !attribute.has_tp())
@@ -278,7 +287,7 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
   for (const Imported& input : call.inputs)
     spec.inputs.push_back(input.exists() ? input.asTensor() : nullptr);
   if (squeezesAll(node, call.scope)) spec.inputs[0] = withoutUnitSizes(call.input(0).asTensor(), call.scope);
-  if (isMicrosoft) return toImported(addMicrosoftOperator(*call.scope.graph, spec));
+  if (isExpanded) return toImported(addExpandedOperator(*call.scope.graph, spec));
   if (const onnx::OpSchema* schema = linkedSchema(type, call.scope.opset); schema && !isImportable(type))
     return expand(standardFunction(*schema, node, spec.inputs, call.scope.opset), call);
   return toImported(addUpgraded(*call.scope.graph, std::move(spec), call.scope.opset));
@@ -365,7 +374,13 @@ void NodeImporter::reportProblems() const {
   if (problems_.size() > mostShown)
     lines.push_back(concat("and ", problems_.size() - mostShown, " more problems"));
   if (lines.empty()) return;
-  if (!unsupported_.empty())
+  const auto isBlocked = [](const auto& entry) { return entry.first.starts_with("com.microsoft.nchwc."); };
+  if (std::ranges::any_of(unsupported_, isBlocked)) {
+    lines.emplace_back(
+        "The layout of com.microsoft.nchwc depends on the processor that optimised the model, which the file "
+        "does not record. Convert the original model, or save it with ORT_ENABLE_EXTENDED.");
+  }
+  if (!std::ranges::all_of(unsupported_, isBlocked))
     lines.emplace_back(
         "Export the model without these operators, or define them in a plugin; --list_operators shows those "
         "that kiln takes.");

@@ -18,6 +18,8 @@ std::set<std::string> capturedNames(const onnx::NodeProto& node);
 /// Those, and the node's inputs.
 std::set<std::string> usedNames(const onnx::NodeProto& node);
 Strings outputNamesOf(const onnx::GraphProto& graph);
+/// Of the initializers, dense and then sparse.
+Strings weightNamesOf(const onnx::GraphProto& graph);
 
 /// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
 /// three was omitted, or could not be imported.

@@ -9,19 +9,6 @@
 namespace kiln {
 namespace {
 
-Array toArray(const Attribute& attribute) {
-  if (const auto* integers = std::get_if<Integers>(&attribute)) return Array::ofList(*integers);
-  if (const auto* integer = std::get_if<int64_t>(&attribute))
-    return Array::ofIntegers(ElementType::Int64, {}, {*integer});
-  if (const auto* real = std::get_if<float>(&attribute))
-    return Array::ofReals(ElementType::Float32, {}, {*real});
-  if (const auto* reals = std::get_if<Reals>(&attribute)) {
-    return Array::ofReals(ElementType::Float32, {std::ssize(*reals)}, {reals->begin(), reals->end()});
-  }
-  if (const auto* array = std::get_if<Array>(&attribute)) return *array;
-  throw InputError("strings are not supported");
-}
-
 class Upgrade {
  public:
   Upgrade(Graph& graph, OpSpec spec, int64_t opset) : graph_(graph), spec_(std::move(spec)), opset_(opset) {}
@@ -76,8 +63,9 @@ class Upgrade {
     if (before(24, "Attention")) broadcastMaskOverKeys();
     if (before(21, "GroupNormalization")) spreadOverChannels();
     if (before(14, "BatchNormalization")) {
-      if (!spec_.attributes.flag("spatial", true)) throw InputError("spatial=0 is not supported");
+      const bool isSpatial = spec_.attributes.flag("spatial", true);
       spec_.attributes.erase("spatial");
+      if (!isSpatial && data().rank() > 2) return {addBatchNormalisationOfEachElement()};
     }
     return graph_.addOp(std::move(spec_))->outputs();
   }
@@ -159,6 +147,16 @@ class Upgrade {
     return b.add("Cast", {b.add("Div", {centred, divisor})}, toType(data().type()));
   }
 
+  /// With spatial=0 every element of a sample has statistics of its own.
+  Tensor* addBatchNormalisationOfEachElement() {
+    GraphBuilder b(graph_, spec_.name);
+    std::vector<Source> inputs{b.add("Flatten", {&data()})};
+    for (size_t i = 1; i < spec_.inputs.size(); ++i)
+      inputs.emplace_back(b.add("Reshape", {optional(i), Integers{-1}}));
+    return b.add("Reshape",
+                 {b.add("BatchNormalization", inputs, spec_.attributes), b.add("Shape", {&data()})});
+  }
+
   /// From opset 24 a mask with one column is a short one, which hides every key but the first.
   void broadcastMaskOverKeys() {
     Tensor* mask = optional(3);
@@ -222,6 +220,19 @@ class Upgrade {
 };
 
 }  // namespace
+
+Array toArray(const Attribute& attribute) {
+  if (const auto* integers = std::get_if<Integers>(&attribute)) return Array::ofList(*integers);
+  if (const auto* integer = std::get_if<int64_t>(&attribute))
+    return Array::ofIntegers(ElementType::Int64, {}, {*integer});
+  if (const auto* real = std::get_if<float>(&attribute))
+    return Array::ofReals(ElementType::Float32, {}, {*real});
+  if (const auto* reals = std::get_if<Reals>(&attribute)) {
+    return Array::ofReals(ElementType::Float32, {std::ssize(*reals)}, {reals->begin(), reals->end()});
+  }
+  if (const auto* array = std::get_if<Array>(&attribute)) return *array;
+  throw InputError("strings are not supported");
+}
 
 int64_t axesBecameInput(const std::string& type) {
   return type == "ReduceSum" ? 13 : type.starts_with("Reduce") ? 18 : 0;

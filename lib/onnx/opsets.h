@@ -16,4 +16,7 @@ Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset);
 /// The opset from which a reduction takes its axes as an input, or 0 for other operators.
 int64_t axesBecameInput(const std::string& type);
 
+/// An attribute that is a number, a list of numbers or a tensor. Throws InputError for strings.
+Array toArray(const Attribute& attribute);
+
 }  // namespace kiln

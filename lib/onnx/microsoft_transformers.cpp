@@ -1,7 +1,5 @@
-#include "kiln/onnx/microsoft.h"
-
+// The norms, activations and products that onnxruntime's optimiser fuses in transformers.
 #include <algorithm>
-#include <ranges>
 
 #include "kiln/onnx/expansion.h"
 
@@ -53,6 +51,19 @@ Tensors embedLayerNorm(NodeExpansion& b) {
           b.add("ReduceSum", {mask, Integers{1}}, {{"keepdims", 0}}), sum};
 }
 
+/// The five tables have their scales from input 8 on, and their zero points from input 13 on.
+Tensors quantisedEmbedLayerNorm(NodeExpansion& b) {
+  OpSpec spec{"", {b.input(0), b.optional(1)}, b.attributes, {}, b.name()};
+  for (size_t i = 2; i < 7; ++i) {
+    spec.inputs.push_back(b.optional(i)
+                              ? b.add("DequantizeLinear", {b.input(i), b.input(i + 6), b.optional(i + 11)})
+                              : nullptr);
+  }
+  spec.inputs.push_back(b.optional(7));
+  NodeExpansion plain(b.graph(), spec);
+  return embedLayerNorm(plain);
+}
+
 Tensors fusedMatMul(NodeExpansion& b) {
   const auto operand = [&](size_t index, const std::string& side) {
     Tensor* x = b.input(index);
@@ -73,71 +84,45 @@ Expander gelu(const char* approximate) {
   };
 }
 
+Tensors productAndGelu(NodeExpansion& b) {
+  return {b.add("Gelu", {b.plus(b.add("MatMul", {b.input(0), b.input(1)}), b.optional(2))},
+                {{"approximate", "tanh"}})};
+}
+
 Tensors quickGelu(NodeExpansion& b) {
   return {b.add("Swish", {b.input(0)}, {{"alpha", b.attributes.real("alpha", 1.702F)}})};
 }
 
-MicrosoftOperators listOperators() {
-  MicrosoftOperators inDomain{
+}  // namespace
+
+OperatorTable transformerOperators() {
+  return {
       {"BiasGelu", {gelu("none"), 2}},
       // mask_index_type is only for onnxruntime's shape inference.
       {"EmbedLayerNormalization", {embedLayerNorm, 9, {"epsilon", "mask_index_type"}}},
       {"FastGelu", {gelu("tanh"), 2}},
       {"FusedMatMul", {fusedMatMul, 2, {"alpha", "transA", "transB", "transBatchA", "transBatchB"}}},
       {"Gelu", {gelu("none"), 1}},
+      {"GemmFastGelu", {productAndGelu, 3}},
+      {"QEmbedLayerNormalization", {quantisedEmbedLayerNorm, 18, {"epsilon"}}},
       {"QuickGelu", {quickGelu, 1, {"alpha"}}},
       {"SkipLayerNormalization", {[](NodeExpansion& b) { return skipNorm(b, false); }, 5, {"epsilon"}}},
       {"SkipSimplifiedLayerNormalization",
        {[](NodeExpansion& b) { return skipNorm(b, true); }, 4, {"epsilon"}}},
+      {"TransposeMatMul", {fusedMatMul, 2, {"alpha", "transA", "transB"}}},
   };
-  inDomain.merge(attentionOperators());
-  inDomain.merge(quantisedOperators());
-  MicrosoftOperators table{
-      {"SimplifiedLayerNormalization", {simplifiedNorm, 2, {"axis", "epsilon", "stash_type"}}}};
-  for (const auto& [type, definition] : inDomain) table.emplace("com.microsoft." + type, definition);
-  return table;
 }
 
-const MicrosoftOperators& operators() {
-  static const MicrosoftOperators table = listOperators();
-  return table;
-}
-
-void expectUnderstood(const MicrosoftOperator& definition, const OpSpec& spec) {
-  for (const auto& [name, value] : spec.attributes) {
-    if (std::ranges::count(definition.attributes, name) > 0) continue;
-    const auto only = definition.defaultsOnly.find(name);
-    if (only == definition.defaultsOnly.end())
-      throw InputError("its attribute ", quote(name),
-                       " is not one that kiln knows; export the model without it");
-    if (toString(value) != toString(only->second)) {
-      throw InputError("its attribute ", quote(name), " is ", toString(value), ", and kiln takes only ",
-                       toString(only->second), "; export the model without it");
-    }
-  }
-  for (size_t i = 0; i < spec.inputs.size(); ++i) {
-    if (spec.inputs[i] &&
-        (i >= definition.inputCount || std::ranges::count(definition.refusedInputs, i) > 0)) {
-      throw InputError("its input ", i, ", ", quote(spec.inputs[i]->name()),
-                       ", is not supported; export the model without it");
-    }
-  }
-}
-
-}  // namespace
-
-Strings microsoftOperators() {
-  const auto types = operators() | std::views::keys;
-  return {types.begin(), types.end()};
-}
-
-bool isMicrosoftOperator(const std::string& type) { return operators().contains(type); }
-
-Tensors addMicrosoftOperator(Graph& graph, const OpSpec& spec) {
-  const MicrosoftOperator& definition = operators().at(spec.type);
-  expectUnderstood(definition, spec);
-  NodeExpansion expansion(graph, spec);
-  return definition.expand(expansion);
+// onnxruntime's optimiser puts these in the standard domain, whatever the model's opset is.
+OperatorTable undeclaredOperators() {
+  return {
+      {"LayerNormalization",
+       {.expand = asAtOpset("LayerNormalization", 17),
+        .inputCount = 3,
+        .attributes = {"axis", "epsilon", "stash_type"},
+        .standardFrom = 17}},
+      {"SimplifiedLayerNormalization", {simplifiedNorm, 2, {"axis", "epsilon", "stash_type"}}},
+  };
 }
 
 }  // namespace kiln

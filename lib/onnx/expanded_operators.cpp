@@ -1,0 +1,69 @@
+#include "kiln/onnx/expanded_operators.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "kiln/onnx/expansion.h"
+
+namespace kiln {
+namespace {
+
+OperatorTable listOperators() {
+  OperatorTable table;
+  const auto add = [&](const std::string& prefix, const std::vector<OperatorTable>& families) {
+    for (const OperatorTable& family : families) {
+      for (const auto& [type, definition] : family) table.emplace(prefix + type, definition);
+    }
+  };
+  add("com.microsoft.", {attentionOperators(), convolutionalOperators(), linearAlgebraOperators(),
+                         quantisedOperators(), transformerOperators()});
+  add("", {undeclaredOperators()});
+  return table;
+}
+
+const OperatorTable& operators() {
+  static const OperatorTable table = listOperators();
+  return table;
+}
+
+void expectUnderstood(const ExpandedOperator& definition, const OpSpec& spec) {
+  for (const auto& [name, value] : spec.attributes) {
+    if (std::ranges::count(definition.attributes, name) > 0) continue;
+    const auto only = definition.defaultsOnly.find(name);
+    if (only == definition.defaultsOnly.end())
+      throw InputError("its attribute ", quote(name),
+                       " is not one that kiln knows; export the model without it");
+    if (toString(value) != toString(only->second)) {
+      throw InputError("its attribute ", quote(name), " is ", toString(value), ", and kiln takes only ",
+                       toString(only->second), "; export the model without it");
+    }
+  }
+  for (size_t i = 0; i < spec.inputs.size(); ++i) {
+    if (spec.inputs[i] &&
+        (i >= definition.inputCount || std::ranges::count(definition.refusedInputs, i) > 0)) {
+      throw InputError("its input ", i, ", ", quote(spec.inputs[i]->name()),
+                       ", is not supported; export the model without it");
+    }
+  }
+}
+
+}  // namespace
+
+Strings expandedOperators() {
+  const auto types = operators() | std::views::keys;
+  return {types.begin(), types.end()};
+}
+
+bool isExpandedOperator(const std::string& type, int64_t opset) {
+  const auto found = operators().find(type);
+  return found != operators().end() && opset < found->second.standardFrom;
+}
+
+Tensors addExpandedOperator(Graph& graph, const OpSpec& spec) {
+  const ExpandedOperator& definition = operators().at(spec.type);
+  expectUnderstood(definition, spec);
+  NodeExpansion expansion(graph, spec);
+  return definition.expand(expansion);
+}
+
+}  // namespace kiln

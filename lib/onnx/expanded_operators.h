@@ -1,0 +1,16 @@
+// Operators that kiln takes by writing them as standard ones: onnxruntime's own, those of ai.onnx.ml, and
+// those that ONNX has withdrawn. So the export is standard ONNX.
+#pragma once
+
+#include "kiln/ir/graph.h"
+
+namespace kiln {
+
+/// With their domains, unless that is the standard one.
+Strings expandedOperators();
+/// `opset` is that of the standard domain.
+bool isExpandedOperator(const std::string& type, int64_t opset);
+/// Returns the outputs, which have generated names.
+Tensors addExpandedOperator(Graph& graph, const OpSpec& spec);
+
+}  // namespace kiln

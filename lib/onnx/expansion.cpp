@@ -1,0 +1,42 @@
+#include "kiln/onnx/expansion.h"
+
+#include <algorithm>
+
+#include "kiln/onnx/opsets.h"
+
+namespace kiln {
+
+Attributes NodeExpansion::without(const Strings& names) const {
+  Attributes others = attributes;
+  for (const std::string& name : names) others.erase(name);
+  return others;
+}
+
+Array NodeExpansion::list(const std::string& name) const {
+  const auto found = attributes.find(name);
+  if (found == attributes.end()) throw InputError("its attribute ", quote(name), " is missing");
+  return toArray(found->second);
+}
+
+Tensor* NodeExpansion::channelsFirst(Tensor* x) {
+  if (x->rank() < 3) return x;
+  Integers order = allAxes(x->rank());
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return permuted(x, order);
+}
+
+Tensor* NodeExpansion::channelsLast(Tensor* x) {
+  if (x->rank() < 3) return x;
+  Integers order = allAxes(x->rank());
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return permuted(x, order);
+}
+
+Expander asAtOpset(const std::string& type, int64_t opset) {
+  return [=](NodeExpansion& b) {
+    return addUpgraded(b.graph(), {type, b.inputs(), b.attributes, Strings(b.outputCount()), b.name()},
+                       opset);
+  };
+}
+
+}  // namespace kiln
