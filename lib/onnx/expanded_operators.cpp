@@ -17,7 +17,7 @@ OperatorTable listOperators() {
   };
   add("com.microsoft.", {attentionOperators(), convolutionalOperators(), linearAlgebraOperators(),
                          quantisedOperators(), transformerOperators()});
-  add("", {undeclaredOperators()});
+  add("", {undeclaredOperators(), withdrawnOperators()});
   return table;
 }
 
