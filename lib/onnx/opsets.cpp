@@ -58,6 +58,9 @@ class Upgrade {
     if (spec_.type == "Pad" && optional(3) && optional(3)->type() == ElementType::Int32)
       spec_.inputs[3] =
           GraphBuilder(graph_, spec_.name).add("Cast", {optional(3)}, toType(ElementType::Int64));
+    // PyTorch leaves out the last axis of a real signal, which runtimes accept and ONNX's checker does not.
+    if (spec_.type == "STFT" && data().rank() == 2)
+      spec_.inputs[0] = GraphBuilder(graph_, spec_.name).add("Unsqueeze", {&data(), Integers{2}});
     if (spec_.type == "Upsample" || before(11, "Resize")) upgradeScaling();
     if (spec_.type == "Resize") dropEmptyOperands();
     if (before(24, "Attention")) broadcastMaskOverKeys();
@@ -241,7 +244,8 @@ int64_t axesBecameInput(const std::string& type) {
 bool isImportable(const std::string& type) {
   return type == "Constant" || type == "Scatter" || type == "Upsample" || type == "HammingWindow" ||
          type == "MeanVarianceNormalization" ||
-         (isRegisteredOp(type) && type != "Call" && type != "ReadSizes" && type != "RestoreRank");
+         (isRegisteredOp(type) && type != "Call" && type != "ReadSizes" && type != "Require" &&
+          type != "RestoreRank");
 }
 
 Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset) {
