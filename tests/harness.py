@@ -198,6 +198,7 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
 def parse(text, opset=18, **weights):
     """A model from the text of its graph, with `weights` as initializers."""
     imports = "".join(f', "{domain}": 1' for domain in ("com.example", "com.microsoft") if domain in text)
+    imports += ', "ai.onnx.ml": 3' if "ai.onnx.ml" in text else ""
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{imports}]> main {text}')
     model.graph.initializer.extend(
         numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items()

@@ -17,6 +17,7 @@ OperatorTable listOperators() {
   };
   add("com.microsoft.", {attentionOperators(), convolutionalOperators(), linearAlgebraOperators(),
                          quantisedOperators(), transformerOperators()});
+  add("ai.onnx.ml.", {featureOperators(), linearModelOperators(), treeOperators()});
   add("", {undeclaredOperators(), withdrawnOperators()});
   return table;
 }

@@ -103,6 +103,7 @@ Conversion convertModel(const ConvertOptions& options, const ConvertServices& se
 
   services.begin(Phase::Import);
   const std::unique_ptr<Ir> ir = importWithStates(options.inputModel, options.import, options.states);
+  for (const std::string& notice : ir->info().notices) services.warn(notice);
   if (!options.states.empty() && options.compiler.batchesPerStep > 1) {
     services.warn(
         concat("with --batches_per_step, each of the ", options.compiler.batchesPerStep,
