@@ -11,6 +11,7 @@ class LoopBuilder : public GraphBuilder {
   LoopBuilder(Graph& outer, const std::string& name, Tensor* trips, Tensor* condition,
               const std::string& bodyName = "");
 
+  Graph& outer() const { return outer_; }
   Tensor* iteration() const { return graph().inputs()[0]; }
   /// The value that starts as `initial`. Its extents along `varyingAxes` may change.
   Tensor* carry(Tensor* initial, const Integers& varyingAxes = {});

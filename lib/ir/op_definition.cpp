@@ -74,12 +74,12 @@ const Stage& OpBuilder::input(size_t index, size_t leastRank, size_t mostRank) c
   const Stage& stage = input(index);
   if (stage.rank() < leastRank || stage.rank() > mostRank) {
     const bool tooLow = stage.rank() < leastRank;
-    throw InputError("its input ", quote(op_.input(index)->name()), " has the shape ", stage.shape,
-                     ", but must have rank ",
-                     leastRank == mostRank ? ""
-                     : tooLow              ? "at least "
-                                           : "at most ",
-                     tooLow ? leastRank : mostRank);
+    throw InvalidShapes("its input ", quote(op_.input(index)->name()), " has the shape ", stage.shape,
+                        ", but must have rank ",
+                        leastRank == mostRank ? ""
+                        : tooLow              ? "at least "
+                                              : "at most ",
+                        tooLow ? leastRank : mostRank);
   }
   return stage;
 }
@@ -182,7 +182,7 @@ Stage& OpBuilder::output(ElementType type, Shape shape, const StageBody& body) {
 
 void OpBuilder::require(const Expr& nonNegative, const std::string& message) {
   if (provablyNonNegative(nonNegative)) return;
-  if (provablyLess(nonNegative, 0)) throw InputError(message);
+  if (provablyLess(nonNegative, 0)) throw InvalidShapes(message);
   traits_.requirements.push_back({nonNegative, message});
   requirementSegments_.push_back(program_.segment());
 }

@@ -9,6 +9,11 @@ namespace kiln {
 
 using Stages = std::vector<const Stage*>;
 
+/// The shapes of an operator's inputs do not fit it, so no runtime could run it.
+struct InvalidShapes : InputError {
+  using InputError::InputError;
+};
+
 /// What a definition works with. Everything here throws InputError if the operator is invalid.
 class OpBuilder {
  public:

@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kiln/ir/loop_builder.h"
-#include "kiln/onnx/node_importer.h"
+#include "kiln/onnx/growing_sequence.h"
 
 namespace kiln {
 namespace {
@@ -11,29 +10,11 @@ namespace {
 /// Of a loop that is written out.
 constexpr int64_t mostTrips = 4096;
 
-Tensors toTensors(const ImportedList& values, size_t first = 0) {
-  Tensors tensors;
-  for (size_t i = first; i < values.size(); ++i) {
-    if (values[i].sequence)
-      throw InputError(
-          "the length of a sequence must be known when compiling; settle the condition or the trip count "
-          "with --bind or --input_shape");
-    tensors.push_back(values[i].asTensor());
-  }
-  return tensors;
-}
-
 /// Exporters declare the iteration number and the condition either as scalars or as lists of one.
 Imported asDeclared(GraphBuilder& builder, Tensor* scalar, const onnx::GraphProto& body, int index) {
   const bool isList =
       index < body.input_size() && body.input(index).type().tensor_type().shape().dim_size() == 1;
   return {isList ? builder.add("Reshape", {scalar, Integers{1}}) : scalar};
-}
-
-/// Runtimes take any tensor of one element as a trip count or a condition, but ONNX's checker wants the ranks
-/// inside and outside a body to agree. So the export has only scalars.
-Tensor* asScalar(GraphBuilder& builder, Tensor* tensor) {
-  return tensor && tensor->rank() > 0 ? builder.add("Reshape", {tensor, Integers{}}) : tensor;
 }
 
 ImportedList loopArguments(GraphBuilder& builder, Tensor* iteration, const onnx::GraphProto& body) {
@@ -44,6 +25,25 @@ ImportedList loopArguments(GraphBuilder& builder, Tensor* iteration, const onnx:
 Tensor* stacked(GraphBuilder& builder, const Tensors& parts) {
   if (parts.empty()) throw InputError("it has nothing to stack, so the shape of its result is unknown");
   return joinAll(builder, parts, 0, true);
+}
+
+/// Adds the axes along which a trip changes a carried value, and returns whether there were new ones.
+bool findVaryingAxes(const Tensor& before, const Tensor& after, const Graph& body, Integers& axes) {
+  const size_t known = axes.size();
+  for (const int64_t axis : allAxes(before.rank() == after.rank() ? before.rank() : 0)) {
+    if (!body.isLocalSize(before.shape()[axis]) && before.shape()[axis] != after.shape()[axis])
+      axes.push_back(axis);
+  }
+  return axes.size() > known;
+}
+
+LoopResults finishLoop(LoopBuilder& loop, Tensor* condition, const LoopResults& values,
+                       const Strings& names) {
+  Tensors all = values.carried;
+  all.insert(all.end(), values.stacked.begin(), values.stacked.end());
+  const Tensors& outputs = loop.finish(asScalar(loop, condition), all, names)->outputs();
+  const auto firstStacked = outputs.begin() + std::ssize(values.carried);
+  return {{outputs.begin(), firstStacked}, {firstStacked, outputs.end()}};
 }
 
 int64_t checkedAxis(int64_t axis, const Tensor* tensor) {
@@ -101,58 +101,27 @@ ImportedList NodeImporter::importBody(const NodeCall& call, const char* name, Gr
   return std::ranges::all_of(results, &Imported::exists) ? results : ImportedList();
 }
 
-ImportedList NodeImporter::importIf(const NodeCall& call) {
-  Graph& outer = *call.scope.graph;
-  Tensor* condition = call.input(0).asTensor();
-  // The branch that is not taken need not even make sense for these shapes.
-  if (const auto known = scalarValue(condition))
-    return importBody(call, *known != 0 ? "then_branch" : "else_branch", outer, {});
-
-  GraphBuilder builder(outer, call.node.name());
-  if (!isStatic(condition->shape())) condition = asScalar(builder, condition);
-  OpSpec spec{"If", {}, {}, call.outputNames, call.node.name()};
-  for (const char* name : {"then_branch", "else_branch"}) {
-    Graph& branch = outer.getIr().addGraph(outer.getIr().uniqueName(name));
-    spec.inputs = {condition};
-    const ImportedList results = importBody(call, name, branch, {}, [&](Tensor* tensor) {
-      if (tensor->facts().value) return branch.addWeight(*tensor->facts().value);
-      spec.inputs.push_back(tensor);
-      return branch.addParameter("", *tensor);
-    });
-    if (results.empty()) return {};
-    branch.setOutputs(toTensors(results));
-    spec.attributes[name] = &branch;
-    spec.outputNames.resize(results.size());
-  }
-  spec.attributes["captured"] = std::ssize(spec.inputs) - 1;
-  return toImported(outer.addOp(std::move(spec))->outputs());
-}
-
-ImportedList NodeImporter::unrollLoop(const NodeCall& call) {
+std::optional<ImportedList> NodeImporter::unrollLoop(const NodeCall& call) {
   GraphBuilder builder(*call.scope.graph, call.node.name());
   const auto known = [](const Imported& value, double fallback) {
-    const auto number = value.exists() ? scalarValue(value.tensor) : fallback;
-    if (!number)
-      throw InputError(
-          "it changes a sequence, so its trip count and its condition must be known when compiling; settle "
-          "them with --bind or --input_shape");
-    return *number;
+    return value.exists() ? scalarValue(value.tensor) : fallback;
   };
+  const std::optional<double> trips = known(call.input(0), mostTrips + 1);
+  std::optional<double> holds = known(call.input(1), 1);
+  if (!trips) return std::nullopt;
   ImportedList carried(call.inputs.begin() + 2, call.inputs.end());
   std::vector<Tensors> stacks(
       std::max<int64_t>(call.body("body").output_size() - 1 - std::ssize(carried), 0));
-  bool holds = known(call.input(1), 1) != 0;
-  for (int64_t trip = 0; holds && static_cast<double>(trip) < known(call.input(0), mostTrips + 1); ++trip) {
-    if (trip == mostTrips)
-      throw InputError("it changes a sequence over ", mostTrips, " times; carry a tensor instead");
+  for (int64_t trip = 0; holds != 0 && static_cast<double>(trip) < *trips; ++trip) {
+    if (!holds || trip == mostTrips) return std::nullopt;
     ImportedList arguments =
         loopArguments(builder, builder.graph().addWeight(wholeNumber(trip)), call.body("body"));
     arguments.insert(arguments.end(), carried.begin(), carried.end());
     const ImportedList results = importBody(call, "body", builder.graph(), arguments);
-    if (results.empty()) return {};
+    if (results.empty()) return ImportedList();
     if (results.size() <= carried.size())
       throw InputError("its body must give a condition and every carried value");
-    holds = known(results[0], 1) != 0;
+    holds = known(results[0], 1);
     std::copy_n(results.begin() + 1, carried.size(), carried.begin());
     for (size_t i = 0; i < stacks.size(); ++i)
       stacks[i].push_back(results[1 + carried.size() + i].asTensor());
@@ -163,10 +132,15 @@ ImportedList NodeImporter::unrollLoop(const NodeCall& call) {
 
 // The body is first imported as if no extent changed, and then again for as long as one turns out to.
 ImportedList NodeImporter::importLoop(const NodeCall& call) {
-  for (size_t i = 2; i < call.inputs.size(); ++i) {
-    if (!call.inputs[i].tensor) return unrollLoop(call);
+  const ImportedList initial(call.inputs.begin() + std::min<int64_t>(2, std::ssize(call.inputs)),
+                             call.inputs.end());
+  std::map<size_t, GrowingSequence> sequences;
+  if (!std::ranges::all_of(initial, [](const Imported& value) { return value.tensor != nullptr; })) {
+    if (auto outputs = unrollLoop(call)) return std::move(*outputs);
+    for (size_t i = 0; i < initial.size(); ++i) {
+      if (!initial[i].tensor) sequences.emplace(i, initial[i]);
+    }
   }
-  const Tensors initial = toTensors(call.inputs, 2);
   std::vector<Integers> varyingAxes(initial.size());
   GraphBuilder outer(*call.scope.graph, call.node.name());
   Tensor* trips = asScalar(outer, call.input(0).tensor);
@@ -174,23 +148,39 @@ ImportedList NodeImporter::importLoop(const NodeCall& call) {
   while (true) {
     LoopBuilder loop(outer.graph(), call.node.name(), trips, condition);
     ImportedList arguments = loopArguments(loop, loop.iteration(), call.body("body"));
-    for (size_t i = 0; i < initial.size(); ++i) arguments.push_back({loop.carry(initial[i], varyingAxes[i])});
+    for (size_t i = 0; i < initial.size(); ++i) {
+      arguments.push_back(sequences.contains(i) ? sequences.at(i).enter(loop)
+                                                : Imported{loop.carry(initial[i].tensor, varyingAxes[i])});
+    }
     const ImportedList results =
         importBody(call, "body", loop.graph(), arguments, [&](Tensor* outer) { return loop.capture(outer); });
     if (results.empty()) return {};
-    const Tensors values = toTensors(results, 1);
+    if (results.size() <= initial.size())
+      throw InputError("its body must give a condition and every carried value");
+    LoopResults values{{}, toTensors(results, 1 + initial.size())};
+    const size_t stackedCount = values.stacked.size();
+    std::vector<size_t> places(initial.size());
     bool settled = true;
-    for (size_t i = 0; i < std::min(initial.size(), values.size()); ++i) {
-      const Shape& before = arguments[2 + i].tensor->shape();
-      for (size_t axis = 0; axis < before.size() && values[i]->rank() == before.size(); ++axis) {
-        if (loop.graph().isLocalSize(before[axis]) || before[axis] == values[i]->shape()[axis]) continue;
-        varyingAxes[i].push_back(static_cast<int64_t>(axis));
-        settled = false;
+    for (size_t i = 0; i < initial.size(); ++i) {
+      places[i] = values.carried.size();
+      if (sequences.contains(i)) {
+        settled = sequences.at(i).leave(loop, results[1 + i], values) && settled;
+        continue;
       }
+      values.carried.push_back(results[1 + i].asTensor());
+      settled =
+          !findVaryingAxes(*arguments[2 + i].tensor, *values.carried.back(), loop.graph(), varyingAxes[i]) &&
+          settled;
     }
-    if (settled)
-      return toImported(
-          loop.finish(asScalar(loop, results[0].asTensor()), values, call.outputNames)->outputs());
+    if (!settled) continue;
+    const LoopResults outputs =
+        finishLoop(loop, results[0].asTensor(), values, sequences.empty() ? call.outputNames : Strings());
+    ImportedList all;
+    for (size_t i = 0; i < initial.size(); ++i)
+      all.push_back(sequences.contains(i) ? sequences.at(i).finish(outer, outputs)
+                                          : Imported{outputs.carried[places[i]]});
+    for (size_t i = 0; i < stackedCount; ++i) all.push_back({outputs.stacked[i]});
+    return all;
   }
 }
 
@@ -271,7 +261,7 @@ ImportedList NodeImporter::importSequenceMap(const NodeCall& call) {
   for (size_t item = 0; item < length; ++item) {
     ImportedList arguments;
     for (const Imported& input : call.inputs) {
-      if (input.sequence && input.sequence->size() != length)
+      if (input.isSequence() && input.asSequence().size() != length)
         throw InputError("its sequences differ in length");
       arguments.push_back({input.sequence ? (*input.sequence)[item] : input.asTensor()});
     }

@@ -1,5 +1,5 @@
-// Sequences and optionals, whose structure must be known when compiling. A sequence is just a list of
-// tensors.
+// Sequences and optionals. A sequence whose length is known when compiling is just a list of tensors. For the
+// others, see sliced_sequence.h.
 #include <algorithm>
 
 #include "kiln/ir/op_definition.h"
@@ -18,7 +18,7 @@ int64_t positionIn(const Tensors& sequence, const Imported& position, int64_t fa
   return index;
 }
 
-Tensors splitToSequence(GraphBuilder& builder, const NodeCall& call) {
+Imported splitToSequence(GraphBuilder& builder, const NodeCall& call) {
   constexpr int64_t mostParts = 1 << 16;
   Tensor* x = call.input(0).asTensor();
   Tensor* lengths = call.input(1).tensor;
@@ -26,19 +26,16 @@ Tensors splitToSequence(GraphBuilder& builder, const NodeCall& call) {
   if (axis < 0 || axis >= std::ssize(x->shape()))
     throw InputError("its axis is out of range for rank ", x->rank());
   if (lengths && lengths->rank() == 1 && isStatic(lengths->shape())) {
-    return builder
-        .addOp("Split", {x, builder.add("Cast", {lengths}, toType(ElementType::Int64))}, {{"axis", axis}},
-               lengths->shape()[0].constant())
-        ->outputs();
+    Tensor* wide = builder.add("Cast", {lengths}, toType(ElementType::Int64));
+    return {nullptr,
+            builder.addOp("Split", {x, wide}, {{"axis", axis}}, lengths->shape()[0].constant())->outputs()};
   }
   const Expr step = !lengths                    ? 1
                     : lengths->facts().elements ? lengths->facts().elements->at(0)
                                                 : Expr(integerValues(lengths).value_or(Integers{0}).at(0));
   const Expr count = provablyLess(step, 1) ? -1 : ceilDiv(x->shape()[axis], step);
-  if (!count.isConstant() || count.constant() < 0 || count.constant() > mostParts) {
-    throw InputError("how many parts the extent ", x->shape()[axis],
-                     " gives must be known when compiling; settle it with --input_shape or --bind");
-  }
+  if (!count.isConstant() || count.constant() < 0 || count.constant() > mostParts)
+    return {.sliced = slicesOf(builder, x, axis, lengths, call.attributes.flag("keepdims", true))};
   Tensor* stride = lengths ? builder.add("Cast", {lengths}, toType(ElementType::Int64))
                            : builder.graph().addWeight(wholeNumber(1));
   const auto bound = [&](int64_t index) { return builder.add("Mul", {stride, Integers{index}}); };
@@ -49,7 +46,17 @@ Tensors splitToSequence(GraphBuilder& builder, const NodeCall& call) {
                         ? part
                         : builder.add("Squeeze", {part, Integers{axis}}));
   }
-  return parts;
+  return {nullptr, parts};
+}
+
+Imported importOnSlices(GraphBuilder& builder, const NodeCall& call, const SlicedSequence& sequence) {
+  const std::string& type = call.node.op_type();
+  if (type == "SequenceLength") return {sequence.length(builder)};
+  if (type == "SequenceAt") return {sequence.at(builder, call.input(1).asTensor())};
+  if (type == "ConcatFromSequence")
+    return {sequence.joined(builder, call.attributes.get<int64_t>("axis"), call.attributes.flag("new_axis"))};
+  if (type != "SequenceInsert" || call.input(2).exists()) throw Imported::cannotFollow();
+  return {.sliced = sequence.followedBy(builder, sequence.holding(builder, call.input(1).asTensor()))};
 }
 
 Tensor* elementAt(GraphBuilder& builder, const Tensors& sequence, const Imported& position) {
@@ -83,18 +90,24 @@ ImportedList importSequenceOperator(const NodeCall& call) {
   const std::string& type = call.node.op_type();
   GraphBuilder builder(*call.scope.graph, call.node.name());
   const Imported& first = call.input(0);
-  const bool hasElement = first.tensor || first.sequence;
+  const bool hasElement = first.tensor || first.isSequence();
   if (type == "Optional") return {hasElement ? first : Imported{.isEmptyOptional = true}};
   if (type == "OptionalHasElement")
     return {{builder.graph().addWeight(Array::ofIntegers(ElementType::Bool, {}, {hasElement ? 1 : 0}))}};
-  if (type == "OptionalGetElement") return {first.sequence ? first : Imported{first.asTensor()}};
-  if (type == "SplitToSequence") return {{nullptr, splitToSequence(builder, call)}};
+  if (type == "OptionalGetElement") return {first.isSequence() ? first : Imported{first.asTensor()}};
+  if (type == "SplitToSequence") return {splitToSequence(builder, call)};
   if (type == "SequenceConstruct" || type == "SequenceEmpty") {
     Tensors sequence;
     for (const Imported& input : call.inputs) sequence.push_back(input.asTensor());
     return {{nullptr, sequence}};
   }
 
+  if (first.sliced) return {importOnSlices(builder, call, *first.sliced)};
+  if (first.isTail && type == "SequenceInsert" && !call.input(2).exists()) {
+    Imported longer = first;
+    longer.sequence.value().push_back(call.input(1).asTensor());
+    return {longer};
+  }
   Tensors sequence = first.asSequence();
   const int64_t length = std::ssize(sequence);
   if (type == "SequenceLength") return {{builder.graph().addWeight(wholeNumber(length))}};

@@ -162,15 +162,25 @@ Imported Imported::mapped(const std::function<Tensor*(Tensor*)>& replace) const 
   Imported result = *this;
   if (tensor) result.tensor = replace(tensor);
   if (result.sequence) std::ranges::transform(*result.sequence, result.sequence->begin(), replace);
+  if (result.sliced) result.sliced->data = replace(result.sliced->data);
+  if (result.sliced && result.sliced->lengths) result.sliced->lengths = replace(result.sliced->lengths);
   return result;
 }
 
+InputError Imported::cannotFollow() {
+  return InputError(
+      "a sequence whose length is known only when running can be appended to, and then indexed or "
+      "concatenated, "
+      "but nothing else; settle the condition or the trip count with --bind or --input_shape");
+}
+
 Tensor* Imported::asTensor() const {
-  if (!tensor) throw InputError("it needs a tensor, but is given ", sequence ? "a sequence" : "nothing");
+  if (!tensor) throw InputError("it needs a tensor, but is given ", isSequence() ? "a sequence" : "nothing");
   return tensor;
 }
 
 const Tensors& Imported::asSequence() const {
+  if (sliced || isTail) throw cannotFollow();
   if (!sequence) throw InputError("it needs a sequence, but is given ", tensor ? "a tensor" : "nothing");
   return *sequence;
 }
@@ -179,6 +189,19 @@ ImportedList toImported(const Tensors& tensors) {
   ImportedList values;
   for (Tensor* tensor : tensors) values.push_back({tensor});
   return values;
+}
+
+Tensors toTensors(const ImportedList& values, size_t first) {
+  Tensors tensors;
+  for (size_t i = first; i < values.size(); ++i) {
+    if (values[i].isSequence()) throw Imported::cannotFollow();
+    tensors.push_back(values[i].asTensor());
+  }
+  return tensors;
+}
+
+Tensor* asScalar(GraphBuilder& builder, Tensor* tensor) {
+  return tensor && tensor->rank() > 0 ? builder.add("Reshape", {tensor, Integers{}}) : tensor;
 }
 
 const Imported& NodeCall::input(size_t index) const {
@@ -323,13 +346,13 @@ ImportedList NodeImporter::importNode(const onnx::NodeProto& node, const Scope& 
   return outputs;
 }
 
-void NodeImporter::importInto(const onnx::NodeProto& node, Scope& scope) {
+void NodeImporter::importInto(const onnx::NodeProto& node, Scope& scope, bool mayFork) {
   ImportedList outputs;
   try {
     outputs = importNode(node, scope);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Input) throw;
-    noteProblem(describe(node), error.what());
+    if (error.kind() != ErrorKind::Input || (mayFork && dynamic_cast<const RanksDiffer*>(&error))) throw;
+    noteProblem(describe(node), error.what(), dynamic_cast<const InvalidShapes*>(&error) != nullptr);
   }
   outputs.resize(node.output_size());
   for (int i = 0; i < node.output_size(); ++i) {
@@ -337,10 +360,10 @@ void NodeImporter::importInto(const onnx::NodeProto& node, Scope& scope) {
   }
 }
 
-bool NodeImporter::tryToImport(const onnx::NodeProto& node, Scope& scope) {
+bool NodeImporter::tryToImport(const onnx::NodeProto& node, Scope& scope, bool mayFork) {
   const size_t problemCount = problems_.size();
   auto unsupported = unsupported_;
-  importInto(node, scope);
+  importInto(node, scope, mayFork);
   const auto exists = [&](const std::string& name) { return name.empty() || scope.values.at(name).exists(); };
   const bool worked = problems_.size() == problemCount && std::ranges::all_of(node.output(), exists);
   problems_.resize(problemCount);
@@ -350,17 +373,17 @@ bool NodeImporter::tryToImport(const onnx::NodeProto& node, Scope& scope) {
 
 void NodeImporter::importNodes(const Nodes& nodes, Scope& scope, const Strings& results) {
   const std::vector<const onnx::NodeProto*> order = sortNodes(nodes);
-  RankFork fork(*this, scope, order, results);
+  RankFork fork(*this, scope, order, results, variesRanks_);
   for (const onnx::NodeProto* node : order) {
     onnx::NodeProto instance;
     if (!scope.callName.empty()) node = &(instance = instantiate(*node, scope));
-    if (!variesRanks_ || !fork.takes(*node)) importInto(*node, scope);
+    fork.import(*node);
   }
   fork.finish();
 }
 
-void NodeImporter::noteProblem(const std::string& subject, const std::string& problem) {
-  problems_.push_back(subject + ": " + problem);
+void NodeImporter::noteProblem(const std::string& subject, const std::string& problem, bool isOfShapes) {
+  problems_.push_back({subject + ": " + problem, isOfShapes});
 }
 
 void NodeImporter::reportProblems() const {
@@ -370,7 +393,7 @@ void NodeImporter::reportProblems() const {
     lines.push_back(concat("unsupported operator: ", nodes[0],
                            nodes.size() > 1 ? concat(", and ", nodes.size() - 1, " more") : ""));
   }
-  for (size_t i = 0; i < std::min(problems_.size(), mostShown); ++i) lines.push_back(problems_[i]);
+  for (size_t i = 0; i < std::min(problems_.size(), mostShown); ++i) lines.push_back(problems_[i].text);
   if (problems_.size() > mostShown)
     lines.push_back(concat("and ", problems_.size() - mostShown, " more problems"));
   if (lines.empty()) return;

@@ -5,6 +5,7 @@
 
 #include "kiln/ir/builder.h"
 #include "kiln/onnx/protos.h"
+#include "kiln/onnx/sliced_sequence.h"
 
 namespace kiln {
 
@@ -22,13 +23,19 @@ Strings outputNamesOf(const onnx::GraphProto& graph);
 Strings weightNamesOf(const onnx::GraphProto& graph);
 
 /// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
-/// three was omitted, or could not be imported.
+/// was omitted, or could not be imported.
 struct Imported {
   Tensor* tensor = nullptr;
   std::optional<Tensors> sequence{};
   bool isEmptyOptional = false;
+  std::optional<SlicedSequence> sliced{};
+  /// `sequence` is only what one trip of a loop has appended so far, so it can be appended to but not read.
+  bool isTail = false;
 
-  bool exists() const { return tensor || sequence || isEmptyOptional; }
+  bool isSequence() const { return sequence || sliced; }
+  bool exists() const { return tensor || isSequence() || isEmptyOptional; }
+  /// For a use of a sequence that needs its length when compiling.
+  static InputError cannotFollow();
   /// These throw InputError if it is something else.
   Tensor* asTensor() const;
   const Tensors& asSequence() const;
@@ -54,6 +61,13 @@ struct Scope {
   std::map<std::string, const onnx::AttributeProto*> arguments{};
   /// The dynamic sizes that a Squeeze takes to be 1. See rank_fork.h.
   Shape unitSizes{};
+  /// The conditions, by name, that an If takes to be true or false.
+  std::map<std::string, bool> assumptions{};
+};
+
+/// An If gives results of other ranks in one branch than in the other. A RankFork can import it.
+struct RanksDiffer : InputError {
+  using InputError::InputError;
 };
 
 /// A node, with its inputs looked up.
@@ -67,6 +81,12 @@ struct NodeCall {
   const Imported& input(size_t index) const;
   const onnx::GraphProto& body(const char* name) const;
 };
+
+/// Those from `first` on. Throws InputError if one is no tensor.
+Tensors toTensors(const ImportedList& values, size_t first = 0);
+/// Runtimes take any tensor of one element as a trip count or a condition, but ONNX's checker wants the ranks
+/// inside and outside a body to agree. So the export has only scalars.
+Tensor* asScalar(GraphBuilder& builder, Tensor* tensor);
 
 /// The operators on sequences and optionals.
 const Strings& sequenceOperators();
@@ -82,12 +102,13 @@ class NodeImporter {
 
   /// The nodes may be in any order. Afterwards the scope has at least the names in `results`, if they exist.
   void importNodes(const Nodes& nodes, Scope& scope, const Strings& results);
-  /// Adds the node's outputs to the scope. If it fails, the problem is noted and they are unusable.
-  void importInto(const onnx::NodeProto& node, Scope& scope);
+  /// Adds the node's outputs to the scope. If it fails, the problem is noted and they are unusable. With
+  /// `mayFork`, RanksDiffer is thrown instead of noted.
+  void importInto(const onnx::NodeProto& node, Scope& scope, bool mayFork = false);
   /// The same, but returns whether it worked, and notes nothing.
-  bool tryToImport(const onnx::NodeProto& node, Scope& scope);
+  bool tryToImport(const onnx::NodeProto& node, Scope& scope, bool mayFork);
 
-  void noteProblem(const std::string& subject, const std::string& problem);
+  void noteProblem(const std::string& subject, const std::string& problem, bool isOfShapes = false);
   /// Throws InputError if anything failed.
   void reportProblems() const;
 
@@ -107,12 +128,15 @@ class NodeImporter {
   ImportedList importControl(const NodeCall& call);
   ImportedList importBody(const NodeCall& call, const char* name, Graph& graph, const ImportedList& arguments,
                           const Capture& capture = {});
-  ImportedList importIf(const NodeCall& call);
   ImportedList importLoop(const NodeCall& call);
-  ImportedList unrollLoop(const NodeCall& call);
+  /// Nothing if the number of trips is not known.
+  std::optional<ImportedList> unrollLoop(const NodeCall& call);
   ImportedList importScan(const NodeCall& call, const Tensors& operands);
   ImportedList importBatchedScan(const NodeCall& call);
   ImportedList importSequenceMap(const NodeCall& call);
+  // import_if.cpp
+  ImportedList importIf(const NodeCall& call);
+  ImportedList importOnlyBranch(const NodeCall& call, bool side, const std::string& reason);
   // import_flex_attention.cpp
   ImportedList importFlexAttention(const NodeCall& call);
 
@@ -120,7 +144,11 @@ class NodeImporter {
   std::string folder_;
   bool variesRanks_;
   std::map<std::string, Strings> unsupported_;  ///< the nodes of each type
-  Strings problems_;
+  struct Problem {
+    std::string text;
+    bool isOfShapes;  ///< so that any runtime would fail there
+  };
+  std::vector<Problem> problems_;
   int64_t expandedNodes_ = 0;
 };
 

@@ -9,7 +9,7 @@ namespace kiln {
 namespace {
 
 /// Each doubles the number of variants. Any further dimension is required not to be 1.
-constexpr size_t mostDimensions = 3;
+constexpr size_t mostChoices = 3;
 
 bool isUnit(const Expr& size, const Scope& scope) { return std::ranges::count(scope.unitSizes, size) > 0; }
 
@@ -30,27 +30,45 @@ Tensor* withoutUnitSizes(Tensor* tensor, const Scope& scope) {
 }
 
 RankFork::RankFork(NodeImporter& importer, Scope& scope, const std::vector<const onnx::NodeProto*>& nodes,
-                   const Strings& results)
-    : importer_(importer), scope_(scope) {
-  if (std::ranges::none_of(nodes, [](const auto* node) { return node->op_type() == "Squeeze"; })) return;
+                   const Strings& results, bool dropsDimensions)
+    : importer_(importer), scope_(scope), dropsDimensions_(dropsDimensions) {
+  const auto mayFork = [](const auto* node) {
+    return node->op_type() == "Squeeze" || node->op_type() == "If";
+  };
+  if (std::ranges::none_of(nodes, mayFork)) return;
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const std::string& name : usedNames(*nodes[i])) lastUses_[name] = i;
   }
   for (const std::string& name : results) lastUses_[name] = nodes.size();
 }
 
-bool RankFork::takes(const onnx::NodeProto& node) {
+bool RankFork::canAssume(const onnx::NodeProto& node) const {
+  return node.op_type() == "If" && node.input_size() > 0 && !heldNames_.contains(node.input(0)) &&
+         choiceCount() < mostChoices;
+}
+
+void RankFork::import(const onnx::NodeProto& node) {
   ++position_;
   const size_t knownDimensions = dimensions_.size();
-  const auto isHeld = [&](const std::string& name) { return heldNames_.contains(name); };
-  if (!findDimensions(node) && (held_.empty() || std::ranges::none_of(usedNames(node), isHeld))) return false;
-  if (dimensions_.size() > knownDimensions) restart();
-  addToVariants(held_.emplace_back(node));
+  const auto isHeld = [&](const std::string& name) {
+    return heldNames_.contains(name) ||
+           (node.op_type() == "If" && std::ranges::count(conditions_, name, &Condition::name) > 0);
+  };
+  try {
+    if (!findDimensions(node) && (held_.empty() || std::ranges::none_of(usedNames(node), isHeld)))
+      return importer_.importInto(node, scope_, canAssume(node));
+    if (dimensions_.size() > knownDimensions) restart();
+    addToVariants(node, canAssume(node));
+  } catch (const RanksDiffer&) {
+    conditions_.push_back({node.input(0), scope_.values.at(node.input(0)).tensor});
+    restart();
+    addToVariants(node);
+  }
+  held_.push_back(node);
   heldNames_.insert(node.output().begin(), node.output().end());
   if (variants_.size() < 2 ||
       std::ranges::all_of(liveNames(), [&](const std::string& name) { return ranksAgree(name); }))
     close();
-  return true;
 }
 
 void RankFork::finish() {
@@ -65,7 +83,7 @@ void RankFork::finish() {
 
 /// Returns whether the node is a Squeeze that may drop one of the dimensions.
 bool RankFork::findDimensions(const onnx::NodeProto& node) {
-  if (!squeezesAll(node, scope_)) return false;
+  if (!dropsDimensions_ || !squeezesAll(node, scope_)) return false;
   const bool isHeld = heldNames_.contains(node.input(0));
   const auto& values = (isHeld ? variants_.back() : scope_).values;
   Tensor* input = values.contains(node.input(0)) ? values.at(node.input(0)).tensor : nullptr;
@@ -79,7 +97,7 @@ bool RankFork::findDimensions(const onnx::NodeProto& node) {
     if (size.isConstant() || provablyLess(1, size)) continue;
     for (Tensor* source : sources) {
       const auto found = std::ranges::find(source->shape(), size);
-      if (found != source->shape().end() && !isKnown(size) && dimensions_.size() < mostDimensions)
+      if (found != source->shape().end() && !isKnown(size) && choiceCount() < mostChoices)
         dimensions_.push_back({size, source, found - source->shape().begin()});
     }
   }
@@ -90,14 +108,17 @@ void RankFork::restart() {
   Ir& ir = scope_.graph->getIr();
   captured_.clear();
   variants_.clear();
-  for (size_t choice = size_t{1} << dimensions_.size(); choice-- > 0;) {
+  for (size_t choice = size_t{1} << choiceCount(); choice-- > 0;) {
     Scope& variant =
         variants_.emplace_back(Scope{&ir.addGraph("variant"), scope_.opset, {}, false, scope_.depth + 1});
     for (size_t i = 0; i < dimensions_.size(); ++i) {
       if ((choice >> i & 1U) != 0) variant.unitSizes.push_back(dimensions_[i].size);
     }
+    for (size_t i = 0; i < conditions_.size(); ++i)
+      variant.assumptions[conditions_[i].name] = (choice >> (dimensions_.size() + i) & 1U) != 0;
   }
   for (const Dimension& dimension : dimensions_) captureIn(variants_[0], dimension.source);
+  for (const Condition& condition : conditions_) captureIn(variants_[0], condition.source);
   for (const onnx::NodeProto& node : held_) addToVariants(node);
 }
 
@@ -112,7 +133,7 @@ Tensor* RankFork::captureIn(Scope& variant, Tensor* tensor) {
 }
 
 /// A variant in which the node is invalid is dropped. Its sizes are then an error when the model runs.
-void RankFork::addToVariants(const onnx::NodeProto& node) {
+void RankFork::addToVariants(const onnx::NodeProto& node, bool mayFork) {
   for (const std::string& name : usedNames(node)) {
     for (Scope& variant : variants_) {
       if (variant.values.contains(name) || !scope_.values.contains(name)) continue;
@@ -121,7 +142,7 @@ void RankFork::addToVariants(const onnx::NodeProto& node) {
     }
   }
   for (auto variant = variants_.begin(); variant != variants_.end();)
-    variant = importer_.tryToImport(node, *variant) ? variant + 1 : variants_.erase(variant);
+    variant = importer_.tryToImport(node, *variant, mayFork) ? variant + 1 : variants_.erase(variant);
 }
 
 /// The results of held nodes that are still to be read.
@@ -143,15 +164,24 @@ bool RankFork::ranksAgree(const std::string& name) const {
 void RankFork::close() {
   if (variants_.size() < 2) {
     // With no variant left, this notes what is wrong with the nodes.
-    const Shape outer = std::exchange(scope_.unitSizes, variants_.empty() ? Shape() : variants_[0].unitSizes);
+    Scope only = variants_.empty() ? Scope() : variants_[0];
+    const auto swapChoices = [&] {
+      std::swap(scope_.unitSizes, only.unitSizes);
+      std::swap(scope_.assumptions, only.assumptions);
+    };
+    if (variants_.empty()) {
+      for (const Condition& condition : conditions_) only.assumptions[condition.name] = true;
+    }
+    swapChoices();
     for (const onnx::NodeProto& node : held_) importer_.importInto(node, scope_);
-    scope_.unitSizes = outer;
+    swapChoices();
   } else if (const Strings names = liveNames(); !names.empty()) {
     addBranches(names);
   }
   held_.clear();
   heldNames_.clear();
   dimensions_.clear();
+  conditions_.clear();
 }
 
 void RankFork::addBranches(const Strings& names) {
@@ -166,9 +196,27 @@ void RankFork::addBranches(const Strings& names) {
   }
 }
 
+Tensor* RankFork::argumentFor(Tensor* source, const Tensors& arguments) const {
+  return arguments[std::ranges::find(captured_, source) - captured_.begin()];
+}
+
 Tensor* RankFork::valueOf(const Dimension& dimension, GraphBuilder& builder, const Tensors& arguments) const {
-  Tensor* source = arguments[std::ranges::find(captured_, dimension.source) - captured_.begin()];
-  return builder.add("Gather", {builder.add("Shape", {source}), Integers{dimension.axis}});
+  return builder.add(
+      "Gather", {builder.add("Shape", {argumentFor(dimension.source, arguments)}), Integers{dimension.axis}});
+}
+
+Tensor* RankFork::isChosen(const Scope& variant, GraphBuilder& builder, const Tensors& arguments) const {
+  Tensor* all = nullptr;
+  const auto include = [&](Tensor* truth, bool wanted) {
+    Tensor* fits = wanted ? truth : builder.add("Not", {truth});
+    all = all ? builder.add("And", {all, fits}) : fits;
+  };
+  for (const Dimension& dimension : dimensions_)
+    include(builder.add("Equal", {valueOf(dimension, builder, arguments), 1.0}),
+            isUnit(dimension.size, variant));
+  for (const auto& [name, source] : conditions_)
+    include(asScalar(builder, argumentFor(source, arguments)), variant.assumptions.at(name));
+  return all;
 }
 
 /// A chain of Ifs, over the variants from `first` on.
@@ -176,13 +224,7 @@ Tensors RankFork::chooseFrom(size_t first, const Strings& names, Graph& graph, c
   const Scope& variant = variants_[first];
   if (first + 1 == variants_.size()) return resultsOf(variant, names, graph, arguments);
   GraphBuilder builder(graph, "");
-  Tensor* holds = nullptr;
-  for (const Dimension& dimension : dimensions_) {
-    Tensor* fits = builder.add("Equal", {valueOf(dimension, builder, arguments), 1.0});
-    if (!isUnit(dimension.size, variant)) fits = builder.add("Not", {fits});
-    holds = holds ? builder.add("And", {holds, fits}) : fits;
-  }
-  OpSpec spec{"If", {holds}, {{"captured", std::ssize(arguments)}}};
+  OpSpec spec{"If", {isChosen(variant, builder, arguments)}, {{"captured", std::ssize(arguments)}}};
   spec.inputs.insert(spec.inputs.end(), arguments.begin(), arguments.end());
   for (const std::string side : {"then_branch", "else_branch"}) {
     Graph& branch = graph.getIr().addGraph(graph.getIr().uniqueName(side));

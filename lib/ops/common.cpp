@@ -16,7 +16,7 @@ void requireStretchable(OpBuilder& op, const Expr& extent, const Expr& target, c
 
 size_t toAxis(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);
-  if (axis < -count || axis >= count) throw InputError("axis ", axis, " is out of range for rank ", rank);
+  if (axis < -count || axis >= count) throw InvalidShapes("axis ", axis, " is out of range for rank ", rank);
   return axis < 0 ? axis + count : axis;
 }
 
@@ -99,7 +99,7 @@ Shape broadcastShapes(OpBuilder& op, const Shape& left, const Shape& right) {
 
 void requireBroadcastable(OpBuilder& op, const Shape& shape, const Shape& target) {
   const std::string message = concat("the shape ", shape, " must broadcast to ", target);
-  if (shape.size() > target.size()) throw InputError(message);
+  if (shape.size() > target.size()) throw InvalidShapes(message);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     requireStretchable(op, shape[axis], target[target.size() - shape.size() + axis], message);
   }

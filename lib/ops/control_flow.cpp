@@ -153,6 +153,21 @@ void restoreRank(OpBuilder& op) {
   op.output(x.type, x.shape, std::cref(x));
 }
 
+/// The identity, but an error in a run where its second input is false.
+void requireCondition(OpBuilder& op) {
+  const Stage& x = op.input(0);
+  op.require(scalarSize(op, 1) - 1, op.attributes().get<std::string>("message"));
+  op.output(x.type, x.shape, std::cref(x));
+}
+
+/// ONNX has no assertion, but squeezing an axis of length 2 fails in any runtime.
+Tensors spellOutRequirement(GraphBuilder& b, const Op& op) {
+  Tensor* count = b.add("Where", {b.add("Reshape", {op.input(1), Integers{1}}), Integers{1}, Integers{2}});
+  const size_t rank = op.input(0)->rank();
+  Tensor* shape = rank == 0 ? count : b.add("Concat", {count, Integers(rank, 1)}, {{"axis", 0}});
+  return {b.add("Squeeze", {b.add("Expand", {op.input(0), shape}), Integers{0}})};
+}
+
 }  // namespace
 
 void registerControlFlow() {
@@ -160,6 +175,9 @@ void registerControlFlow() {
   registerOp("If", branch);
   registerOp("Loop", loop);
   registerOp("ReadSizes", readSizes);
+  registerOp("Require", requireCondition);
+  registerDecomposition("Require", {spellOutRequirement, neverWhole});
+  registerGradient("Require", [](Backward& b) { return b.dy; });
   registerOp("RestoreRank", restoreRank);
   registerDecomposition("Call", {.build = inlineCall, .hasNoKernel = true});
 }

@@ -1,0 +1,38 @@
+// A sequence whose length is known only when the model runs. It is held as one tensor, whose consecutive
+// slices along an axis are the elements.
+#pragma once
+
+#include "kiln/ir/builder.h"
+
+namespace kiln {
+
+struct SlicedSequence {
+  Tensor* data = nullptr;
+  int64_t axis = 0;
+  /// How long each element is along the axis. If this is null they are all 1 long.
+  Tensor* lengths = nullptr;
+  /// False if the elements are stacked, so that they do not have the axis.
+  bool keepsAxis = true;
+
+  /// The sequence of one tensor, laid out like this one.
+  SlicedSequence holding(GraphBuilder& builder, Tensor* element) const;
+  /// `other` must be laid out like this one.
+  SlicedSequence followedBy(GraphBuilder& builder, const SlicedSequence& other) const;
+
+  Tensor* length(GraphBuilder& builder) const;
+  Tensor* at(GraphBuilder& builder, Tensor* position) const;
+  /// ConcatFromSequence.
+  Tensor* joined(GraphBuilder& builder, int64_t along, bool isNewAxis) const;
+};
+
+/// SplitToSequence. `split` may be null.
+SlicedSequence slicesOf(GraphBuilder& builder, Tensor* data, int64_t axis, Tensor* split, bool keepsAxis);
+
+/// Moves one axis, and keeps the order of the others.
+Tensor* moveAxis(GraphBuilder& builder, Tensor* tensor, int64_t from, int64_t to);
+/// Makes one axis of `axis` and the next.
+Tensor* mergeWithNextAxis(GraphBuilder& builder, Tensor* tensor, int64_t axis);
+/// The dimensions from `first` up to `last`, as a list.
+Tensor* dimensionsOf(GraphBuilder& builder, Tensor* tensor, int64_t first, int64_t last = INT64_MAX);
+
+}  // namespace kiln
