@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "kiln/expr/size_names.h"
 #include "kiln/onnx/model_file.h"
 #include "kiln/onnx/older_opsets.h"
 #include "kiln/onnx/schemas.h"
@@ -34,7 +35,7 @@ void writePort(const Tensor& tensor, const std::string& name, bool namesSizes, o
     if (extent.isConstant()) {
       dimension.set_dim_value(extent.constant());
     } else if (namesSizes && !mentionsLateSize(extent)) {
-      dimension.set_dim_param(toString(extent));
+      dimension.set_dim_param(declaredText(extent));
     }
   }
 }

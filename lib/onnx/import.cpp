@@ -20,11 +20,13 @@ namespace {
 
 class Importer {
  public:
-  Importer(ModelFile& file, const std::string& folder, const ImportOptions& options, Ir& ir)
+  Importer(ModelFile& file, const std::string& folder, const ImportOptions& options, Namesakes& namesakes,
+           Ir& ir)
       : model_(file.model),
         rawData_(file.rawData),
         folder_(folder),
         options_(options),
+        namesakes_(namesakes),
         ir_(ir),
         graph_(ir.getMainGraph()),
         nodes_(file.model, folder, options.variesRanks),
@@ -153,9 +155,10 @@ class Importer {
       return graph_.addWeight(bound->second, name);
     }
     const auto fallback = initializers_.find(name);
-    if (fallback == initializers_.end()) return graph_.addInput(name, type, shapes.of(input));
+    if (fallback == initializers_.end()) return graph_.addInput(name, type, shapes.of(input, namesakes_));
     const Array& data = fallback->second;
-    const Shape shape = input.type().tensor_type().has_shape() ? shapes.of(input) : toShape(data.shape());
+    const Shape shape =
+        input.type().tensor_type().has_shape() ? shapes.of(input, namesakes_) : toShape(data.shape());
     const bool fits = std::ranges::equal(shape, data.shape(), [](const Expr& extent, int64_t actual) {
       return !extent.isConstant() || extent == actual;
     });
@@ -186,6 +189,7 @@ class Importer {
   const std::map<int, Buffer>& rawData_;
   std::string folder_;
   const ImportOptions& options_;
+  Namesakes& namesakes_;
   Ir& ir_;
   Graph& graph_;
   NodeImporter nodes_;
@@ -213,22 +217,38 @@ ModelOutline::Port outlinePort(const onnx::ValueInfoProto& value) {
   return port;
 }
 
-}  // namespace
-
-std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options) {
-  registerBuiltinOps();
+std::unique_ptr<Ir> importOnce(const std::string& path, const ImportOptions& options, Namesakes& namesakes) {
   ModelFile file = readModel(path);
   auto ir = std::make_unique<Ir>(file.model.graph().name());
   try {
     Strings dataFiles = findExternalData(file.model, path);
     chooseOutputs(*file.model.mutable_graph(), options.addedOutputs, options.removedOutputs);
     ir->rules() = options.rules;
-    Importer(file, std::filesystem::path(path).parent_path(), options, *ir).run();
+    Importer(file, std::filesystem::path(path).parent_path(), options, namesakes, *ir).run();
     ir->info().dataFiles = std::move(dataFiles);
   } catch (const InputError& error) {
     throw error.within(quote(path));
   }
   return ir;
+}
+
+}  // namespace
+
+std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options) {
+  registerBuiltinOps();
+  Namesakes namesakes(options.bindsNames);
+  std::unique_ptr<Ir> ir;
+  try {
+    ir = importOnce(path, options, namesakes);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input || !namesakes.areApart()) throw;
+    // Some operators, such as Scan, must see equal sizes when compiling.
+    Namesakes shared(true);
+    return importOnce(path, options, shared);
+  }
+  if (!namesakes.areApart() || !namesakes.join(*ir)) return ir;
+  ir.reset();
+  return importOnce(path, options, namesakes);
 }
 
 Strings importableOperators() {

@@ -26,6 +26,9 @@ struct ImportOptions {
   /// Whether a Squeeze that names no axes may drop a dynamic dimension, which adds an If to the graph. If
   /// not, a run in which that dimension is 1 is an error.
   bool variesRanks = true;
+  /// Whether all the axes that share a dim_param must be equal. If not, only those that the model ties
+  /// together.
+  bool bindsNames = false;
 };
 
 /// Reads a model, brings it to the canonical opset and infers every shape. Throws InputError, listing all

@@ -43,7 +43,7 @@ InputShapes::InputShapes(const onnx::GraphProto& graph, const ImportOptions& opt
   }
 }
 
-Shape InputShapes::of(const onnx::ValueInfoProto& input) const {
+Shape InputShapes::of(const onnx::ValueInfoProto& input, Namesakes& namesakes) const {
   const auto found = chosen_.find(input.name());
   Extents extents = declaredExtents(input);
   if (!input.type().tensor_type().has_shape()) {
@@ -63,10 +63,13 @@ Shape InputShapes::of(const onnx::ValueInfoProto& input) const {
     const auto* name = std::get_if<std::string>(&extent);
     if (fixed && *fixed > Expr::largestSize)
       throw InputError("its extent ", *fixed, " is over the limit of ", Expr::largestSize);
-    shape.push_back(fixed ? Expr(*fixed)
-                          : Expr::size(name ? *name
-                                            : concat(input.name().starts_with(lateMark) ? "size" : "",
-                                                     input.name(), "_dim", axis)));
+    // A name that the user gives is no mere hint.
+    const bool isHint = declared && !pins_.contains(*declared) && input.type().tensor_type().has_shape();
+    shape.push_back(fixed    ? Expr(*fixed)
+                    : isHint ? namesakes.sizeFor(*declared)
+                             : Expr::size(name ? *name
+                                               : concat(input.name().starts_with(lateMark) ? "size" : "",
+                                                        input.name(), "_dim", axis)));
   }
   return shape;
 }

@@ -6,6 +6,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "kiln/onnx/import.h"
+#include "kiln/onnx/namesakes.h"
 
 namespace kiln {
 
@@ -17,11 +18,11 @@ class InputShapes {
  public:
   /// Throws UsageError if the options do not fit the graph.
   InputShapes(const onnx::GraphProto& graph, const ImportOptions& options);
-  Shape of(const onnx::ValueInfoProto& input) const;
+  Shape of(const onnx::ValueInfoProto& input, Namesakes& namesakes) const;
 
  private:
   void chooseBatch(const onnx::GraphProto& graph, const ImportOptions& options);
-  /// Extents of one name are equal, so pinning one pins the others, unless the user says that they differ.
+  /// Pinning one extent pins the others of its name, unless the user says that they differ.
   void notePins(const onnx::ValueInfoProto& input, const Extents& chosen, const char* flag);
 
   std::map<std::string, Extents> chosen_;

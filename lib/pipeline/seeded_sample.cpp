@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "kiln/expr/size_names.h"
 #include "kiln/ir/builder.h"
 
 namespace kiln {
@@ -14,10 +15,11 @@ SizeValues chooseSizes(const Plan& plan, const std::vector<ExtentPair>& choices)
     sizes.clear();
     for (const Port& input : plan.inputs) {
       for (size_t axis = 0; axis < input.shape.size(); ++axis) {
-        if (const Atom* size = input.shape[axis].asAtom())
-          sizes.emplace(size->name, input.defaultWeight                   ? input.defaultShape[axis]
-                                    : axis == 0 && input.shape.size() > 1 ? leading
-                                                                          : other);
+        const Atom* size = input.shape[axis].asAtom();
+        if (!size) continue;
+        const int64_t usual = axis == 0 && input.shape.size() > 1 ? leading : other;
+        sizes.emplace(size->name, input.defaultWeight ? input.defaultShape[axis]
+                                                      : valueByHint(sizes, size->name).value_or(usual));
       }
     }
     SizeValues all = sizes;

@@ -58,8 +58,10 @@ bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, Imp
 
 std::unique_ptr<Ir> importWithStates(const std::string& path, ImportOptions options,
                                      const std::vector<StatePair>& states) {
-  if (!states.empty())
+  if (!states.empty()) {
     options.variesRanks = false;  // a state has one rank, and sizes that are known in advance
+    options.bindsNames = true;    // a fresh state takes its batch from the inputs that share the name
+  }
   std::unique_ptr<Ir> ir = importModel(path, options);
   // Separating two states can show that others, which are computed from them, differ too.
   while (!states.empty() && separateSizes(ir->getMainGraph(), states, options))

@@ -114,6 +114,7 @@ ConvertOptions convertOptionsFrom(OptionValues values, Strings& ignored) {
   options.compiler = compilerOptionsFrom(values, ignored);
   options.import = importOptionsFrom(values);
   options.import.freezeDefaults = options.compiler.passes["remove_initializer_from_input"];
+  options.import.bindsNames = !options.compiler.loss.empty();  // a gradient must know what is broadcast
   options.import.variesRanks = options.compiler.loss.empty();  // a gradient cannot pass an If
   options.inputModel = modelIn(values.text("input_model"));
   options.outputDirectory = values.text("output_dir", ".");

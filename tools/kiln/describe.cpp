@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/bundle/memory_plan.h"
+#include "kiln/expr/size_names.h"
 
 namespace kiln::tool {
 namespace {
@@ -32,7 +33,7 @@ Json describePorts(const std::vector<Parameter>& ports) {
   for (const Parameter& port : ports) {
     Json shape = Json::array();
     for (const Expr& extent : port.shape)
-      shape.push_back(extent.isConstant() ? Json(extent.constant()) : Json(toString(extent)));
+      shape.push_back(extent.isConstant() ? Json(extent.constant()) : Json(declaredText(extent)));
     list.push_back(describePort(port.name, toString(port.type), shape, port.isOptional));
     if (port.passing == Passing::Value) list.back()["is_value"] = true;
   }
@@ -62,12 +63,14 @@ std::optional<MemoryPlan> planMemoryAt(const Plan& plan, const Words& words) {
     const int64_t value = sign == std::string::npos ? -1 : parseInteger(word.substr(sign + 1)).value_or(-1);
     if (value < 0 || value > Expr::largestSize)
       throw UsageError("--size: expected NAME=128, not ", quote(word));
-    if (std::ranges::count(names, name) == 0)
+    if (std::ranges::count(names, name) == 0 && std::ranges::count(names, name, hintOf) == 0)
       throw UsageError("--size: the model has no size ", quote(name), ". ", suggestName(name, names));
     sizes[name] = value;
   }
   for (const std::string& name : names) {
-    if (!sizes.contains(name)) throw UsageError("--size: ", quote(name), " needs a value too");
+    const std::optional<int64_t> value = valueByHint(sizes, name);
+    if (!value) throw UsageError("--size: ", quote(name), " needs a value too");
+    sizes[name] = *value;
   }
   return planMemory(plan, sizes);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kiln/expr/size_names.h"
+
 namespace kiln::tool {
 namespace {
 
@@ -51,8 +53,10 @@ SizeValues addRandomInputs(const Plan& plan, const Words& shapeWords, NamedArray
     if (inputs.contains(port.name) || port.defaultWeight) continue;
     for (const Expr& extent : port.shape) {
       const Atom* size = extent.asAtom();
-      if (size && sizes.emplace(size->name, 1).second)
-        logInfo(concat("taking ", size->name, " as 1; set it with --input_shape"));
+      if (!size) continue;
+      const std::optional<int64_t> given = valueByHint(sizes, size->name);
+      if (!given) logInfo(concat("taking ", hintOf(size->name), " as 1; set it with --input_shape"));
+      sizes[size->name] = given.value_or(1);
     }
   }
   addSeededInputs(plan, sizes, inputs);
