@@ -58,6 +58,9 @@ struct LoweredModel {
   std::vector<Stage*> kernels;
 };
 
+/// Throws UsageError if a state names an input or an output that the graph lacks.
+void checkStateNames(const Graph& graph, const std::vector<StatePair>& states);
+
 /// The graph must hold no operator that has only a decomposition. Throws UsageError for a state that does not
 /// fit.
 LoweredModel lower(const Ir& ir, const LoweringOptions& options, const std::vector<StatePair>& states);

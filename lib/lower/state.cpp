@@ -23,6 +23,13 @@ Shape reordered(const Shape& shape, const std::vector<size_t>& order) {
 
 }  // namespace
 
+void checkStateNames(const Graph& graph, const std::vector<StatePair>& states) {
+  for (const StatePair& pair : states) {
+    portNamed(graph.inputs(), pair.input, "input");
+    portNamed(graph.outputs(), pair.output, "output");
+  }
+}
+
 const Stage& Lowering::inStorageOrder(const State& state, const Stage& stage) {
   program_.setLabel(stage.label);
   return program_.pin(

@@ -133,6 +133,7 @@ Conversion convertModel(const ConvertOptions& options, const ConvertServices& se
   StageHooks hooks = hooksFor(*ir, options, checker ? &*checker : nullptr, history, services);
   if (options.keepsRecord) recordStages(*ir, record, hooks);
   runStages(*ir, options.compiler, hooks);
+  checkStateNames(ir->getMainGraph(), options.states);  // only now, since a transform may add or rename ports
   services.report(describeChange(imported, countOperators(*ir)));
 
   services.begin(Phase::Export);
