@@ -16,8 +16,9 @@ std::map<std::string, OpDefinition>& definitions() {
   return registry;
 }
 
-/// The graph inputs whose data, and not merely whose shape, `tensor` depends on.
-Tensors inputsBehind(Tensor* tensor) {
+/// The graph inputs whose data, and not merely whose shape, `tensor` depends on. Nothing if it depends on
+/// a value that a loop sets.
+std::optional<Tensors> inputsBehind(Tensor* tensor, const TensorMap& outside) {
   Tensors inputs;
   Tensors pending{tensor};
   std::unordered_set<const Tensor*> seen;
@@ -28,7 +29,12 @@ Tensors inputsBehind(Tensor* tensor) {
     if (const auto& elements = next->facts().elements;
         elements && std::ranges::none_of(*elements, mentionsLateSize))
       continue;
-    if (next->isInput()) inputs.push_back(next);
+    if (const auto outer = outside.find(next); outer != outside.end()) {
+      if (!outer->second) return std::nullopt;
+      pending.push_back(outer->second);
+    } else if (next->isInput()) {
+      inputs.push_back(next);
+    }
     if (const Op* op = next->producer())
       pending.insert(pending.end(), op->inputs().begin(), op->inputs().end());
   }
@@ -84,9 +90,19 @@ const Stage& OpBuilder::input(size_t index, size_t leastRank, size_t mostRank) c
   return stage;
 }
 
-std::string howToMakeKnown(Tensor* tensor) {
+UnknownOperand::UnknownOperand(Tensor* operand) : InputError(howToMakeKnown(operand)), tensor(operand) {}
+
+std::string howToMakeKnown(Tensor* tensor) { return howToMakeKnown(tensor, {}); }
+
+std::string howToMakeKnown(Tensor* tensor, const TensorMap& outside) {
+  const std::optional<Tensors> sources = inputsBehind(tensor, outside);
+  if (!sources) {
+    return concat(
+        "its input ", quote(tensor->name()),
+        " must be known when compiling, but its loop changes it; export the model with the loop unrolled");
+  }
   Strings flags;
-  for (const Tensor* source : inputsBehind(tensor)) {
+  for (const Tensor* source : *sources) {
     flags.push_back(concat("--bind ", source->name(), "=FILE"));
     if (source->defaultValue()) flags.back() += " (or --passes remove_initializer_from_input)";
   }
@@ -98,7 +114,7 @@ std::string howToMakeKnown(Tensor* tensor) {
 const Array& OpBuilder::constant(size_t index) const {
   const Stage& stage = input(index);
   traits_.valuesNeeded |= uint64_t{1} << index;
-  if (!stage.data) throw InputError(howToMakeKnown(op_.input(index)));
+  if (!stage.data) throw UnknownOperand(op_.input(index));
   return *stage.data;
 }
 

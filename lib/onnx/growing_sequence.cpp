@@ -40,11 +40,11 @@ GrowingSequence::GrowingSequence(Imported initial) : initial_(std::move(initial)
 
 Imported GrowingSequence::enter(LoopBuilder& loop) {
   if (raggedAxis_) flat_ = loop.carry(loop.outer().addWeight(Array(type_, {0}, Buffer())), {0});
-  return {.sequence = Tensors(), .isTail = true};
+  return {.sequence = Tensors(), .tailOf = this};
 }
 
 bool GrowingSequence::leave(LoopBuilder& loop, const Imported& result, LoopResults& results) {
-  if (!result.isTail) throw Imported::cannotFollow();
+  if (result.tailOf != this) throw Imported::cannotFollow();
   const Tensors& elements = *result.sequence;
   isAppendedTo_ = !elements.empty();
   if (!isAppendedTo_) return true;

@@ -84,9 +84,15 @@ ImportedList NodeImporter::importBody(const NodeCall& call, const char* name, Gr
               call.scope.callName,
               {},
               call.scope.arguments};
+  for (const Tensor* input : capture ? graph.inputs() : Tensors()) captured_.emplace(input, nullptr);
+  const auto captureAndNote = [&](Tensor* outer) {
+    Tensor* inner = capture(outer);
+    captured_[inner] = outer;
+    return inner;
+  };
   for (const std::string& captured : capturedNames(call.node)) {
     const Imported& value = call.scope.values.at(captured);
-    scope.values[captured] = capture ? value.mapped(capture) : value;
+    scope.values[captured] = capture ? value.mapped(captureAndNote) : value;
   }
   for (onnx::TensorProto weight : proto.initializer()) {
     scope.values[weight.name()] = {

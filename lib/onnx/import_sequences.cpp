@@ -2,7 +2,7 @@
 // others, see sliced_sequence.h.
 #include <algorithm>
 
-#include "kiln/ir/op_definition.h"
+#include "kiln/ir/inference.h"
 #include "kiln/onnx/node_importer.h"
 
 namespace kiln {
@@ -11,7 +11,7 @@ namespace {
 int64_t positionIn(const Tensors& sequence, const Imported& position, int64_t fallback, int64_t last) {
   if (!position.exists()) return fallback;
   const auto known = integerValues(position.asTensor());
-  if (!known || known->size() != 1) throw InputError(howToMakeKnown(position.tensor));
+  if (!known || known->size() != 1) throw UnknownOperand(position.asTensor());
   const int64_t index = positiveAxis(known->at(0), sequence.size());
   if (index < 0 || index > last)
     throw InputError("the position ", known->at(0), " is outside a sequence of ", sequence.size());
@@ -103,7 +103,7 @@ ImportedList importSequenceOperator(const NodeCall& call) {
   }
 
   if (first.sliced) return {importOnSlices(builder, call, *first.sliced)};
-  if (first.isTail && type == "SequenceInsert" && !call.input(2).exists()) {
+  if (first.tailOf && type == "SequenceInsert" && !call.input(2).exists()) {
     Imported longer = first;
     longer.sequence.value().push_back(call.input(1).asTensor());
     return {longer};

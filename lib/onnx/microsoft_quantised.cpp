@@ -2,7 +2,7 @@
 // are.
 #include <algorithm>
 
-#include "kiln/ir/op_definition.h"
+#include "kiln/ir/inference.h"
 #include "kiln/onnx/expansion.h"
 #include "kiln/onnx/opsets.h"
 
@@ -13,7 +13,7 @@ using enum ElementType;
 
 const Array& constantInput(const NodeExpansion& b, size_t index) {
   Tensor* tensor = b.input(index);
-  if (!tensor->facts().value) throw InputError(howToMakeKnown(tensor));
+  if (!tensor->facts().value) throw UnknownOperand(tensor);
   return *tensor->facts().value;
 }
 

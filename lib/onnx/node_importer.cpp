@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <queue>
 
+#include "kiln/expr/size_names.h"
+#include "kiln/ir/inference.h"
 #include "kiln/ir/op_definition.h"
 #include "kiln/onnx/expanded_operators.h"
 #include "kiln/onnx/opsets.h"
@@ -180,7 +182,7 @@ Tensor* Imported::asTensor() const {
 }
 
 const Tensors& Imported::asSequence() const {
-  if (sliced || isTail) throw cannotFollow();
+  if (sliced || tailOf) throw cannotFollow();
   if (!sequence) throw InputError("it needs a sequence, but is given ", tensor ? "a tensor" : "nothing");
   return *sequence;
 }
@@ -346,13 +348,28 @@ ImportedList NodeImporter::importNode(const onnx::NodeProto& node, const Scope& 
   return outputs;
 }
 
+/// Inside a subgraph or a function, tensors have generated names. This gives them the model's own.
+std::string NodeImporter::explain(const Error& error, const onnx::NodeProto& node, const Scope& scope) const {
+  const auto* unknown = dynamic_cast<const UnknownOperand*>(&error);
+  std::string text = unknown ? howToMakeKnown(unknown->tensor, captured_) : error.what();
+  for (const std::string& name : node.input()) {
+    const auto found = scope.values.find(name);
+    if (found == scope.values.end() || !found->second.tensor) continue;
+    const std::string generated = quote(found->second.tensor->name());
+    if (const size_t place = text.find(generated); place != std::string::npos)
+      text.replace(place, generated.size(), quote(name));
+  }
+  return text;
+}
+
 void NodeImporter::importInto(const onnx::NodeProto& node, Scope& scope, bool mayFork) {
   ImportedList outputs;
   try {
     outputs = importNode(node, scope);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input || (mayFork && dynamic_cast<const RanksDiffer*>(&error))) throw;
-    noteProblem(describe(node), error.what(), dynamic_cast<const InvalidShapes*>(&error) != nullptr);
+    noteProblem(describe(node), explain(error, node, scope),
+                dynamic_cast<const InvalidShapes*>(&error) != nullptr);
   }
   outputs.resize(node.output_size());
   for (int i = 0; i < node.output_size(); ++i) {
@@ -383,7 +400,7 @@ void NodeImporter::importNodes(const Nodes& nodes, Scope& scope, const Strings& 
 }
 
 void NodeImporter::noteProblem(const std::string& subject, const std::string& problem, bool isOfShapes) {
-  problems_.push_back({subject + ": " + problem, isOfShapes});
+  problems_.push_back({subject + ": " + withoutLateNames(problem), isOfShapes});
 }
 
 void NodeImporter::reportProblems() const {

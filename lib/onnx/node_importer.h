@@ -22,6 +22,8 @@ Strings outputNamesOf(const onnx::GraphProto& graph);
 /// Of the initializers, dense and then sparse.
 Strings weightNamesOf(const onnx::GraphProto& graph);
 
+class GrowingSequence;
+
 /// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
 /// was omitted, or could not be imported.
 struct Imported {
@@ -29,8 +31,8 @@ struct Imported {
   std::optional<Tensors> sequence{};
   bool isEmptyOptional = false;
   std::optional<SlicedSequence> sliced{};
-  /// `sequence` is only what one trip of a loop has appended so far, so it can be appended to but not read.
-  bool isTail = false;
+  /// If this is set, `sequence` is only what one trip of a loop has appended to it, and cannot be read.
+  const GrowingSequence* tailOf = nullptr;
 
   bool isSequence() const { return sequence || sliced; }
   bool exists() const { return tensor || isSequence() || isEmptyOptional; }
@@ -118,6 +120,7 @@ class NodeImporter {
  private:
   const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
   bool checkSupported(const onnx::NodeProto& node, int64_t opset);
+  std::string explain(const Error& error, const onnx::NodeProto& node, const Scope& scope) const;
   void countExpansion(int nodeCount, const Scope& caller);
   ImportedList importNode(const onnx::NodeProto& node, const Scope& scope);
   ImportedList importCall(NodeCall& call);
@@ -149,6 +152,9 @@ class NodeImporter {
     bool isOfShapes;  ///< so that any runtime would fail there
   };
   std::vector<Problem> problems_;
+  /// For each input of a subgraph, the tensor outside that it stands for, or null if it changes from trip to
+  /// trip.
+  TensorMap captured_;
   int64_t expandedNodes_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/bundle/memory_plan.h"
+#include "kiln/expr/size_names.h"
 #include "kiln/runtime/ndarray.h"
 #include "kiln/support/array.h"
 #include "kiln/support/error.h"
@@ -18,17 +19,18 @@ InputError unmetRequirement(const Plan& plan, const Expr& nonNegative, const std
   std::vector<std::string> culprits;
   for (const auto& [size, value] : sizes) {
     if (!nonNegative.mentions(Expr::size(size))) continue;
+    if (size.starts_with(lateMark)) {
+      if (std::ranges::count(culprits, "this data") == 0) culprits.emplace_back("this data");
+      continue;
+    }
     std::vector<std::string> names;
     for (const Port& input : plan.inputs) {
       if (std::ranges::count(input.shape, Expr::size(size)) > 0) names.push_back(quote(input.name));
     }
-    culprits.push_back(concat(size, " = ", value, " (from ",
-                              size.starts_with(lateMark) ? "the data"
-                              : names.empty()            ? "the state"
-                                                         : join(names),
-                              ')'));
+    culprits.push_back(
+        concat(hintOf(size), " = ", value, " (from ", names.empty() ? "the state" : join(names), ')'));
   }
-  return InputError("the model cannot take ", join(culprits, " with "), ": ", message);
+  return InputError("the model cannot take ", join(culprits, " with "), ": ", withoutLateNames(message));
 }
 
 }  // namespace
