@@ -1,42 +1,20 @@
 """Downloads or exports the real models into models/zoo, which git ignores."""
 
-import argparse
 import shutil
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import huggingface_hub
 import pretrained
 import timm
 import torch
 import torchvision
 import transformers
-
-FOLDER = Path(__file__).resolve().parent / "zoo"
-IMAGE = (1, 3, 224, 224)
+from collection import SMOLLM2, Writer, calibrated, downloading, exporting, run_module, write_chosen
 
 
 def resnet50() -> torch.nn.Module:
     return timm.create_model("hf_hub:timm/resnet50.a1_in1k", pretrained=True)
-
-
-def calibrated(make: Callable[[], torch.nn.Module]) -> Callable[[], torch.nn.Module]:
-    """An architecture with seeded weights, for those whose trained ones are on no model hub."""
-
-    def build() -> torch.nn.Module:
-        torch.manual_seed(0)
-        model = make()
-        # With untouched statistics the signal dies out, and outputs would be near zero whatever the input.
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = None
-        with torch.no_grad():
-            model.train()(torch.randn(4, *IMAGE[1:]))
-        return model
-
-    return build
 
 
 def from_torchvision(name: str) -> Callable[[], torch.nn.Module]:
@@ -64,7 +42,7 @@ class Encoder(torch.nn.Module):
         return hidden
 
 
-def from_transformers(kind: str) -> Callable[[Path], None]:
+def from_transformers(kind: str) -> Writer:
     def write(path: Path) -> None:
         example = (torch.arange(32).reshape(2, 16), torch.ones(2, 16, dtype=torch.int64))
         sizes = {0: "batch", 1: "length"}
@@ -81,33 +59,29 @@ def from_transformers(kind: str) -> Callable[[Path], None]:
     return write
 
 
-def exporting(
-    make: Callable[[], torch.nn.Module], *, dynamo: bool, any_size: bool = False
-) -> Callable[[Path], None]:
-    def write(path: Path) -> None:
-        example = (torch.zeros(IMAGE),)
-        torch.onnx.export(
-            make().eval(),
-            example,
-            path,
-            input_names=["input"],
-            output_names=["logits"],
-            dynamo=dynamo,
-            dynamic_axes={"input": {0: "batch", 2: "height", 3: "width"}} if any_size else None,
-            verbose=False,
-        )
-
-    return write
-
-
-def downloading(repository: str, name: str) -> Callable[[Path], None]:
-    def write(path: Path) -> None:
-        shutil.copyfile(huggingface_hub.hf_hub_download(repository, name), path)
-
-    return write
+def from_genai(provider: str, path: Path) -> None:
+    options = [
+        "--precision",
+        "int4",
+        "--execution_provider",
+        provider,
+        "--cache_dir",
+        str(path.parent / "cache"),
+    ]
+    run_module(
+        "onnxruntime_genai.models.builder",
+        "-m",
+        SMOLLM2,
+        "-o",
+        path.parent,
+        *options,
+        "--extra_options",
+        "hf_token=false",
+    )
+    shutil.rmtree(path.parent / "cache", ignore_errors=True)
 
 
-MODELS: dict[str, Callable[[Path], None]] = {
+MODELS: dict[str, Writer] = {
     "resnet50": exporting(resnet50, dynamo=True),
     "resnet50_torchscript": exporting(resnet50, dynamo=False),
     "resnet50_dynamic": exporting(resnet50, dynamo=False, any_size=True),
@@ -130,7 +104,9 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "vit": pretrained.vit,
     "detr": pretrained.detr,
     "distilgpt2": partial(pretrained.decoder, "distilbert/distilgpt2"),
-    "smollm2": partial(pretrained.decoder, "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "smollm2": partial(pretrained.decoder, SMOLLM2),
+    "smollm2_genai_cpu": partial(from_genai, "cpu"),
+    "smollm2_genai_webgpu": partial(from_genai, "webgpu"),
     "t5": pretrained.t5,
     "whisper_encoder": pretrained.whisper_encoder,
     "whisper_decoder": pretrained.whisper_decoder,
@@ -138,29 +114,5 @@ MODELS: dict[str, Callable[[Path], None]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names",
-        nargs="*",
-        metavar="NAME",
-        help=f"of {', '.join(MODELS)}; all by default",
-    )
-    names = parser.parse_args().names or list(MODELS)
-    if unknown := sorted(set(names) - set(MODELS)):
-        parser.error(f"there is no model {unknown[0]}; choose from {', '.join(MODELS)}")
-    FOLDER.mkdir(exist_ok=True)
-    for name in names:
-        folder = FOLDER / name
-        if not folder.exists():
-            # Renamed when whole, so that an interrupted run leaves nothing that looks finished.
-            with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
-                staged = Path(scratch) / name
-                staged.mkdir()
-                MODELS[name](staged / "model.onnx")
-                staged.rename(folder)
-        print(folder / "model.onnx")
-
-
 if __name__ == "__main__":
-    main()
+    write_chosen(MODELS, __doc__)
