@@ -51,3 +51,23 @@ def test_a_wrong_state_is_reported_before_compiling(tmp_path):
     error = refusal(model, tmp_path, "--export_bundle", "--state", "pest=y", code=2)
     assert "'past'" in error
     assert "compiling" not in error
+
+
+def test_one_error_lists_what_lies_behind_another_fault(tmp_path):
+    many = "  ".join(f"r{i} = ReduceSum(x, axes)" for i in range(30))
+    body = f"""{many}  a = com.example.Unknown(x)  b = Relu<future=1>(a)  c = com.microsoft.Gelu<later=1>(b)
+        y = com.example.Local(c)  y1 = SequenceConstruct(x)"""
+    model = infer_outputs("float[2,3] x, int64[1] axes", body)
+    function = '<domain: "com.example", opset_import: ["com.example": 1]> Local (p) => (q) { q = com.example.Inner(p) }'
+    model.functions.append(onnx.parser.parse_function(function))
+    error = refusal(model, tmp_path)
+    for reason in (
+        "--bind axes",
+        "25 more",
+        "Unknown",
+        "'future'",
+        "'later'",
+        "Inner",
+        "'y1': it is a sequence",
+    ):
+        assert reason in error

@@ -27,18 +27,7 @@ const OperatorTable& operators() {
   return table;
 }
 
-void expectUnderstood(const ExpandedOperator& definition, const OpSpec& spec) {
-  for (const auto& [name, value] : spec.attributes) {
-    if (std::ranges::count(definition.attributes, name) > 0) continue;
-    const auto only = definition.defaultsOnly.find(name);
-    if (only == definition.defaultsOnly.end())
-      throw InputError("its attribute ", quote(name),
-                       " is not one that kiln knows; export the model without it");
-    if (toString(value) != toString(only->second)) {
-      throw InputError("its attribute ", quote(name), " is ", toString(value), ", and kiln takes only ",
-                       toString(only->second), "; export the model without it");
-    }
-  }
+void expectKnownInputs(const ExpandedOperator& definition, const OpSpec& spec) {
   for (size_t i = 0; i < spec.inputs.size(); ++i) {
     if (spec.inputs[i] &&
         (i >= definition.inputCount || std::ranges::count(definition.refusedInputs, i) > 0)) {
@@ -60,9 +49,25 @@ bool isExpandedOperator(const std::string& type, int64_t opset) {
   return found != operators().end() && opset < found->second.standardFrom;
 }
 
+void expectKnownAttributes(const std::string& type, const Attributes& attributes) {
+  const ExpandedOperator& definition = operators().at(type);
+  for (const auto& [name, value] : attributes) {
+    if (std::ranges::count(definition.attributes, name) > 0) continue;
+    const auto only = definition.defaultsOnly.find(name);
+    if (only == definition.defaultsOnly.end())
+      throw InputError("its attribute ", quote(name),
+                       " is not one that kiln knows; export the model without it");
+    if (toString(value) != toString(only->second)) {
+      throw InputError("its attribute ", quote(name), " is ", toString(value), ", and kiln takes only ",
+                       toString(only->second), "; export the model without it");
+    }
+  }
+}
+
 Tensors addExpandedOperator(Graph& graph, const OpSpec& spec) {
   const ExpandedOperator& definition = operators().at(spec.type);
-  expectUnderstood(definition, spec);
+  expectKnownAttributes(spec.type, spec.attributes);
+  expectKnownInputs(definition, spec);
   NodeExpansion expansion(graph, spec);
   return definition.expand(expansion);
 }

@@ -10,6 +10,8 @@ namespace kiln {
 Strings expandedOperators();
 /// `opset` is that of the standard domain.
 bool isExpandedOperator(const std::string& type, int64_t opset);
+/// Throws InputError for an attribute, or a value of one, that kiln would otherwise ignore.
+void expectKnownAttributes(const std::string& type, const Attributes& attributes);
 /// Returns the outputs, which have generated names.
 Tensors addExpandedOperator(Graph& graph, const OpSpec& spec);
 

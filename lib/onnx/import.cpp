@@ -42,8 +42,10 @@ class Importer {
         scope_.values[name] = {graph_.addWeight(initializers_.at(name), name)};
     }
     nodes_.importNodes(model_.graph().node(), scope_, outputNamesOf(model_.graph()));
-    nodes_.reportProblems();
     readOutputs();
+    nodes_.reportProblems();
+    if (std::ssize(graph_.outputs()) < model_.graph().output_size())
+      throw InputError("one of its outputs is computed from an input that is left out");
   }
 
  private:
@@ -169,20 +171,21 @@ class Importer {
 
   void readOutputs() {
     if (model_.graph().output_size() == 0) throw InputError("the model has no outputs");
-    for (const onnx::ValueInfoProto& output : model_.graph().output()) {
-      if (!scope_.values.contains(output.name()))
-        throw InputError("nothing produces the output ", quote(output.name()));
-      Tensor* tensor = scope_.values[output.name()].tensor;
-      if (!tensor)
-        throw InputError("the output ", quote(output.name()),
-                         " is a sequence or an optional; export the model with tensors as outputs");
-      const int32_t declared = output.type().tensor_type().elem_type();
-      if (declared != 0 && declared != static_cast<int32_t>(tensor->type())) {
-        throw InputError("the output ", quote(output.name()), " is declared as ", elementTypeOfCode(declared),
-                         ", but is computed as ", tensor->type());
-      }
-      graph_.addOutput(tensor);
-    }
+    for (const onnx::ValueInfoProto& output : model_.graph().output())
+      attempt("the output", output.name(), [&] { readOutput(output); });
+  }
+
+  void readOutput(const onnx::ValueInfoProto& output) {
+    if (!scope_.values.contains(output.name())) throw InputError("nothing produces it");
+    const Imported& value = scope_.values.at(output.name());
+    if (!value.exists()) return;  // the node that makes it has been noted
+    if (!value.tensor)
+      throw InputError("it is a sequence or an optional; export the model with tensors as outputs");
+    const int32_t declared = output.type().tensor_type().elem_type();
+    if (declared != 0 && declared != static_cast<int32_t>(value.tensor->type()))
+      throw InputError("it is declared as ", elementTypeOfCode(declared), ", but is computed as ",
+                       value.tensor->type());
+    graph_.addOutput(value.tensor);
   }
 
   onnx::ModelProto& model_;

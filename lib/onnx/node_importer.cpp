@@ -25,6 +25,30 @@ std::string describe(const onnx::NodeProto& node) {
   return describeNode(type, node.name(), node.output_size() > 0 ? node.output(0) : "");
 }
 
+/// A plugin's definition comes first, but a standard operator's is only for the opsets that have it.
+bool expands(const std::string& type, int64_t opset) {
+  return isExpandedOperator(type, opset) &&
+         (!isRegisteredOp(type) || isStandardOperator(type, canonicalOpset));
+}
+
+/// All but graphs and types.
+Attributes readAttributes(const onnx::NodeProto& node, const std::string& folder) {
+  Attributes attributes;
+  for (const auto& attribute : node.attribute()) {
+    if (!attribute.has_g() && !attribute.has_tp())
+      attributes.emplace(attribute.name(), readAttribute(attribute, folder));
+  }
+  return attributes;
+}
+
+/// The text without the names that it quotes, which is what many nodes with one fault have in common.
+std::string withoutNames(const std::string& text) {
+  const Strings parts = split(text, '\'');
+  std::string rest;
+  for (size_t i = 0; i < parts.size(); i += 2) rest += parts[i];
+  return rest;
+}
+
 /// Producers first, and otherwise in the order given.
 std::vector<const onnx::NodeProto*> sortNodes(const Nodes& nodes) {
   std::unordered_map<std::string_view, int> producers;
@@ -242,6 +266,22 @@ bool NodeImporter::checkSupported(const onnx::NodeProto& node, int64_t opset) {
   return false;
 }
 
+/// Finds what it can about a node whose inputs could not be imported, so that one error lists that too.
+void NodeImporter::checkUnreached(const onnx::NodeProto& node, int64_t opset) {
+  if (const onnx::FunctionProto* function = localFunction(node)) {
+    if (!checkedFunctions_.insert(function).second) return;
+    for (const onnx::NodeProto& inner : function->node())
+      checkSupported(inner, standardOpset(function->opset_import()).value_or(opset));
+    return;
+  }
+  const std::string type = qualifiedType(node);
+  if (expands(type, opset)) {
+    expectKnownAttributes(type, readAttributes(node, folder_));
+  } else if (isStandardDomain(node.domain())) {
+    verifyNode(type, node, opset);
+  }
+}
+
 void NodeImporter::countExpansion(int nodeCount, const Scope& caller) {
   constexpr int deepest = 64;
   constexpr int64_t mostNodes = 2'000'000;
@@ -294,15 +334,10 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
   const onnx::NodeProto& node = call.node;
   if (const onnx::FunctionProto* function = localFunction(node)) return expand(*function, call);
   const std::string type = qualifiedType(node);
-  // A plugin's definition comes first, but a standard operator's is only for the opsets that have it.
-  const bool isExpanded = isExpandedOperator(type, call.scope.opset) &&
-                          (!isRegisteredOp(type) || isStandardOperator(type, canonicalOpset));
+  const bool isExpanded = expands(type, call.scope.opset);
   if ((isStandardDomain(node.domain()) && !isExpanded) || type == flexAttention)
     verifyNode(type, node, call.scope.opset);
-  for (const auto& attribute : node.attribute()) {
-    if (!attribute.has_g() && !attribute.has_tp())
-      call.attributes.emplace(attribute.name(), readAttribute(attribute, folder_));
-  }
+  call.attributes = readAttributes(node, folder_);
 
   if (isAmong(type, controlOperators())) return importControl(call);
   if (isAmong(type, sequenceOperators())) return importSequenceOperator(call);
@@ -322,7 +357,9 @@ ImportedList NodeImporter::importNode(const onnx::NodeProto& node, const Scope& 
   if (!checkSupported(node, scope.opset)) return {};
   for (const std::string& name : usedNames(node)) {
     if (!scope.values.contains(name)) throw InputError("nothing produces its input ", quote(name));
-    if (!scope.values.at(name).exists()) return {};
+    if (scope.values.at(name).exists()) continue;
+    checkUnreached(node, scope.opset);
+    return {};
   }
   NodeCall call{node, scope, {}, {}};
   for (const std::string& name : node.input())
@@ -404,15 +441,22 @@ void NodeImporter::noteProblem(const std::string& subject, const std::string& pr
 }
 
 void NodeImporter::reportProblems() const {
-  constexpr size_t mostShown = 20;
+  constexpr int mostAlike = 5;
   Strings lines;
   for (const auto& [type, nodes] : unsupported_) {
     lines.push_back(concat("unsupported operator: ", nodes[0],
                            nodes.size() > 1 ? concat(", and ", nodes.size() - 1, " more") : ""));
   }
-  for (size_t i = 0; i < std::min(problems_.size(), mostShown); ++i) lines.push_back(problems_[i].text);
-  if (problems_.size() > mostShown)
-    lines.push_back(concat("and ", problems_.size() - mostShown, " more problems"));
+  std::map<std::string, int> counts;
+  int64_t hidden = 0;
+  for (const Problem& problem : problems_) {
+    if (++counts[withoutNames(problem.text)] <= mostAlike) {
+      lines.push_back(problem.text);
+    } else {
+      ++hidden;
+    }
+  }
+  if (hidden > 0) lines.push_back(concat("and ", hidden, " more like these"));
   if (lines.empty()) return;
   const auto isBlocked = [](const auto& entry) { return entry.first.starts_with("com.microsoft.nchwc."); };
   if (std::ranges::any_of(unsupported_, isBlocked)) {

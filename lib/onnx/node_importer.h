@@ -120,6 +120,7 @@ class NodeImporter {
  private:
   const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
   bool checkSupported(const onnx::NodeProto& node, int64_t opset);
+  void checkUnreached(const onnx::NodeProto& node, int64_t opset);
   std::string explain(const Error& error, const onnx::NodeProto& node, const Scope& scope) const;
   void countExpansion(int nodeCount, const Scope& caller);
   ImportedList importNode(const onnx::NodeProto& node, const Scope& scope);
@@ -155,6 +156,7 @@ class NodeImporter {
   /// For each input of a subgraph, the tensor outside that it stands for, or null if it changes from trip to
   /// trip.
   TensorMap captured_;
+  std::set<const onnx::FunctionProto*> checkedFunctions_;
   int64_t expandedNodes_ = 0;
 };
 
