@@ -56,7 +56,9 @@ class FirstOutput(torch.nn.Module):
             if len(inputs) > 1
             else self.model(*inputs)
         )
-        first: torch.Tensor = output if isinstance(output, torch.Tensor) else next(iter(output.values()))
+        if isinstance(output, dict):
+            output = tuple(output.values())
+        first: torch.Tensor = output[0] if isinstance(output, tuple) else output
         return first
 
 
