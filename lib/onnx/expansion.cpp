@@ -1,7 +1,5 @@
 #include "kiln/onnx/expansion.h"
 
-#include <algorithm>
-
 #include "kiln/onnx/opsets.h"
 
 namespace kiln {
@@ -16,20 +14,6 @@ Array NodeExpansion::list(const std::string& name) const {
   const auto found = attributes.find(name);
   if (found == attributes.end()) throw InputError("its attribute ", quote(name), " is missing");
   return toArray(found->second);
-}
-
-Tensor* NodeExpansion::channelsFirst(Tensor* x) {
-  if (x->rank() < 3) return x;
-  Integers order = allAxes(x->rank());
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return permuted(x, order);
-}
-
-Tensor* NodeExpansion::channelsLast(Tensor* x) {
-  if (x->rank() < 3) return x;
-  Integers order = allAxes(x->rank());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return permuted(x, order);
 }
 
 Expander asAtOpset(const std::string& type, int64_t opset) {

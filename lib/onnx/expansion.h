@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "kiln/ir/builder.h"
+#include "kiln/ops/graph_helpers.h"
 
 namespace kiln {
 
@@ -40,11 +40,15 @@ class NodeExpansion : public GraphBuilder {
   size_t outputCount() const { return spec_.outputNames.size(); }
   const std::string& outputName() const { return spec_.outputNames[0]; }
 
-  Tensor* cast(Tensor* x, ElementType type) { return x->type() == type ? x : add("Cast", {x}, toType(type)); }
+  Tensor* cast(Tensor* x, ElementType type) { return castTo(*this, x, type); }
   Tensor* wide(Tensor* x) { return cast(x, ElementType::Int64); }
-  Tensor* channelsFirst(Tensor* x);
-  Tensor* channelsLast(Tensor* x);
-  Tensor* extent(Tensor* x, int64_t axis) { return add("Gather", {add("Shape", {x}), wholeNumber(axis)}); }
+  Tensor* channelsFirst(Tensor* x) {
+    return x->rank() < 3 ? x : moveAxis(*this, x, std::ssize(x->shape()) - 1, 1);
+  }
+  Tensor* channelsLast(Tensor* x) {
+    return x->rank() < 3 ? x : moveAxis(*this, x, 1, std::ssize(x->shape()) - 1);
+  }
+  Tensor* extent(Tensor* x, int64_t axis) { return dimensionOf(*this, x, axis); }
   Tensor* upTo(Tensor* count) { return add("Range", {wholeNumber(0), count, wholeNumber(1)}); }
   Tensor* withAxes(Tensor* x, const Integers& axes) { return add("Unsqueeze", {x, axes}); }
   Tensor* permuted(Tensor* x, const Integers& order) { return add("Transpose", {x}, {{"perm", order}}); }

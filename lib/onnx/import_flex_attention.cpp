@@ -2,13 +2,10 @@
 #include <algorithm>
 
 #include "kiln/onnx/node_importer.h"
+#include "kiln/ops/graph_helpers.h"
 
 namespace kiln {
 namespace {
-
-Tensor* dimensionOf(GraphBuilder& b, Tensor* x, int64_t axis) {
-  return b.add("Gather", {b.add("Shape", {x}), wholeNumber(axis)});
-}
 
 /// Repeats each head of the keys or the values for the heads of the queries that share it.
 Tensor* forEachQueryHead(GraphBuilder& b, Tensor* x, Tensor* query) {
@@ -37,9 +34,6 @@ ImportedList NodeImporter::importFlexAttention(const NodeCall& call) {
   Tensor* query = input(0);
   const ElementType precision = elementTypeOfCode(
       call.attributes.integer("softmax_precision", static_cast<int64_t>(arithmeticType(query->type()))));
-  const auto as = [&](ElementType type, Tensor* x) {
-    return x->type() == type ? x : b.add("Cast", {x}, toType(type));
-  };
   // Returns null if the subgraph has a problem, which has then been noted.
   const auto modified = [&](const char* name, Tensor* x) -> Tensor* {
     if (std::ranges::count(call.node.attribute(), name, &onnx::AttributeProto::name) == 0) return x;
@@ -53,15 +47,15 @@ ImportedList NodeImporter::importFlexAttention(const NodeCall& call) {
 
   const ElementType wide = arithmeticType(query->type());
   Tensor* keys = b.add("Transpose", {forEachQueryHead(b, input(1), query)}, {{"perm", lastAxesSwapped(4)}});
-  Tensor* scores = b.add("MatMul", {as(wide, query), as(wide, keys)});
+  Tensor* scores = b.add("MatMul", {castTo(b, query, wide), castTo(b, keys, wide)});
   scores = call.attributes.contains("scale")
                ? b.add("Mul", {scores, double{call.attributes.real("scale", 1)}})
-               : b.add("Div", {scores, b.add("Sqrt", {as(wide, dimensionOf(b, query, 3))})});
-  scores = modified("score_mod", as(precision, scores));
+               : b.add("Div", {scores, b.add("Sqrt", {castTo(b, dimensionOf(b, query, 3), wide)})});
+  scores = modified("score_mod", castTo(b, scores, precision));
   Tensor* weights = scores ? modified("prob_mod", b.add("Softmax", {scores})) : nullptr;
   if (!weights) return {};
-  Tensor* values = as(precision, forEachQueryHead(b, input(2), query));
-  return {{as(query->type(), b.add("MatMul", {weights, values}))}};
+  Tensor* values = castTo(b, forEachQueryHead(b, input(2), query), precision);
+  return {{castTo(b, b.add("MatMul", {weights, values}), query->type())}};
 }
 
 }  // namespace kiln

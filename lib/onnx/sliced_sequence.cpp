@@ -40,18 +40,6 @@ Tensor* stacked(GraphBuilder& b, const SlicedSequence& sequence) {
 
 }  // namespace
 
-Tensor* dimensionsOf(GraphBuilder& builder, Tensor* tensor, int64_t first, int64_t last) {
-  return builder.add("Slice", {builder.add("Shape", {tensor}), Integers{first}, Integers{last}});
-}
-
-Tensor* moveAxis(GraphBuilder& builder, Tensor* tensor, int64_t from, int64_t to) {
-  if (from == to) return tensor;
-  Integers order = allAxes(tensor->rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return builder.add("Transpose", {tensor}, {{"perm", order}});
-}
-
 Tensor* mergeWithNextAxis(GraphBuilder& builder, Tensor* tensor, int64_t axis) {
   Tensor* merged = builder.add("ReduceProd", {dimensionsOf(builder, tensor, axis, axis + 2)});
   Tensor* shape = concatenate(
@@ -64,7 +52,7 @@ SlicedSequence slicesOf(GraphBuilder& builder, Tensor* data, int64_t axis, Tenso
   if (split->rank() == 0 ? isFilledWith(split, 1) : isAllOnes(split)) return {data, axis};
   Tensor* lengths = builder.add("Cast", {split}, toType(ElementType::Int64));
   if (split->rank() > 0) return {data, axis, lengths};
-  Tensor* total = builder.add("Gather", {builder.add("Shape", {data}), wholeNumber(axis)});
+  Tensor* total = dimensionOf(builder, data, axis);
   Tensor* starts = builder.add("Range", {wholeNumber(0), total, lengths});
   return {data, axis, builder.add("Min", {lengths, builder.add("Sub", {total, starts})})};
 }
@@ -81,8 +69,7 @@ SlicedSequence SlicedSequence::followedBy(GraphBuilder& builder, const SlicedSeq
 }
 
 Tensor* SlicedSequence::length(GraphBuilder& builder) const {
-  return builder.add("Gather",
-                     {builder.add("Shape", {lengths ? lengths : data}), wholeNumber(lengths ? 0 : axis)});
+  return lengths ? dimensionOf(builder, lengths, 0) : dimensionOf(builder, data, axis);
 }
 
 Tensor* SlicedSequence::at(GraphBuilder& builder, Tensor* position) const {

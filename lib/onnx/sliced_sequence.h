@@ -2,7 +2,7 @@
 // slices along an axis are the elements.
 #pragma once
 
-#include "kiln/ir/builder.h"
+#include "kiln/ops/graph_helpers.h"
 
 namespace kiln {
 
@@ -28,11 +28,7 @@ struct SlicedSequence {
 /// SplitToSequence. `split` may be null.
 SlicedSequence slicesOf(GraphBuilder& builder, Tensor* data, int64_t axis, Tensor* split, bool keepsAxis);
 
-/// Moves one axis, and keeps the order of the others.
-Tensor* moveAxis(GraphBuilder& builder, Tensor* tensor, int64_t from, int64_t to);
 /// Makes one axis of `axis` and the next.
 Tensor* mergeWithNextAxis(GraphBuilder& builder, Tensor* tensor, int64_t axis);
-/// The dimensions from `first` up to `last`, as a list.
-Tensor* dimensionsOf(GraphBuilder& builder, Tensor* tensor, int64_t first, int64_t last = INT64_MAX);
 
 }  // namespace kiln

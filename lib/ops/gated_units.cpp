@@ -1,5 +1,6 @@
 // Gated linear units: an activation of one input, times another input.
 #include "kiln/ops/common.h"
+#include "kiln/ops/graph_helpers.h"
 
 namespace kiln::ops {
 namespace {
@@ -15,11 +16,8 @@ void registerGatedUnit(const std::string& type, const std::string& activation, i
   });
   const auto decomposed = [activation](GraphBuilder& b, const Op& op) -> Tensors {
     const ElementType stored = op.output()->type();
-    const auto as = [&](ElementType wanted, Tensor* x) {
-      return x->type() == wanted ? x : b.add("Cast", {x}, toType(wanted));
-    };
-    Tensor* gate = b.add(activation, {as(arithmeticType(stored), op.input(0))}, op.attributes());
-    return {as(stored, b.add("Mul", {gate, as(gate->type(), op.input(1))}))};
+    Tensor* gate = b.add(activation, {castTo(b, op.input(0), arithmeticType(stored))}, op.attributes());
+    return {castTo(b, b.add("Mul", {gate, castTo(b, op.input(1), gate->type())}), stored)};
   };
   registerDecomposition(type, {decomposed, firstOpset});
 }

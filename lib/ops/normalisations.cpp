@@ -1,5 +1,6 @@
 // Softmax and the norms. Statistics are kept in the arithmetic type, however narrow the data is.
 #include "kiln/ops/common.h"
+#include "kiln/ops/graph_helpers.h"
 
 namespace kiln::ops {
 namespace {
@@ -170,10 +171,6 @@ void localResponseNormalisation(OpBuilder& op) {
 
 Integers normalisedAxes(const Op& op) {
   return axesFrom(op.attributes().integer("axis", -1), op.input(0)->rank());
-}
-
-Tensor* castTo(GraphBuilder& b, Tensor* x, ElementType type) {
-  return x->type() == type ? x : b.add("Cast", {x}, toType(type));
 }
 
 /// An input in the type of the statistics. In float16, a square overflows from 256 on and an epsilon
