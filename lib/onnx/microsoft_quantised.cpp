@@ -279,17 +279,11 @@ Tensors generalProduct(NodeExpansion& b) {
   return b.optional(7) ? requantised(b, result, 7) : Tensors{result};
 }
 
-Expander standard(const std::string& type) {
-  return [=](NodeExpansion& b) {
-    return Tensors{b.add(type, {b.input(0), b.input(1), b.optional(2)}, b.attributes)};
-  };
-}
-
 }  // namespace
 
 OperatorTable quantisedOperators() {
   return {
-      {"DequantizeLinear", {standard("DequantizeLinear"), 3, {"axis"}}},
+      {"DequantizeLinear", {asAtOpset("DequantizeLinear", canonicalOpset), 3, {"axis"}}},
       {"DynamicQuantizeLSTM",
        {dynamicLstm,
         12,
@@ -322,7 +316,7 @@ OperatorTable quantisedOperators() {
       {"QLinearSigmoid", {between("Sigmoid", 1), 5}},
       {"QLinearSoftmax", {softmax, 5, {"axis", "opset"}}},
       {"QLinearWhere", {selection, 9}},
-      {"QuantizeLinear", {standard("QuantizeLinear"), 3, {"axis"}}},
+      {"QuantizeLinear", {asAtOpset("QuantizeLinear", canonicalOpset), 3, {"axis"}}},
   };
 }
 

@@ -1,7 +1,7 @@
 // The operators of ai.onnx.ml that prepare features.
 #include <cmath>
 
-#include "kiln/onnx/expansion.h"
+#include "kiln/onnx/ml_scores.h"
 
 namespace kiln {
 namespace {
@@ -53,8 +53,7 @@ Tensors featureVectorizer(NodeExpansion& b) {
   const Integers widths = b.attributes.integers("inputdimensions");
   std::vector<Source> parts;
   for (size_t i = 0; i < widths.size(); ++i) {
-    Tensor* x = b.cast(b.input(i), Float32);
-    x = x->rank() == 1 ? b.withAxes(x, {0}) : b.add("Flatten", {x});
+    Tensor* x = featureRows(b, Float32, i);
     Tensor* missing = b.add("Sub", {Integers{widths[i]}, b.extent(x, 1)});
     parts.emplace_back(b.add("Pad", {x, b.add("Concat", {Integers{0, 0, 0}, missing}, {{"axis", 0}})}));
   }

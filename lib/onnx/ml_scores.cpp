@@ -21,8 +21,8 @@ Tensor* probit(NodeExpansion& b, Tensor* probability) {
 
 }  // namespace
 
-Tensor* featureRows(NodeExpansion& b, ElementType type) {
-  Tensor* x = b.cast(b.input(0), type);
+Tensor* featureRows(NodeExpansion& b, ElementType type, size_t index) {
+  Tensor* x = b.cast(b.input(index), type);
   return x->rank() == 1 ? b.withAxes(x, {0}) : b.add("Flatten", {x});
 }
 

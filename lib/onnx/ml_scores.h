@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-/// The first input as [samples, features]. A list is one sample.
-Tensor* featureRows(NodeExpansion& b, ElementType type);
+/// The input as [samples, features]. A list is one sample.
+Tensor* featureRows(NodeExpansion& b, ElementType type, size_t index = 0);
 
 /// In the order of TreeEnsemble's numbers for them.
 const Strings& postTransforms();
