@@ -5,8 +5,6 @@
 namespace kiln::ops {
 namespace {
 
-Expr distance(const Expr& left, const Expr& right) { return max(left - right, right - left); }
-
 void requireStretchable(OpBuilder& op, const Expr& extent, const Expr& target, const std::string& message) {
   if (extent != target && extent != 1)
     op.require(-min(distance(extent, target), distance(extent, 1)), message);

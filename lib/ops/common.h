@@ -93,6 +93,8 @@ Tensor* isExtreme(Backward& b, Tensor* x, Tensor* extreme);
 /// Registers the gradient of an elementwise operator, given the derivative of its output by the input.
 void registerSlope(const std::string& type, const Gradient& slope);
 
+inline Expr distance(const Expr& left, const Expr& right) { return max(left - right, right - left); }
+
 inline Value both(const Value& left, const Value& right) { return apply(Opcode::And, left, right); }
 inline Value either(const Value& left, const Value& right) { return apply(Opcode::Or, left, right); }
 inline Value negated(const Value& truth) { return apply(Opcode::Not, truth); }

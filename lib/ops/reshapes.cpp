@@ -83,7 +83,7 @@ void squeeze(OpBuilder& op) {
       kept.push_back(axis);
     }
     if (!named && !extent.isConstant()) {
-      op.require(max(extent - 1, 1 - extent) - 1,
+      op.require(distance(extent, 1) - 1,
                  concat("it names no axes, and the model was converted only for runs in which ", extent,
                         " is not 1; name the axes, or pin the sizes with --input_shape"));
     }

@@ -72,8 +72,6 @@ void useSizes(OpBuilder& op, std::vector<AxisResize>& resizes) {
   if (policy != "stretch") keepAspectRatio(policy, resizes);
 }
 
-Expr distance(const Expr& left, const Expr& right) { return max(left - right, right - left); }
-
 /// onnxruntime copies an axis whose scale is 1, and the whole tensor if its shape stays the same. With
 /// antialiasing it copies any axis whose length stays the same.
 void findChanges(const OpBuilder& op, std::vector<AxisResize>& resizes) {
