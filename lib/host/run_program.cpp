@@ -24,10 +24,13 @@ Expr withSizes(const Expr& expr, const SizeValues& sizes) {
   for (const Term& term : expr.terms()) {
     Expr product = term.coefficient;
     for (const AtomPointer& atom : term.factors) {
+      if (!atom->hasIndex) {
+        product = product * evaluate(Expr(atom), sizes);
+        continue;
+      }
       const Indices operands = withSizes(atom->operands, sizes);
-      product = product * (!atom->hasIndex                   ? evaluate(Expr(atom), sizes)
-                           : atom->kind == Atom::Kind::Index ? Expr::index(atom->name, operands[0])
-                                                             : combine(atom->kind, operands));
+      product = product * (atom->kind == Atom::Kind::Index ? Expr::index(atom->name, operands[0])
+                                                           : combine(atom->kind, operands));
     }
     sum = sum + product;
   }
