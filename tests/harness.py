@@ -143,6 +143,11 @@ def convert(model, folder, *flags, target=TARGETS[0]):
     return out / "model.onnx", out / "executable.kiln"
 
 
+def refusal(model, folder, *flags, code=3):
+    onnx.save(model, folder / "m.onnx")
+    return kiln("-i", folder / "m.onnx", "--output_dir", folder, *flags, code=code).err
+
+
 def read_tensors(folder, role):
     paths = sorted(folder.glob(f"{role}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
     return [onnx.load_tensor(path) for path in paths]

@@ -4,12 +4,7 @@ import re
 
 import numpy as np
 import onnx
-from harness import convert, infer_outputs, kiln, normal, run_bundle, save_inputs
-
-
-def refusal(model, folder, *flags, code=3):
-    onnx.save(model, folder / "m.onnx")
-    return kiln("-i", folder / "m.onnx", "--output_dir", folder, *flags, code=code).err
+from harness import convert, infer_outputs, kiln, normal, refusal, run_bundle, save_inputs
 
 
 def test_an_operand_inside_a_branch_is_bound_by_the_input_behind_it(tmp_path):

@@ -11,6 +11,7 @@ from harness import (
     infer_outputs,
     kiln,
     normal,
+    refusal,
     run_bundle,
     run_onnxruntime,
 )
@@ -145,11 +146,6 @@ def test_tree_ensemble_with_a_set_of_members(tmp_path):
         **{name: numpy_helper.from_array(value) for name, value in tensors.items()},
     )  # fmt: skip
     check_model(model, tmp_path, {"x": np.round(WITH_GAPS)})
-
-
-def refusal(model, folder):
-    onnx.save(model, folder / "m.onnx")
-    return kiln("-i", folder / "m.onnx", "--output_dir", folder, code=3).err
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from harness import TARGETS, check_model, convert, infer_outputs, kiln, normal, save_inputs
+from harness import TARGETS, check_model, convert, infer_outputs, inspect, kiln, normal, save_inputs
 
 SAME_PADDING = """s{i} = Shape<start=2>(t{i})  f{i} = Cast<to=1>(s{i})  d{i} = Div(f{i}, three)  c{i} = Ceil(d{i})
     n{i} = Cast<to=7>(c{i})  m{i} = Mul(n{i}, stride)  u{i} = Sub(m{i}, s{i})  a{i} = Div(u{i}, two)
@@ -28,10 +28,6 @@ def manifest_of(bundle):
         return json.loads(archive.read("manifest.json"))
 
 
-def waits(bundle):
-    return sum(step["kind"] == "read" for step in manifest_of(bundle)["models"][0]["steps"])
-
-
 def bytes_in(bundle, suffix):
     with zipfile.ZipFile(bundle) as archive:
         return [entry.file_size for entry in archive.infolist() if entry.filename.endswith(suffix)]
@@ -46,7 +42,7 @@ def test_a_hundred_layers_cost_ten_times_what_ten_do(layer, tmp_path):
     for suffix, budget in budgets.items():
         assert sum(bytes_in(deep, suffix)) <= budget
     assert manifest_of(deep)["format_version"] == 4
-    assert waits(deep) == 0
+    assert inspect(deep)["waits"] == 0
 
 
 def test_a_size_that_is_too_small_for_a_deep_layer_is_an_error_that_names_the_input(tmp_path):
@@ -71,7 +67,7 @@ def test_float_arithmetic_on_a_size_rounds_as_the_model_does(arithmetic, tmp_pat
     body = f"s = Shape(x)  f = Cast<to=1>(s)  {arithmetic}  k = Cast<to=7>(r)  m = ReduceSum(x)  y = Expand(m, k)"
     model = infer_outputs("float[n] x", body, tenths=np.float32([0.7]), twelve=np.float32([12]))
     _, bundle = check_model(model, tmp_path, *({"x": normal(n)} for n in (1, 7, 10, 30)), targets=TARGETS[:1])
-    assert waits(bundle) == 0
+    assert inspect(bundle)["waits"] == 0
 
 
 def test_more_dynamic_sizes_than_one_kernel_can_take(tmp_path):
