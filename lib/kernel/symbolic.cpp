@@ -110,20 +110,23 @@ Maybe applyToExprs(Opcode opcode, const Value& value, const Expr& x, const Expr&
 /// Evaluates values whose free variables have all been substituted.
 class Interpreter {
  public:
+  /// It gives up when `stepsLeft` runs out.
+  explicit Interpreter(int64_t& stepsLeft) : stepsLeft_(stepsLeft) {}
+
   Maybe evaluate(const Value& value) {
     const auto found = known_.find(value.get());
     if (found != known_.end()) return found->second;
-    Maybe result = carriesSizes(value.type()) ? compute(value) : std::nullopt;
+    Maybe result = carriesSizes(value.type()) && --stepsLeft_ > 0 ? compute(value) : std::nullopt;
     if (result && result->isConstant() && !isReal(value.type())) {
       result = narrowScalar(value.type(), Scalar::ofInteger(result->constant())).integer();
     }
     return known_[value.get()] = result;
   }
 
-  static Maybe load(const Stage& stage, const Indices& position) {
-    if (!isStatic(position) || (isReal(stage.type) && !carriesSizes(stage.type))) return std::nullopt;
-    if (stage.body && !stage.elements) return Interpreter().evaluate(bodyAt(stage, position));
-    if (!stage.data && !stage.elements) return std::nullopt;
+  Maybe load(const Stage& stage, const Indices& position) {
+    if (isReal(stage.type) && !carriesSizes(stage.type)) return std::nullopt;
+    if (stage.body && !stage.elements) return Interpreter(stepsLeft_).evaluate(bodyAt(stage, position));
+    if (!isStatic(position) || (!stage.data && !stage.elements)) return std::nullopt;
     const int64_t offset = flatten(position, stage.shape).constant();
     if (offset < 0 || offset >= product(stage.shape).constant()) return std::nullopt;
     return stage.elements ? stage.elements->at(offset) : toExpr(stage.type, stage.data->at(offset));
@@ -138,13 +141,13 @@ class Interpreter {
     return first && second ? *second + *condition * (*first - *second) : Maybe();
   }
 
-  static Maybe evaluateAt(const Value& body, const Indices& variables, const Indices& position) {
+  Maybe evaluateAt(const Value& body, const Indices& variables, const Indices& position) {
     Bindings bindings;
     bindIndices(bindings, variables, position);
-    return Interpreter().evaluate(substitute(body, bindings));
+    return Interpreter(stepsLeft_).evaluate(substitute(body, bindings));
   }
 
-  static Maybe reduced(const Value& value) {
+  Maybe reduced(const Value& value) {
     const Shape extents = extentsOf(value->indices);
     if (!isSmall(extents)) return std::nullopt;
     Maybe total;
@@ -175,30 +178,38 @@ class Interpreter {
         return evaluateAt(operands[1], value->indices,
                           {clamp(*position, 0, extentsOf(value->indices)[0] - 1)});
       }
+      case Opcode::Search:
+      case Opcode::Scatter:
+      case Opcode::Glsl: return std::nullopt;
       default: {
         const Maybe first = evaluate(operands.front());
-        const Maybe last = evaluate(operands.back());
+        const Maybe last = first ? evaluate(operands.back()) : std::nullopt;
         return first && last ? applyToExprs(value->opcode, value, *first, *last) : std::nullopt;
       }
     }
   }
 
+  int64_t& stepsLeft_;
   std::unordered_map<const Node*, Maybe> known_;
 };
 
 }  // namespace
 
+std::optional<Expr> evaluateSymbolically(const Stage& stage, const Indices& position, int64_t mostSteps) {
+  try {
+    return Interpreter(mostSteps).load(stage, position);
+  } catch (const InputError&) {
+    return std::nullopt;  // it overflows as an expression, but wraps properly as data
+  }
+}
+
 std::optional<std::vector<Expr>> evaluateSymbolically(const Stage& stage) {
   if (!carriesSizes(stage.type) || !isSmall(stage.shape)) return std::nullopt;
   std::vector<Expr> elements;
-  try {
-    for (int64_t i = 0; i < product(stage.shape).constant(); ++i) {
-      const Maybe element = Interpreter::load(stage, unflatten(i, stage.shape));
-      if (!element) return std::nullopt;
-      elements.push_back(*element);
-    }
-  } catch (const InputError&) {
-    return std::nullopt;  // it overflows as an expression, but wraps properly as data
+  for (int64_t i = 0; i < product(stage.shape).constant(); ++i) {
+    const Maybe element = evaluateSymbolically(stage, unflatten(i, stage.shape), INT64_MAX);
+    if (!element) return std::nullopt;
+    elements.push_back(*element);
   }
   return elements;
 }

@@ -9,5 +9,8 @@ namespace kiln {
 /// The elements of a small integer, bool or float32 stage in terms of sizes, if they depend on nothing else.
 /// Floats are given as their bits.
 std::optional<std::vector<Expr>> evaluateSymbolically(const Stage& stage);
+/// One element of a stage of any size, if that takes under `mostSteps` operations. The position may be given
+/// in terms of sizes.
+std::optional<Expr> evaluateSymbolically(const Stage& stage, const Indices& position, int64_t mostSteps);
 
 }  // namespace kiln

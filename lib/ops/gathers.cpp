@@ -1,5 +1,6 @@
 // Operators that read at positions given by data.
 #include "kiln/ops/common.h"
+#include "kiln/ops/index_checks.h"
 
 namespace kiln::ops {
 namespace {
@@ -10,6 +11,7 @@ void gather(OpBuilder& op) {
   const size_t axis = toAxis(op.attributes().integer("axis", 0), x.rank());
   const size_t after = axis + indices.rank();
   const Shape shape = joined(joined(sublist(x.shape, 0, axis), indices.shape), sublist(x.shape, axis + 1));
+  requireIndicesInRange(op, indices, {x.shape[axis]});
   op.output(x.type, shape, [&](const Indices& at) {
     return atDataIndex(op, indices(sublist(at, axis, after)), x.shape[axis], [&](const Expr& index) {
       return x(joined(joined(sublist(at, 0, axis), {index}), sublist(at, after)));
@@ -26,6 +28,7 @@ void gatherElements(OpBuilder& op) {
     op.require(x.shape[other] - indices.shape[other],
                concat("the indices ", indices.shape, " must fit inside the data ", x.shape));
   }
+  requireIndicesInRange(op, indices, {x.shape[axis]});
   op.output(x.type, indices.shape, [&](const Indices& at) {
     return atDataIndex(op, indices(at), x.shape[axis],
                        [&](const Expr& index) { return x(replaced(at, axis, index)); });
@@ -44,6 +47,7 @@ void gatherTuples(OpBuilder& op) {
   const size_t indexed = batch + length.constant();
   for (size_t axis = 0; axis < batch; ++axis)
     op.requireEqual(x.shape[axis], indices.shape[axis], "the batch extents");
+  requireIndicesInRange(op, indices, sublist(x.shape, batch, indexed));
 
   op.output(x.type, joined(sublist(indices.shape, 0, tupleAxis), sublist(x.shape, indexed)),
             [&](const Indices& at) {

@@ -1,4 +1,5 @@
 // Operators that write at positions given by data. A position outside the tensor is skipped.
+#include "kiln/ops/index_checks.h"
 #include "kiln/ops/window.h"
 
 namespace kiln::ops {
@@ -102,6 +103,7 @@ void scatterElements(OpBuilder& op) {
       op.require(x.shape[other] - indices.shape[other],
                  concat("the indices ", indices.shape, " must fit inside the data ", x.shape));
   }
+  requireIndicesInRange(op, indices, {x.shape[axis]});
   op.setOutput(0, scattered(op, x, requireShape(op, 2, indices.shape), {axis}, [&](const Indices& at) {
                  Offset offset;
                  for (size_t i = 0; i < x.rank(); ++i) {
@@ -125,6 +127,7 @@ void scatterTuples(OpBuilder& op) {
   }
   const Stage& updates =
       requireShape(op, 2, joined(sublist(indices.shape, 0, tupleAxis), sublist(x.shape, length)));
+  requireIndicesInRange(op, indices, sublist(x.shape, 0, length));
   op.setOutput(0, scattered(op, x, updates, axisRange(0, tupleAxis), [&](const Indices& at) {
                  Offset offset;
                  for (int64_t i = 0; i < length; ++i)

@@ -9,28 +9,44 @@
 namespace kiln {
 namespace {
 
-SizeValues chooseSizes(const Plan& plan, const std::vector<ExtentPair>& choices) {
+SizeValues usualSizes(const Plan& plan, const ExtentPair& choice) {
+  const auto& [leading, other] = choice;
   SizeValues sizes;
-  for (const auto& [leading, other] : choices) {
-    sizes.clear();
-    for (const Port& input : plan.inputs) {
-      for (size_t axis = 0; axis < input.shape.size(); ++axis) {
-        const Atom* size = input.shape[axis].asAtom();
-        if (!size) continue;
-        const int64_t usual = axis == 0 && input.shape.size() > 1 ? leading : other;
-        sizes.emplace(size->name, input.defaultWeight ? input.defaultShape[axis]
-                                                      : valueByHint(sizes, size->name).value_or(usual));
-      }
+  for (const Port& input : plan.inputs) {
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      const Atom* size = input.shape[axis].asAtom();
+      if (!size) continue;
+      const int64_t usual = axis == 0 && input.shape.size() > 1 ? leading : other;
+      sizes.emplace(size->name, input.defaultWeight ? input.defaultShape[axis]
+                                                    : valueByHint(sizes, size->name).value_or(usual));
     }
-    SizeValues all = sizes;
-    for (const State& state : plan.states) {
-      for (const Expr& extent : state.shape)
-        forEachVariable(extent, [&](const Atom& atom) { all.emplace(atom.name, 0); });
+  }
+  return sizes;
+}
+
+/// Whether the model takes these sizes in its first run, when its states are empty.
+bool takes(const Plan& plan, SizeValues sizes) {
+  for (const State& state : plan.states) {
+    for (const Expr& extent : state.shape)
+      forEachVariable(extent, [&](const Atom& atom) { sizes.emplace(atom.name, 0); });
+  }
+  return std::ranges::all_of(plan.requirements, [&](const Requirement& requirement) {
+    return evaluate(requirement.nonNegative, sizes) >= 0;
+  });
+}
+
+SizeValues chooseSizes(const Plan& plan, const std::vector<ExtentPair>& choices) {
+  for (const ExtentPair& choice : choices) {
+    if (const SizeValues sizes = usualSizes(plan, choice); takes(plan, sizes)) return sizes;
+  }
+  // One size may have to be the sum of two others, as a decoder's mask covers the past and the new tokens.
+  for (const ExtentPair& choice : choices) {
+    SizeValues sizes = usualSizes(plan, choice);
+    for (auto& [name, value] : sizes) {
+      value *= 2;
+      if (takes(plan, sizes)) return sizes;
+      value /= 2;
     }
-    const auto holds = [&](const Requirement& requirement) {
-      return evaluate(requirement.nonNegative, all) >= 0;
-    };
-    if (std::ranges::all_of(plan.requirements, holds)) return sizes;
   }
   throw UsageError(
       "kiln found no sizes that the model takes; give it samples with --input_dir, or pin them with "
