@@ -83,3 +83,19 @@ def test_pads_from_data_leave_the_kernels_small(tmp_path):
     for target in TARGETS:
         _, bundle = check_model(model, tmp_path, feed, targets=[target])
         assert max(bytes_in(bundle, ".spv")) < 300_000
+
+
+def test_a_kernel_that_would_be_over_the_limit_is_unrolled_less(tmp_path):
+    body = "r = Reshape(x, s)  t = Transpose<perm=[0,2,1,3]>(r)  u = Reshape(t, rows)  y = MatMul(u, w)"
+    model = infer_outputs("float[a,b,c,d] x, int64[4] s, int64[3] rows", body, w=normal(256, 24, scale=0.1))
+    feed = {"x": normal(3, 4, 10, 32), "s": [2, 3, 5, 128], "rows": [3, 5, 256]}
+    _, bundle = check_model(model, tmp_path, feed, targets=["cpu"])
+    assert max(bytes_in(bundle, ".spv")) <= 2**20
+
+
+@pytest.mark.parametrize("operator", ["Slice(x, p, q)", "Pad(x, r)", 'Pad<mode="reflect">(x, r)'])
+def test_seven_dynamic_axes_are_cut_by_amounts_from_data(operator, tmp_path):
+    body = f"r = Concat<axis=0>(p, q)  y = {operator}"
+    model = infer_outputs("float[a,b,c,d,e,f,g] x, int64[7] p, int64[7] q", body)
+    feed = {"x": normal(3, 4, 3, 3, 4, 3, 3), "p": [0, 1, 0, 0, 1, 0, 0], "q": [1, 2, 2, 1, 2, 1, 2]}
+    check_model(model, tmp_path, feed)

@@ -62,7 +62,9 @@ std::string storeInWords(ElementType type, const std::string& array, const std::
 
 const Pooled& Buffers::pooled() {
   const Target& target = shader_.target();
-  if (!pooled_) pooled_ = target.usesAddresses() ? Pooled() : poolSources(output_, target.bindings, program_);
+  BindingLimits limits = target.bindings;
+  if (shader_.spillsSizes()) --limits.mostBuffers;
+  if (!pooled_) pooled_ = target.usesAddresses() ? Pooled() : poolSources(output_, limits, program_);
   return *pooled_;
 }
 

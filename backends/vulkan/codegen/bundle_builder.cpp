@@ -20,7 +20,7 @@ bool usesFloat64(const Stage& kernel) {
 }  // namespace
 
 BundleBuilder::BundleBuilder(const Target& target, Program& program)
-    : target_(target), writer_(target, program) {
+    : target_(target), program_(program), writer_(target, program) {
   bundle_.producer = concat("kiln ", version);
   bundle_.target = target.name;
   bundle_.needs = baseNeeds(target);
@@ -59,17 +59,14 @@ void BundleBuilder::addCopy(const Stage& source, const Stage& destination, const
                          .traffic = 2 * bytes});
 }
 
-void BundleBuilder::addCode(const KernelShader& shader, const Schedule& schedule, const std::string& label) {
+void BundleBuilder::addCode(const KernelShader& shader, const std::string& label) {
+  const Schedule& schedule = shader.schedule;
   const bool addresses = target_.usesAddresses();
   KernelCode code{nameOf(schedule.kind, target_),
                   addresses ? BufferAccess::Addresses : BufferAccess::Descriptors,
                   std::ssize(shader.reads) + std::ssize(shader.writes), std::ssize(shader.sizes)};
   code.bindsResult = shader.bindsResult;
-  const int64_t pushBytes = 4 * code.sizeCount + (addresses ? 8 * code.bufferCount : 0);
-  if (pushBytes > target_.mostPushConstantBytes) {
-    throw InputError("its kernel depends on ", code.sizeCount,
-                     " dynamic sizes, which is too many; pin some with --input_shape");
-  }
+  const int64_t pushBytes = shader.pushBytes(target_);
   if (!addresses && code.bufferCount > target_.bindings.mostBuffers) {
     throw InputError("its kernel needs ", code.bufferCount, " bindings of at most ",
                      target_.bindings.largestRange, " bytes, and the target ", target_.name, " has ",
@@ -90,6 +87,18 @@ void BundleBuilder::addCode(const KernelShader& shader, const Schedule& schedule
   bundle_.kernels.push_back(std::move(code));
 }
 
+void BundleBuilder::writeSizes(const std::vector<Expr>& sizes, const Stage& table) {
+  constexpr size_t sizesPerKernel = 8;
+  for (size_t first = 0; first < sizes.size(); first += sizesPerKernel) {
+    const std::vector<Expr> part = sublist(sizes, first, std::min(first + sizesPerKernel, sizes.size()));
+    Stage& kernel = program_.compute(table.type, {std::ssize(part)}, [&](const Indices& at) {
+      return cast(elementOf(part, at[0]), table.type);
+    });
+    addDispatch(kernel, {});
+    addCopy(kernel, table, static_cast<int64_t>(first));
+  }
+}
+
 void BundleBuilder::addDispatch(Stage& kernel, const Schedule& schedule) {
   if (usesFloat64(kernel)) target_.checkNeeds({{"shaderFloat64"}, {}});
   const Expr operations = countOperations(kernel);
@@ -97,6 +106,7 @@ void BundleBuilder::addDispatch(Stage& kernel, const Schedule& schedule) {
   for (const auto& [source, home] : shader.pooled) {
     if (!source->data) addCopy(*source, *home.pool, home.start);
   }
+  if (shader.sizeTable) writeSizes(shader.spilledSizes, *shader.sizeTable);
   const auto [place, isNew] = kernels_.emplace(shader.text + shader.matrixText, bundle_.kernels.size());
   plan_.steps.push_back({.kind = Step::Kind::Dispatch,
                          .label = kernel.label,
@@ -107,7 +117,7 @@ void BundleBuilder::addDispatch(Stage& kernel, const Schedule& schedule) {
                          .grid = shader.grid,
                          .operations = operations,
                          .traffic = countTraffic(kernel)});
-  if (isNew) addCode(shader, schedule, kernel.label);
+  if (isNew) addCode(shader, kernel.label);
 }
 
 Bundle BundleBuilder::finish() {

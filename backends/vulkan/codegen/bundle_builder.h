@@ -23,9 +23,11 @@ class BundleBuilder {
 
  private:
   std::vector<BufferRange> makeRanges(const std::vector<Binding>& bindings);
-  void addCode(const KernelShader& shader, const Schedule& schedule, const std::string& label);
+  void writeSizes(const std::vector<Expr>& sizes, const Stage& table);
+  void addCode(const KernelShader& shader, const std::string& label);
 
   const Target& target_;
+  Program& program_;
   KernelWriter writer_;
   Bundle bundle_;
   Plan plan_;

@@ -50,6 +50,17 @@ Schedule chooseSchedule(const Stage& kernel, const Target& target) {
   return found == candidates.end() ? candidates[0] : *found;
 }
 
+std::optional<Schedule> smallerSchedule(Schedule schedule) {
+  if (schedule.kind == Kind::SharedTiles || schedule.kind == Kind::MatrixVector)
+    return Schedule{.kind = Kind::RegisterTiles, .rows = 2};
+  for (int64_t* count : {&schedule.steps, &schedule.rows, &schedule.vectors}) {
+    if (*count <= 1) continue;
+    *count /= 2;
+    return schedule;
+  }
+  return std::nullopt;
+}
+
 std::optional<FewRows> scheduleForFewRows(const Stage& kernel, const Target& target, const Schedule& usual) {
   const auto attention = findAttention(kernel);
   const auto contraction = attention ? attention->mixing : findContraction(kernel);

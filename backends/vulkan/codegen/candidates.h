@@ -11,6 +11,9 @@ Schedules candidateSchedules(const Stage& kernel, const Target& target);
 /// What the target's tuning chose, if that is still a candidate, and otherwise the default.
 Schedule chooseSchedule(const Stage& kernel, const Target& target);
 
+/// The same work with less unrolling, and so less code. Nothing if it is as small as can be.
+std::optional<Schedule> smallerSchedule(Schedule schedule);
+
 /// As `kiln inspect` shows it.
 std::string nameOf(Schedule::Kind kind, const Target& target);
 

@@ -6,6 +6,7 @@
 #include "kiln/codegen/fingerprint.h"
 #include "kiln/codegen/packing.h"
 #include "kiln/codegen/schedules.h"
+#include "kiln/codegen/spirv.h"
 #include "kiln/codegen/word_weights.h"
 #include "kiln/kernel/traversal.h"
 
@@ -43,7 +44,20 @@ void emitScheduled(Shader& shader, Buffers& buffers, const Stage& kernel, const 
   }
 }
 
+/// The time that a driver takes to compile a kernel grows faster than its size.
+constexpr size_t mostSpirvBytes = 1 << 20;
+
+bool isWithinLimit(const Stage& kernel, const std::string& text) {
+  // SPIR-V is two to four times as long as its source, so only a close call is compiled to find out.
+  if (text.size() < mostSpirvBytes / 6) return true;
+  return text.size() < mostSpirvBytes / 2 && compileShader({kernel.label, text}).size() <= mostSpirvBytes;
+}
+
 }  // namespace
+
+int64_t KernelShader::pushBytes(const Target& target) const {
+  return 4 * std::ssize(sizes) + (target.usesAddresses() ? 8 * (std::ssize(reads) + std::ssize(writes)) : 0);
+}
 
 KernelWriter::KernelWriter(const Target& target, Program& program)
     : target_(target),
@@ -52,9 +66,10 @@ KernelWriter::KernelWriter(const Target& target, Program& program)
                                {Buffers::zeroPageBytes},
                                Buffer(std::string(Buffers::zeroPageBytes, '\0'))})) {}
 
-KernelShader KernelWriter::emit(const Stage& kernel, const Schedule& schedule, bool usesMatrices) {
+KernelShader KernelWriter::emit(const Stage& kernel, const Schedule& schedule, bool usesMatrices,
+                                bool spillsSizes) {
   // A plugin's GLSL is written for real 64-bit integers.
-  Shader shader(target_, !target_.allows("shaderInt64") && schedule.kind != Kind::Custom);
+  Shader shader(target_, !target_.allows("shaderInt64") && schedule.kind != Kind::Custom, spillsSizes);
   Buffers buffers(shader, kernel, zeros_, program_);
   const Multiplier multiplier = usesMatrices ? Multiplier::CooperativeMatrices : Multiplier::Scalars;
   std::array<Expr, 3> grid;
@@ -74,8 +89,48 @@ KernelShader KernelWriter::emit(const Stage& kernel, const Schedule& schedule, b
     emitScheduled(shader, buffers, kernel, schedule, multiplier);
     grid = shader.grid();
   }
-  return {buffers.finish(), {},   buffers.reads(),      buffers.writes(), buffers.pooled(),
-          shader.sizes(),   grid, buffers.bindsResult()};
+  const std::vector<Expr> spilled = shader.spilledSizes();
+  const Stage* table = nullptr;
+  if (!spilled.empty()) {
+    program_.setLabel(kernel.label);
+    table = &program_.input(ElementType::Int32, {std::ssize(spilled)});
+    shader.global(concat("int spilledSize(int i) { return ", buffers.loadText(*table, "i"), "; }"));
+  }
+  KernelShader written{buffers.finish(),
+                       {},
+                       buffers.reads(),
+                       buffers.writes(),
+                       buffers.pooled(),
+                       shader.pushedSizes(),
+                       grid,
+                       buffers.bindsResult(),
+                       schedule,
+                       spilled,
+                       table};
+  if (!spillsSizes && written.pushBytes(target_) > target_.mostPushConstantBytes)
+    return emit(kernel, schedule, usesMatrices, true);
+  return written;
+}
+
+KernelShader KernelWriter::emitWithinLimit(const Stage& kernel, Schedule schedule, bool offersMatrices) {
+  while (true) {
+    KernelShader shader = emit(kernel, schedule, false);
+    if (offersMatrices && schedule.kind == Kind::SharedTiles) {
+      KernelShader other = emit(kernel, schedule, true);
+      if (other.sizes != shader.sizes || other.spilledSizes != shader.spilledSizes ||
+          other.grid != shader.grid || other.reads.size() != shader.reads.size())
+        throw InternalError("the two forms of a product take different arguments");
+      shader.matrixText = std::move(other.text);
+    }
+    if (schedule.kind == Kind::Custom ||
+        (isWithinLimit(kernel, shader.text) && isWithinLimit(kernel, shader.matrixText)))
+      return shader;
+    const auto smaller = smallerSchedule(schedule);
+    if (!smaller)
+      throw InputError(
+          "its kernel would be over 1 MiB of SPIR-V; pin the dynamic dimensions with --input_shape");
+    schedule = *smaller;
+  }
 }
 
 KernelShader KernelWriter::write(Stage& kernel, const Schedule& schedule) {
@@ -94,15 +149,9 @@ KernelShader KernelWriter::write(Stage& kernel, const Schedule& schedule) {
     return shader;
   }
 
-  KernelShader shader = emit(kernel, schedule, false);
-  if (offersMatrices) {
-    KernelShader other = emit(kernel, schedule, true);
-    if (other.sizes != shader.sizes || other.grid != shader.grid || other.reads.size() != shader.reads.size())
-      throw InternalError("the two forms of a product take different arguments");
-    shader.matrixText = std::move(other.text);
-  }
-  // A pool holds this kernel's own tensors.
-  if (shader.pooled.empty()) written_.emplace(std::move(key), Written{shader, sources});
+  KernelShader shader = emitWithinLimit(kernel, schedule, offersMatrices);
+  // A pool and a table of sizes belong to this kernel alone.
+  if (shader.pooled.empty() && !shader.sizeTable) written_.emplace(std::move(key), Written{shader, sources});
   return shader;
 }
 

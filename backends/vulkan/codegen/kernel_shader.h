@@ -16,6 +16,13 @@ struct KernelShader {
   std::vector<Expr> sizes;
   std::array<Expr, 3> grid;
   bool bindsResult = false;
+  /// The schedule that was asked for, or a smaller one if that made too much code.
+  Schedule schedule{};
+  /// The sizes that do not fit in the push constants. They must be written to `sizeTable` first.
+  std::vector<Expr> spilledSizes{};
+  const Stage* sizeTable = nullptr;
+
+  int64_t pushBytes(const Target& target) const;
 };
 
 /// Writes shaders. The layers of a model repeat, so it remembers what it has written.
@@ -27,7 +34,9 @@ class KernelWriter {
   KernelShader write(Stage& kernel, const Schedule& schedule);
 
  private:
-  KernelShader emit(const Stage& kernel, const Schedule& schedule, bool usesMatrices);
+  KernelShader emitWithinLimit(const Stage& kernel, Schedule schedule, bool offersMatrices);
+  KernelShader emit(const Stage& kernel, const Schedule& schedule, bool usesMatrices,
+                    bool spillsSizes = false);
 
   struct Written {
     KernelShader shader;

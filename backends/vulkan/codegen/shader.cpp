@@ -62,6 +62,10 @@ std::optional<std::string> Shader::quotientBySize(const Expr& dividend, const Ex
                                   {polynomial(dividend, false), polynomial(divisor, false), factor}));
 }
 
+size_t Shader::pushedCount() const {
+  return spillsSizes_ ? std::min<size_t>(sizes_.size(), mostDerivedSizes) : sizes_.size();
+}
+
 std::string Shader::atom(const AtomPointer& atom) {
   using Kind = Atom::Kind;
   if (atom->kind == Kind::Index) return atom->name;
@@ -69,7 +73,9 @@ std::string Shader::atom(const AtomPointer& atom) {
   if (isComputedOnHost(*atom) ||
       (!atom->hasIndex && place < std::max(mostDerivedSizes, std::ssize(sizes_)))) {
     if (place == std::ssize(sizes_)) sizes_.emplace_back(atom);
-    return concat("arguments.size", place);
+    const auto pushed = static_cast<int64_t>(pushedCount());
+    return place < pushed ? concat("arguments.size", place)
+                          : bind("int", concat("spilledSize(", place - pushed, ')'));
   }
   const std::string left = polynomial(atom->operands[0], false);
   const std::string right = polynomial(atom->operands[1], false);
@@ -189,7 +195,7 @@ std::string Shader::text(const std::string& addressMembers, const std::string& b
   }
   text += concat("layout(local_size_x = ", workgroupSize_, ") in;\n");
   std::string members = addressMembers;
-  for (size_t i = 0; i < sizes_.size(); ++i) members += concat(" int size", i, ';');
+  for (size_t i = 0; i < pushedCount(); ++i) members += concat(" int size", i, ';');
   if (!members.empty())
     text += concat("layout(push_constant) uniform Arguments {", members, " } arguments;\n");
   return concat(text, blocks, join(globals_, "\n"), "\nvoid main() {\n", body_, "}\n");

@@ -23,7 +23,10 @@ Code both(const Code& first, const Code& second);
 /// No name from the model enters the text, so it needs no escaping, and equal kernels have equal text.
 class Shader {
  public:
-  Shader(const Target& target, bool pairsWords) : target_(target), pairsWords_(pairsWords) {}
+  /// With `spillsSizes`, only the first sizes are push constants. The shader reads the others by calling
+  /// `spilledSize`, which the caller must define.
+  Shader(const Target& target, bool pairsWords, bool spillsSizes)
+      : target_(target), pairsWords_(pairsWords), spillsSizes_(spillsSizes) {}
   const Target& target() const { return target_; }
   /// Whether 64-bit integers are pairs of words. See word_pairs.h.
   bool pairsWords() const { return pairsWords_; }
@@ -67,17 +70,21 @@ class Shader {
 
   /// `addressMembers` go first in the push constants, and `blocks` before the other declarations.
   std::string text(const std::string& addressMembers, const std::string& blocks) const;
-  const std::vector<Expr>& sizes() const { return sizes_; }
+  bool spillsSizes() const { return spillsSizes_; }
+  std::vector<Expr> pushedSizes() const { return sublist(sizes_, 0, pushedCount()); }
+  std::vector<Expr> spilledSizes() const { return sublist(sizes_, pushedCount()); }
   const std::array<Expr, 3>& grid() const { return grid_; }
   int64_t workgroupSize() const { return workgroupSize_; }
 
  private:
+  size_t pushedCount() const;
   std::string atom(const AtomPointer& atom);
   std::optional<std::string> quotientBySize(const Expr& dividend, const Expr& divisor);
   std::string polynomial(const Expr& expr, bool wide);
 
   const Target& target_;
   bool pairsWords_;
+  bool spillsSizes_;
   std::string body_;
   std::vector<std::string> globals_;
   std::set<std::string> extensions_;

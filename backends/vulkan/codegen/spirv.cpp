@@ -69,6 +69,8 @@ std::string cacheKey(const std::string& text) {
                 ", optimisation ", int{optimisation}, '\n', text);
 }
 
+}  // namespace
+
 Buffer compileShader(const ShaderSource& source) {
   const std::string key = cacheKey(source.text);
   if (const std::optional<Buffer> module = chosenCache().find(key)) return *module;
@@ -82,8 +84,6 @@ Buffer compileShader(const ShaderSource& source) {
                         " does not compile: ", split(error.what(), '\n')[0]);
   }
 }
-
-}  // namespace
 
 void chooseShaderCache(const std::optional<std::string>& folder) {
   chosenCache() = ShaderCache(folder ? std::filesystem::path(*folder) : ShaderCache::defaultFolder());

@@ -15,6 +15,9 @@ struct ShaderSource {
 /// if the path is empty. It must not be called while shaders compile.
 void chooseShaderCache(const std::optional<std::string>& folder);
 
+/// A generated shader. Throws InternalError.
+Buffer compileShader(const ShaderSource& source);
+
 /// Compiles shaders on the other cores while the next are written.
 class ShaderQueue {
  public:
