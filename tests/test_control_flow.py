@@ -94,3 +94,11 @@ def test_data_that_breaks_the_model_is_an_error(body, complaint, tmp_path):
         complaint
         in kiln("run", bundle, "--input_dir", save_inputs(tmp_path, {"x": normal(6), "n": [4]}), code=3).err
     )
+
+
+def test_scanned_inputs_need_one_length_but_not_one_name(tmp_path):
+    body = "y = Scan<num_scan_inputs=2, body = b(float[2] p, float[2] q) => (float[2] r) { r = Add(p, q) }>(x, z)"
+    model = infer_outputs("float[n,2] x, float[m,2] z", body)
+    _, bundle = check_model(model, tmp_path, {"x": normal(3, 2), "z": normal(3, 2, scale=2)})
+    folder = save_inputs(tmp_path / "in", {"x": normal(3, 2), "z": normal(4, 2)})
+    assert "must have one length" in kiln("run", bundle, "--input_dir", folder, code=3).err

@@ -1,9 +1,8 @@
 """Sequences whose length is known only when the model runs, against onnxruntime."""
 
 import numpy as np
-import onnx
 import pytest
-from harness import check_model, infer_outputs, kiln, normal
+from harness import check_model, infer_outputs, normal, refusal
 
 WEIGHTS = {
     "zero": np.int64(0),
@@ -73,12 +72,36 @@ def test_a_dynamic_axis_is_split(split, tmp_path):
     check_model(model, tmp_path, *feeds)
 
 
-def test_reading_the_sequence_inside_the_loop_needs_a_pinned_length(tmp_path):
-    model = appending(
-        STARTED,
-        "p = SequenceAt(s, last)  e = Tanh(p)  t = SequenceInsert(s, e)",
-        "y = ConcatFromSequence<axis=0>(made)",
-    )
-    onnx.save(model, tmp_path / "m.onnx")
-    assert "--input_shape" in kiln("-i", tmp_path / "m.onnx", "--output_dir", tmp_path, code=3).err
+RECURRENT = "p = SequenceAt(s, last)  e = Tanh(p)  t = SequenceInsert(s, e)"
+HISTORY = """r = Gather(x, i)  n = SequenceLength(s)  f = Cast<to=1>(n)  g = Mul(r, f)  u = SequenceInsert(s, g)
+    all = ConcatFromSequence<axis=0, new_axis=1>(u)  e = ReduceMean<keepdims=0>(all, start)  t = SequenceInsert(u, e)"""
+SOMETIMES = """e = Gather(x, i)  rest = Mod(i, two)  skips = Cast<to=9>(rest)
+    t = If(skips) <then_branch = keep() => (seq(float) p) { p = Identity(s) },
+                   else_branch = grow() => (seq(float) q) { q = SequenceInsert(s, e) }>"""
+SPLIT = "first = SplitToSequence(x)"
+
+
+@pytest.mark.parametrize(
+    ("before", "trip"),
+    [(STARTED, RECURRENT), (SPLIT, RECURRENT), (EMPTY, HISTORY), (EMPTY, SOMETIMES), (STARTED, SOMETIMES)],
+    ids=["recurrent", "split", "history", "sometimes", "sometimes_started"],
+)
+def test_a_loop_reads_its_sequence_or_appends_in_some_trips(before, trip, tmp_path):
+    model = appending(before, trip, "y = ConcatFromSequence<axis=0>(made)  y1 = SequenceLength(made)")
+    check_model(model, tmp_path, {"x": normal(5, 2, 5)}, {"x": normal(1, 3, 5)})
+
+
+@pytest.mark.parametrize("other", ["SequenceConstruct(x, x)", "SequenceConstruct(x)", "SequenceEmpty()"])
+def test_branches_give_sequences(other, tmp_path):
+    body = f"""s = If(c) <then_branch = a() => (seq(float) p) {{ e = Exp(x)  p = SequenceConstruct(e, x) }},
+                          else_branch = b() => (seq(float) q) {{ q = {other} }}>
+        t = SequenceInsert(s, x)  y = ConcatFromSequence<axis=1>(t)"""
+    feeds = [{"x": normal(2, 3), "c": side} for side in (True, False)]
+    check_model(infer_outputs("float[n,3] x, bool c", body), tmp_path, *feeds)
+
+
+def test_erasing_inside_the_loop_needs_a_pinned_length(tmp_path):
+    trip = "e = Gather(x, i)  u = SequenceInsert(s, e)  t = SequenceErase(u, zero)"
+    model = appending(STARTED, trip, "y = ConcatFromSequence<axis=0>(made)")
+    assert "--input_shape" in refusal(model, tmp_path)
     check_model(model, tmp_path, {"x": normal(3, 2, 5)}, flags=["--input_shape", "x=3,2,5"])

@@ -1,7 +1,9 @@
-#include "kiln/onnx/growing_sequence.h"
-
+// A sequence that a Loop of unknown length appends to. Elements of one shape become a stacked output of the
+// loop. Those that differ along an axis are flattened onto the end of a carried tensor.
 #include <algorithm>
 #include <ranges>
+
+#include "kiln/onnx/loop_sequence.h"
 
 namespace kiln {
 namespace {
@@ -32,7 +34,25 @@ std::optional<int64_t> findRaggedAxis(const Tensors& elements, const Graph& body
   return std::nullopt;
 }
 
-}  // namespace
+class GrowingSequence : public LoopSequence {
+ public:
+  explicit GrowingSequence(Imported initial);
+
+  Imported enter(LoopBuilder& loop) override;
+  bool leave(LoopBuilder& loop, const Imported& result, LoopResults& results) override;
+  Imported finish(GraphBuilder& builder, const LoopResults& outputs) const override;
+
+ private:
+  SlicedSequence appended(GraphBuilder& builder, const LoopResults& outputs) const;
+
+  Imported initial_;
+  bool isAppendedTo_ = false;
+  std::optional<int64_t> raggedAxis_;
+  ElementType type_ = ElementType::Float32;
+  Tensor* flat_ = nullptr;  ///< the carried tensor, inside the body
+  size_t carriedPlace_ = 0;
+  size_t stackedPlace_ = 0;
+};
 
 GrowingSequence::GrowingSequence(Imported initial) : initial_(std::move(initial)) {
   if (!initial_.sliced) initial_.asSequence();
@@ -93,6 +113,12 @@ Imported GrowingSequence::finish(GraphBuilder& builder, const LoopResults& outpu
   if (initial_.sliced->axis != all.axis || initial_.sliced->keepsAxis != all.keepsAxis)
     throw Imported::cannotFollow();
   return {.sliced = initial_.sliced->followedBy(builder, all)};
+}
+
+}  // namespace
+
+std::unique_ptr<LoopSequence> growingSequence(Imported initial) {
+  return std::make_unique<GrowingSequence>(std::move(initial));
 }
 
 }  // namespace kiln

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kiln/onnx/growing_sequence.h"
+#include "kiln/onnx/loop_sequence.h"
 
 namespace kiln {
 namespace {
@@ -44,6 +44,21 @@ LoopResults finishLoop(LoopBuilder& loop, Tensor* condition, const LoopResults& 
   const Tensors& outputs = loop.finish(asScalar(loop, condition), all, names)->outputs();
   const auto firstStacked = outputs.begin() + std::ssize(values.carried);
   return {{outputs.begin(), firstStacked}, {firstStacked, outputs.end()}};
+}
+
+/// Whether all that the body does with this input is to append to it.
+bool onlyAppends(const onnx::GraphProto& body, int input) {
+  if (input >= body.input_size()) return true;
+  std::set<std::string> versions{body.input(input).name()};
+  for (const onnx::NodeProto& node : body.node()) {
+    if (std::ranges::none_of(usedNames(node),
+                             [&](const std::string& name) { return versions.contains(name); }))
+      continue;
+    if ((node.op_type() != "SequenceInsert" && node.op_type() != "Identity") || node.output_size() == 0)
+      return false;
+    versions.insert(node.output(0));
+  }
+  return true;
 }
 
 int64_t checkedAxis(int64_t axis, const Tensor* tensor) {
@@ -140,22 +155,25 @@ std::optional<ImportedList> NodeImporter::unrollLoop(const NodeCall& call) {
 ImportedList NodeImporter::importLoop(const NodeCall& call) {
   const ImportedList initial(call.inputs.begin() + std::min<int64_t>(2, std::ssize(call.inputs)),
                              call.inputs.end());
-  std::map<size_t, GrowingSequence> sequences;
+  GraphBuilder outer(*call.scope.graph, call.node.name());
+  std::map<size_t, std::unique_ptr<LoopSequence>> sequences;
   if (!std::ranges::all_of(initial, [](const Imported& value) { return value.tensor != nullptr; })) {
     if (auto outputs = unrollLoop(call)) return std::move(*outputs);
     for (size_t i = 0; i < initial.size(); ++i) {
-      if (!initial[i].tensor) sequences.emplace(i, initial[i]);
+      if (initial[i].tensor) continue;
+      sequences[i] = onlyAppends(call.body("body"), static_cast<int>(2 + i))
+                         ? growingSequence(initial[i])
+                         : carriedSequence(outer, initial[i]);
     }
   }
   std::vector<Integers> varyingAxes(initial.size());
-  GraphBuilder outer(*call.scope.graph, call.node.name());
   Tensor* trips = asScalar(outer, call.input(0).tensor);
   Tensor* condition = asScalar(outer, call.input(1).tensor);
   while (true) {
     LoopBuilder loop(outer.graph(), call.node.name(), trips, condition);
     ImportedList arguments = loopArguments(loop, loop.iteration(), call.body("body"));
     for (size_t i = 0; i < initial.size(); ++i) {
-      arguments.push_back(sequences.contains(i) ? sequences.at(i).enter(loop)
+      arguments.push_back(sequences.contains(i) ? sequences.at(i)->enter(loop)
                                                 : Imported{loop.carry(initial[i].tensor, varyingAxes[i])});
     }
     const ImportedList results =
@@ -170,7 +188,7 @@ ImportedList NodeImporter::importLoop(const NodeCall& call) {
     for (size_t i = 0; i < initial.size(); ++i) {
       places[i] = values.carried.size();
       if (sequences.contains(i)) {
-        settled = sequences.at(i).leave(loop, results[1 + i], values) && settled;
+        settled = sequences.at(i)->leave(loop, results[1 + i], values) && settled;
         continue;
       }
       values.carried.push_back(results[1 + i].asTensor());
@@ -183,7 +201,7 @@ ImportedList NodeImporter::importLoop(const NodeCall& call) {
         finishLoop(loop, results[0].asTensor(), values, sequences.empty() ? call.outputNames : Strings());
     ImportedList all;
     for (size_t i = 0; i < initial.size(); ++i)
-      all.push_back(sequences.contains(i) ? sequences.at(i).finish(outer, outputs)
+      all.push_back(sequences.contains(i) ? sequences.at(i)->finish(outer, outputs)
                                           : Imported{outputs.carried[places[i]]});
     for (size_t i = 0; i < stackedCount; ++i) all.push_back({outputs.stacked[i]});
     return all;
@@ -204,13 +222,15 @@ ImportedList NodeImporter::importScan(const NodeCall& call, const Tensors& opera
     return checkedAxis(entry("scan_input_axes", index), operands[index]);
   };
   const auto lengthOf = [&](size_t index) { return operands[index]->shape()[axisOf(index)]; };
+  Tensor* trips = dimensionOf(outer, operands[stateCount], axisOf(stateCount));
+  Tensors sources = operands;
   for (size_t i = stateCount; i < operands.size(); ++i) {
     if (lengthOf(i) == lengthOf(stateCount)) continue;
-    throw InputError("it scans the lengths ", lengthOf(stateCount), " and ", lengthOf(i),
-                     " together; give them one name with --input_shape");
+    Tensor* areEqual = outer.add("Equal", {trips, dimensionOf(outer, operands[i], axisOf(i))});
+    const std::string message = concat("the inputs that it scans must have one length, but have ",
+                                       lengthOf(stateCount), " and ", lengthOf(i));
+    sources[i] = outer.add("Require", {operands[i], areEqual}, {{"message", message}});
   }
-  Tensor* trips =
-      outer.add("Gather", {outer.add("Shape", {operands[stateCount]}), wholeNumber(axisOf(stateCount))});
 
   LoopBuilder loop(outer.graph(), call.node.name(), trips, nullptr);
   ImportedList arguments;
@@ -221,7 +241,7 @@ ImportedList NodeImporter::importScan(const NodeCall& call, const Tensors& opera
     }
     const bool backwards = entry(call.scope.opset < 9 ? "directions" : "scan_input_directions", i) != 0;
     Tensor* position = backwards ? loop.add("Sub", {wholeNumber(-1), loop.iteration()}) : loop.iteration();
-    arguments.push_back({loop.add("Gather", {loop.capture(operands[i]), position}, {{"axis", axisOf(i)}})});
+    arguments.push_back({loop.add("Gather", {loop.capture(sources[i]), position}, {{"axis", axisOf(i)}})});
   }
   const ImportedList results =
       importBody(call, "body", loop.graph(), arguments, [&](Tensor* tensor) { return loop.capture(tensor); });

@@ -20,6 +20,35 @@ void expectEqualRanks(const Graph& first, const Graph& second) {
   }
 }
 
+struct Branch {
+  Graph* graph;
+  ImportedList results;
+
+  void setOutputs() const {
+    Tensors outputs;
+    for (const Imported& result : results) {
+      result.mapped([&](Tensor* tensor) { return outputs.emplace_back(tensor); });
+    }
+    graph->setOutputs(outputs);
+  }
+};
+
+/// Gives a result of both branches one form, so that their tensors correspond.
+void matchForms(std::span<Branch> branches, size_t index) {
+  const Imported& first = branches[0].results[index];
+  const Imported& second = branches[1].results[index];
+  if (!first.isSequence() || !second.isSequence()) {
+    for (const Imported* result : {&first, &second}) result->asTensor();
+    return;
+  }
+  if (!first.sliced && !second.sliced && first.asSequence().size() == second.asSequence().size()) return;
+  const SequenceLayout layout = (second.sliced || !first.layout() ? second : first).layout().value();
+  for (Branch& branch : branches) {
+    GraphBuilder builder(*branch.graph, "");
+    branch.results[index] = {.sliced = branch.results[index].laidOutLike(builder, layout)};
+  }
+}
+
 }  // namespace
 
 /// A run that takes the other branch is an error, which says `reason`.
@@ -50,6 +79,7 @@ ImportedList NodeImporter::importIf(const NodeCall& call) {
   OpSpec spec{"If", {}, {}, call.outputNames, call.node.name()};
   const size_t knownProblems = problems_.size();
   std::vector<bool> failed;
+  std::vector<Branch> branches;
   for (const bool side : {true, false}) {
     Graph& branch = outer.getIr().addGraph(outer.getIr().uniqueName(branchName(side)));
     spec.inputs = {condition};
@@ -59,9 +89,8 @@ ImportedList NodeImporter::importIf(const NodeCall& call) {
       return branch.addParameter("", *tensor);
     });
     if (results.empty()) failed.push_back(side);
-    branch.setOutputs(toTensors(results));
+    branches.push_back({&branch, results});
     spec.attributes[branchName(side)] = &branch;
-    spec.outputNames.resize(results.size());
   }
   if (!failed.empty()) {
     // What kiln lacks is reported now. Shapes that do not fit are an error only if the branch is taken.
@@ -71,9 +100,19 @@ ImportedList NodeImporter::importIf(const NodeCall& call) {
     problems_.resize(knownProblems);
     return importOnlyBranch(call, !failed[0], reason);
   }
-  expectEqualRanks(*spec.attributes.get<Graph*>("then_branch"), *spec.attributes.get<Graph*>("else_branch"));
+  ImportedList& results = branches[0].results;
+  if (results.size() != branches[1].results.size())
+    throw InputError("its branches give ", results.size(), " and ", branches[1].results.size(), " results");
+  for (size_t i = 0; i < results.size(); ++i) matchForms(branches, i);
+  for (const Branch& branch : branches) branch.setOutputs();
+  expectEqualRanks(*branches[0].graph, *branches[1].graph);
+  if (std::ranges::any_of(results, &Imported::isSequence)) spec.outputNames.clear();
+  spec.outputNames.resize(branches[0].graph->outputs().size());
+  if (spec.outputNames.empty()) return results;
   spec.attributes["captured"] = std::ssize(spec.inputs) - 1;
-  return toImported(outer.addOp(std::move(spec))->outputs());
+  auto output = outer.addOp(std::move(spec))->outputs().begin();
+  for (Imported& result : results) result = result.mapped([&](Tensor*) { return *output++; });
+  return results;
 }
 
 }  // namespace kiln

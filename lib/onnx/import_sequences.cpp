@@ -70,6 +70,21 @@ Tensor* elementAt(GraphBuilder& builder, const Tensors& sequence, const Imported
 
 }  // namespace
 
+std::optional<SequenceLayout> Imported::layout() const {
+  if (sliced) return sliced->layout();
+  const Tensors& elements = asSequence();
+  if (elements.empty()) return std::nullopt;
+  return SequenceLayout{elements[0]->type(), elements[0]->rank() + 1, 0, false};
+}
+
+SlicedSequence Imported::laidOutLike(GraphBuilder& builder, const SequenceLayout& layout) const {
+  if (sliced && sliced->layout() != layout) throw cannotFollow();
+  if (sliced) return sliced->withLengths(builder);
+  SlicedSequence all = SlicedSequence::empty(builder.graph(), layout);
+  for (Tensor* element : asSequence()) all = all.followedBy(builder, all.holding(builder, element));
+  return all.withLengths(builder);
+}
+
 Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bool isNewAxis) {
   if (sequence.empty()) throw InputError("its sequence is empty");
   std::vector<Source> parts;

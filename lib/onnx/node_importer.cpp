@@ -195,9 +195,8 @@ Imported Imported::mapped(const std::function<Tensor*(Tensor*)>& replace) const 
 
 InputError Imported::cannotFollow() {
   return InputError(
-      "a sequence whose length is known only when running can be appended to, and then indexed or "
-      "concatenated, "
-      "but nothing else; settle the condition or the trip count with --bind or --input_shape");
+      "kiln cannot do this to a sequence whose length is known only at run time; fix the length with --bind "
+      "or --input_shape");
 }
 
 Tensor* Imported::asTensor() const {

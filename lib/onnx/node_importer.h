@@ -22,7 +22,7 @@ Strings outputNamesOf(const onnx::GraphProto& graph);
 /// Of the initializers, dense and then sparse.
 Strings weightNamesOf(const onnx::GraphProto& graph);
 
-class GrowingSequence;
+class LoopSequence;
 
 /// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
 /// was omitted, or could not be imported.
@@ -32,7 +32,7 @@ struct Imported {
   bool isEmptyOptional = false;
   std::optional<SlicedSequence> sliced{};
   /// If this is set, `sequence` is only what one trip of a loop has appended to it, and cannot be read.
-  const GrowingSequence* tailOf = nullptr;
+  const LoopSequence* tailOf = nullptr;
 
   bool isSequence() const { return sequence || sliced; }
   bool exists() const { return tensor || isSequence() || isEmptyOptional; }
@@ -41,6 +41,9 @@ struct Imported {
   /// These throw InputError if it is something else.
   Tensor* asTensor() const;
   const Tensors& asSequence() const;
+  /// Of a sequence. A list is stacked, and an empty one has no layout.
+  std::optional<SequenceLayout> layout() const;
+  SlicedSequence laidOutLike(GraphBuilder& builder, const SequenceLayout& layout) const;
   /// The same, with each tensor replaced.
   Imported mapped(const std::function<Tensor*(Tensor*)>& replace) const;
 };

@@ -38,6 +38,19 @@ Tensor* stacked(GraphBuilder& b, const SlicedSequence& sequence) {
   return moveAxis(b, b.add("Reshape", {checked, shape}, {{"allowzero", 1}}), axis, 0);
 }
 
+/// A sequence that started empty has no other dimensions until its first element, `next`, gives them.
+Tensor* dataToExtend(GraphBuilder& b, const SlicedSequence& sequence, Tensor* next) {
+  const int64_t axis = sequence.axis;
+  if (sequence.data->rank() != next->rank() || provablyLess(0, sequence.data->shape()[axis]) ||
+      replaced(sequence.data->shape(), axis, 0) == replaced(next->shape(), axis, 0))
+    return sequence.data;
+  Tensor* isEmpty = b.add("Equal", {dimensionsOf(b, sequence.data, axis, axis + 1), 0.0});
+  Tensor* emptyShape =
+      concatenate(b, {dimensionsOf(b, next, 0, axis), Integers{0}, dimensionsOf(b, next, axis + 1)});
+  Tensor* shape = b.add("Where", {isEmpty, emptyShape, b.add("Shape", {sequence.data})});
+  return b.add("Reshape", {sequence.data, shape}, {{"allowzero", 1}});
+}
+
 }  // namespace
 
 Tensor* mergeWithNextAxis(GraphBuilder& builder, Tensor* tensor, int64_t axis) {
@@ -57,13 +70,22 @@ SlicedSequence slicesOf(GraphBuilder& builder, Tensor* data, int64_t axis, Tenso
   return {data, axis, builder.add("Min", {lengths, builder.add("Sub", {total, starts})})};
 }
 
+SlicedSequence SlicedSequence::empty(Graph& graph, const SequenceLayout& layout) {
+  return {graph.addWeight(Array(layout.type, Integers(layout.rank), Buffer())), layout.axis, nullptr,
+          layout.keepsAxis};
+}
+
+SlicedSequence SlicedSequence::withLengths(GraphBuilder& builder) const {
+  return {data, axis, keepsAxis ? lengthsOf(builder, *this) : nullptr, keepsAxis};
+}
+
 SlicedSequence SlicedSequence::holding(GraphBuilder& builder, Tensor* element) const {
   if (!keepsAxis) return {builder.add("Unsqueeze", {element, Integers{axis}}), axis, nullptr, false};
   return {element, axis, dimensionsOf(builder, element, axis, axis + 1)};
 }
 
 SlicedSequence SlicedSequence::followedBy(GraphBuilder& builder, const SlicedSequence& other) const {
-  return {concatenate(builder, {data, other.data}, axis), axis,
+  return {concatenate(builder, {dataToExtend(builder, *this, other.data), other.data}, axis), axis,
           keepsAxis ? concatenate(builder, {lengthsOf(builder, *this), lengthsOf(builder, other)}) : nullptr,
           keepsAxis};
 }

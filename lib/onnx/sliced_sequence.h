@@ -6,6 +6,16 @@
 
 namespace kiln {
 
+/// What two sequences must share to be joined, or to take each other's place. See `SlicedSequence`.
+struct SequenceLayout {
+  ElementType type;
+  size_t rank;  ///< of the data
+  int64_t axis;
+  bool keepsAxis;
+
+  bool operator==(const SequenceLayout&) const = default;
+};
+
 struct SlicedSequence {
   Tensor* data = nullptr;
   int64_t axis = 0;
@@ -13,6 +23,11 @@ struct SlicedSequence {
   Tensor* lengths = nullptr;
   /// False if the elements are stacked, so that they do not have the axis.
   bool keepsAxis = true;
+
+  static SlicedSequence empty(Graph& graph, const SequenceLayout& layout);
+  SequenceLayout layout() const { return {data->type(), data->rank(), axis, keepsAxis}; }
+  /// The same, with `lengths` spelled out wherever the layout allows them.
+  SlicedSequence withLengths(GraphBuilder& builder) const;
 
   /// The sequence of one tensor, laid out like this one.
   SlicedSequence holding(GraphBuilder& builder, Tensor* element) const;
