@@ -54,10 +54,14 @@ bool agree(const Array& actual, const Array& expected, bool roundsToHalf) {
   return compare(actual, expected).error <= (!isReal(expected.type()) ? 0 : isCoarse ? 2e-2 : 1e-4);
 }
 
+/// One for each candidate. Other dispatches only prepare a candidate's arguments.
 Times dispatchTimes(const Plan& plan, const Times& stepTimes) {
   Times times;
   for (size_t i = 0; i < plan.steps.size(); ++i) {
-    if (plan.steps[i].kind == Step::Kind::Dispatch) times.push_back(stepTimes[i]);
+    const Step& step = plan.steps[i];
+    if (step.kind == Step::Kind::Dispatch &&
+        std::ranges::count(plan.outputs, step.writes[0].index, &Port::tensor) > 0)
+      times.push_back(stepTimes[i]);
   }
   return times;
 }
