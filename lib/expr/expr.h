@@ -1,4 +1,4 @@
-// Integer expressions over symbols: the one type for sizes, indices, offsets and grids.
+// Symbolic integer expressions, used for all sizes, indices, offsets and dispatch grids.
 #pragma once
 
 #include <compare>
@@ -26,7 +26,7 @@ struct Range {
   int64_t high;
 };
 
-/// An immutable polynomial over atoms, kept in a normal form, so `==` sees through reordered arithmetic.
+/// An immutable polynomial whose factors are `Atom`s. It is kept in a normal form, so `a + b == b + a`.
 /// Arithmetic that overflows int64 throws InputError.
 class Expr {
  public:
@@ -36,7 +36,7 @@ class Expr {
 
   /// A size that is known only at run time, from 0 to `largestSize`.
   static Expr size(std::string name);
-  /// A loop variable, from 0 to `extent - 1`. It is simply 0 when the extent is 1.
+  /// A loop variable, from 0 to `extent - 1`. It is simply 0 when `extent` is 1.
   static Expr index(std::string name, const Expr& extent);
   static constexpr int64_t largestSize = INT32_MAX;
 
@@ -48,12 +48,12 @@ class Expr {
   const Atom* asAtom() const;
 
   bool hasIndex() const;
-  /// `variable` is a size or an index. Nothing mentions a constant.
+  /// Whether the expression uses `variable`, a size or an index. Always false if `variable` is a constant.
   bool mentions(const Expr& variable) const;
   Range range() const;
   uint64_t hash() const;
 
-  /// Structural. The order has no meaning, but is the same in every process.
+  /// Compares by structure, not by value. The order is arbitrary, but is the same in every process.
   friend std::strong_ordering operator<=>(const Expr& left, const Expr& right);
   friend bool operator==(const Expr& left, const Expr& right) { return (left <=> right) == 0; }
 
@@ -62,13 +62,14 @@ class Expr {
   std::shared_ptr<const std::vector<Term>> terms_;
 };
 
+/// A factor of a polynomial: a variable, or an operation other than addition and multiplication.
 struct Atom {
   /// See named_sizes.h and float_sizes.h for the last two.
   enum class Kind : uint8_t { Size, Index, FloorDiv, Mod, Min, Max, Broadcast, Named, Float };
 
   Kind kind;
   std::string name;            ///< of a size, an index or a float operation
-  std::vector<Expr> operands;  ///< an index has its extent here, and a named size its definition
+  std::vector<Expr> operands;  ///< for an index, its loop's size; for a named size, its definition
   Range range;
   uint64_t hash;
   int64_t weight;  ///< how many operations it takes to compute, given the named sizes
@@ -89,20 +90,20 @@ Expr operator-(const Expr& left, const Expr& right);
 Expr operator-(const Expr& operand);
 Expr operator*(const Expr& left, const Expr& right);
 
-/// Division rounds towards minus infinity. A divisor that is zero at run time gives an unspecified value,
-/// which only an empty tensor's indices can meet.
+/// Division rounds towards minus infinity. A divisor that is zero at run time gives an unspecified value;
+/// this can happen only in the indices of an empty tensor.
 Expr floorDiv(const Expr& dividend, const Expr& divisor);
 Expr ceilDiv(const Expr& dividend, const Expr& divisor);
 Expr mod(const Expr& dividend, const Expr& divisor);
 Expr min(const Expr& left, const Expr& right);
 Expr max(const Expr& left, const Expr& right);
 Expr clamp(const Expr& value, const Expr& low, const Expr& high);
-/// The extent that two broadcast together have: whichever is not 1.
+/// The result of broadcasting two dimensions together: whichever is not 1.
 Expr broadcast(const Expr& left, const Expr& right);
 /// Applies the function above that `kind` names.
 Expr combine(Atom::Kind kind, const std::vector<Expr>& operands);
 
-/// The sum of the weights of its atoms.
+/// Estimates the operations needed to compute `expr`, as the sum of `Atom::weight` over its atoms.
 int64_t weightOf(const Expr& expr);
 
 /// Joins `x / d * d + x % d` back into `x`, which is what makes a chain of reshapes free.
@@ -114,21 +115,21 @@ bool provablyLess(const Expr& left, const Expr& right);
 
 /// Values for indices, by name.
 using Bindings = std::map<std::string, Expr>;
-/// Does nothing if `variable` is the constant that stands for an index of extent 1.
+/// Binds `variable` to `value`. Does nothing for an index over a dimension of 1, which is the constant 0.
 void bindIndex(Bindings& bindings, const Expr& variable, const Expr& value);
 Expr substitute(const Expr& expr, const Bindings& bindings);
 
 /// Values for sizes, by name.
 using SizeValues = std::map<std::string, int64_t>;
 int64_t evaluate(const Expr& expr, const SizeValues& sizes);
-/// The values of named sizes, by hash. Keep one for as long as the sizes stay the same, and each named size
-/// is computed once.
+/// Caches the values of named sizes, by hash, so that each is computed once. It is valid for as long as the
+/// sizes stay the same.
 using NamedValues = std::map<uint64_t, int64_t>;
 int64_t evaluate(const Expr& expr, const SizeValues& sizes, NamedValues& known);
 /// The value of a compound atom, given those of two operands.
 int64_t applyAtom(Atom::Kind kind, int64_t left, int64_t right);
 
-/// Visits every size and index, but not the sizes in an index's extent.
+/// Visits every size and index variable, but not the sizes that only bound an index's loop.
 void forEachVariable(const Expr& expr, const std::function<void(const Atom&)>& visit);
 
 std::string toString(const Expr& expr);

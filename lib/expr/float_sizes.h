@@ -1,6 +1,6 @@
 // Exporters compute sizes through floats, as in ceil(height / stride). The host evaluates that arithmetic in
-// float32, so it rounds as the model does and no run waits for the device. In an expression a float is the
-// int32 that has its bits.
+// float32, so it rounds as the model does and no run waits for the device. An expression holds a float as the
+// int32 with the same bit pattern.
 #pragma once
 
 #include <string_view>

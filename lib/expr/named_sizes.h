@@ -1,5 +1,5 @@
-// A size that has stopped simplifying gets a name. Later expressions hold only that name, so sizes form a DAG
-// and no expression grows with the depth of the model. Equal definitions get equal names.
+// A size expression that no longer simplifies is given a name. Later expressions hold only the name, so sizes
+// form a DAG and no expression grows with the depth of the model. Equal definitions get equal names.
 #pragma once
 
 #include <set>
@@ -8,20 +8,20 @@
 
 namespace kiln {
 
-/// One atom that stands for `definition`. A constant, a lone size and anything with an index stay as they
-/// are.
+/// Returns one atom that stands for `definition`. A constant, a single size variable or an expression that
+/// uses an index is returned unchanged.
 Expr named(const Expr& definition);
 
 /// The atom itself, or a name for it if it takes too many operations to compute.
 Expr namedIfLong(const AtomPointer& atom);
 
-/// The shape with names for the dimensions that would make its offsets long. The caller must make sure that
-/// no dimension is negative, since the names are taken to be valid dimensions.
+/// Replaces with names the dimensions that would make offset expressions long. The caller must make sure that
+/// no dimension is negative, since the names are assumed to be valid dimensions.
 Shape withShortDimensions(Shape shape);
 
-/// Whether a kernel must be handed the atom's value, because it cannot compute it from other sizes.
+/// Whether the host must pass the atom's value to a kernel, which cannot compute it from other sizes.
 bool isComputedOnHost(const Atom& atom);
-/// Adds the hashes of such atoms in `expr`, and in the extents of its indices.
+/// Adds the hashes of such atoms in `expr`, and in the loop sizes of its indices.
 void collectHostSizes(const Expr& expr, std::set<uint64_t>& hashes);
 
 /// The value when every dynamic size is a typical one. `expr` must have no index.

@@ -8,15 +8,17 @@ namespace kiln {
 using Shape = std::vector<Expr>;
 using Indices = std::vector<Expr>;
 
-/// Something that the sizes must satisfy, checked before a model runs.
+/// A condition on the sizes, `nonNegative >= 0`, that is checked before a model runs.
 struct Requirement {
   Expr nonNegative;
   std::string message;
 };
 
-/// A size that becomes known only while a model runs, such as how many elements are not zero. Its name starts
-/// with a mark that no input's size has. With two marks it starts at 0, and lasts from one run to the next.
+/// The prefix that names a data-dependent dimension (a "late size"): one known only while the model runs,
+/// such as the number of nonzero elements. No input's size has this prefix. A size whose name has it twice
+/// starts at 0 and keeps its value from one run to the next.
 inline constexpr char lateMark = '#';
+/// Whether `expr` uses a data-dependent dimension.
 bool mentionsLateSize(const Expr& expr);
 
 Expr product(const Shape& shape);
@@ -25,11 +27,11 @@ Shape toShape(const std::vector<int64_t>& extents);
 /// Every size in `shape` must have a value.
 std::vector<int64_t> evaluate(const Shape& shape, const SizeValues& sizes = {});
 
-/// Whether `cut` is min(`whole`, n) with n above 1, as a slice of a table of positions is. Such an extent is
-/// 1 only when `whole` is, so the two broadcast only if they are equal.
+/// Whether `cut` is min(`whole`, n) with n above 1, like the length of a slice of a position-embedding table.
+/// Such a dimension is 1 only when `whole` is, so the two broadcast only if they are equal.
 bool isCutFrom(const Expr& cut, const Expr& whole);
 
-/// The row-major offset of a position, and back.
+/// Converts a position to its row-major offset, and back.
 Expr flatten(const Indices& position, const Shape& shape);
 Indices unflatten(const Expr& offset, const Shape& shape);
 
@@ -38,7 +40,7 @@ std::vector<Expr> sublist(const std::vector<Expr>& list, size_t first, size_t la
 std::vector<Expr> joined(std::vector<Expr> first, const std::vector<Expr>& second);
 std::vector<Expr> replaced(std::vector<Expr> list, size_t position, const Expr& value);
 
-/// The extents of index variables.
+/// The size of the dimension that each index variable ranges over.
 Shape extentsOf(const Indices& variables);
 void bindIndices(Bindings& bindings, const Indices& variables, const Indices& values);
 Indices substitute(const Indices& indices, const Bindings& bindings);

@@ -1,5 +1,5 @@
-// How the names of sizes relate to what the user sees. A dim_param is only a hint, so axes that share one may
-// have sizes of their own: batch, batch@2 and so on.
+// Maps the names of sizes to the names that the user sees. An ONNX dim_param is only a hint, so axes that
+// share one may still get separate sizes, named batch, batch@2 and so on.
 #pragma once
 
 #include "kiln/expr/shape.h"
@@ -9,13 +9,13 @@ namespace kiln {
 /// The name of the `number`th size with this hint, counting from 1.
 std::string namesake(const std::string& hint, int64_t number);
 std::string hintOf(const std::string& name);
-/// The value of the size, or else of another with its hint.
+/// The value of the size `name` or, if it has none, of another size with the same hint.
 std::optional<int64_t> valueByHint(const SizeValues& sizes, const std::string& name);
 /// A dimension as a model would declare it.
 std::string declaredText(const Expr& dimension);
 
-/// The message with a question mark for each size that comes from data, since such a name means nothing to a
-/// user.
+/// Replaces the name of each data-dependent dimension in `message` with "?", since those generated names mean
+/// nothing to a user.
 std::string withoutLateNames(const std::string& message);
 
 }  // namespace kiln

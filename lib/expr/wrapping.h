@@ -1,12 +1,13 @@
-// Arithmetic on sizes wraps around in ONNX, and an Expr does not. A value that may have wrapped is one opaque
-// atom, so that nothing is proved from it that holds only for small sizes.
+// Integer arithmetic on sizes wraps around on overflow in ONNX, but not in an Expr. A value that may have
+// wrapped becomes one opaque atom, so that the simplifier assumes nothing that holds only for small sizes.
 #pragma once
 
 #include "kiln/expr/expr.h"
 
 namespace kiln {
 
-/// `value` as a signed integer of 32 or 64 bits. Nothing if the host could not be expected to compute that.
+/// Wraps `value` to a signed integer of 32 or 64 bits. Returns nullopt if it is too large for the host to
+/// compute, as a hash or a high power of a size is.
 std::optional<Expr> wrapped(const Expr& value, int bits);
 
 struct Unwrapped {
@@ -14,9 +15,9 @@ struct Unwrapped {
   std::vector<Expr> mustFit;  ///< `value` is right as long as each of these fits in an int32
 };
 
-/// For a value that becomes a dimension. It removes the wrapping that no ordinary sizes cause, so that equal
-/// dimensions are still seen to be equal. `count` is the number of elements in a tensor at hand, whose
-/// factors cannot wrap either.
+/// Prepares a value for use as a dimension by removing wrapping that ordinary sizes never trigger, so that
+/// equal dimensions still compare equal. `count` is the element count of an existing tensor; its factors are
+/// known not to wrap either.
 Unwrapped unwrapped(const Expr& value, const Expr& count = 1);
 
 }  // namespace kiln

@@ -12,7 +12,7 @@ using Integers = std::vector<int64_t>;
 using Reals = std::vector<float>;
 using Strings = std::vector<std::string>;
 class Graph;
-/// A graph belongs to the Ir. What it uses of the graph around it, it takes as inputs.
+/// A subgraph attribute is owned by the Ir. The outer tensors that it uses are passed to it as inputs.
 using Attribute = std::variant<int64_t, float, std::string, Integers, Reals, Strings, Array, Graph*>;
 
 std::string toString(const Attribute& attribute);
@@ -43,7 +43,7 @@ class Attributes : public std::map<std::string, Attribute> {
     return getOr(name, fallback);
   }
 
-  /// One of `choices`, of which the first is the default.
+  /// Reads a string attribute that must be one of `choices`. The first choice is the default.
   std::string choice(const std::string& name, const Strings& choices) const;
 
  private:

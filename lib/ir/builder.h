@@ -1,17 +1,17 @@
-// Adding operators in few words, for patterns, decompositions and gradients.
+// A concise way to add ops to a graph, for patterns, decompositions and gradients.
 #pragma once
 
 #include "kiln/ir/ir.h"
 
 namespace kiln {
 
-/// A tensor, or something that becomes a weight: an array, a list of int64, or a number. A number takes the
-/// type of the operator's first real input, or failing that of its first that is not bool.
+/// An op's input: a tensor, or an array, int64 list or number that becomes a weight. A number takes the type
+/// of the op's first float input or, if there is none, of its first input that is not bool.
 using Source = std::variant<Tensor*, Array, Integers, double>;
 
 class GraphBuilder {
  public:
-  /// New operators take `name`.
+  /// Every op that this builder adds is given `name`.
   GraphBuilder(Graph& graph, std::string name) : graph_(graph), name_(std::move(name)) {}
   Graph& graph() const { return graph_; }
 
@@ -39,13 +39,13 @@ std::optional<double> scalarValue(const Tensor* tensor);
 bool isFilledWith(const Tensor* tensor, double value);
 /// The elements of a tensor whose value is known.
 std::optional<Integers> integerValues(const Tensor* tensor);
-/// A negative axis counted from the end.
+/// Converts a negative axis, which counts from the end, to a non-negative one.
 inline int64_t positiveAxis(int64_t axis, size_t rank) {
   return axis < 0 ? axis + static_cast<int64_t>(rank) : axis;
 }
-/// 0, 1, ... up to the rank.
+/// The axes 0 to `rank - 1`.
 Integers allAxes(size_t rank);
-/// `first`, ... up to the rank. A negative one counts from the end.
+/// The axes `first` to `rank - 1`. A negative `first` counts from the end.
 Integers axesFrom(int64_t first, size_t rank);
 /// The perm that transposes each matrix of a batch. The rank must be at least 2.
 Integers lastAxesSwapped(size_t rank);
@@ -53,11 +53,11 @@ Integers lastAxesSwapped(size_t rank);
 inline Array wholeNumber(int64_t value) { return Array::ofIntegers(ElementType::Int64, {}, {value}); }
 /// The attributes of a Cast.
 inline Attributes toType(ElementType type) { return {{"to", static_cast<int64_t>(type)}}; }
-/// The axes that a Slice cuts, not negative.
+/// The axes that a Slice applies to, made non-negative.
 Integers slicedAxesOf(const Op& slice);
 /// A Transpose's perm, with the default filled in.
 Integers permutationOf(const Op& transpose);
-/// The axes that a Reduce operator folds: sorted, not negative, and with the default filled in.
+/// The axes that a Reduce op reduces: sorted, non-negative, and with the default filled in.
 Integers reducedAxesOf(const Op& reduction);
 
 }  // namespace kiln

@@ -16,7 +16,7 @@ struct CustomOp {
   std::function<Tensors(GraphBuilder&, const Op&)> decomposition{};
   /// The body of a GLSL function that returns element `index` of the only output. It may call `input0(i)`,
   /// `input1(i)`, ... and read the int arrays `input0_shape`, ... and `output_shape`. Indices are row-major,
-  /// and are clamped. The export keeps the node, so whatever runs that must know the operator too.
+  /// and are clamped. The export keeps the node, so a runtime that loads it must know the op too.
   std::function<std::string(const Op&)> glsl{};
 };
 

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// What a rule works with: it is asked for the gradient of one input at a time.
+/// The context passed to a gradient rule. The rule is called for one input at a time.
 class Backward : public GraphBuilder {
  public:
   Backward(const Op& forward, size_t inputIndex, Tensors outputGradients)
@@ -21,10 +21,11 @@ class Backward : public GraphBuilder {
 
   const Op& op;
   const size_t index;
-  Tensor* const x;   ///< the input in question
+  Tensor* const x;   ///< the input whose gradient is wanted
   Tensor* const y;   ///< the first output
-  Tensor* const dy;  ///< its gradient
-  /// One for each output. Where the loss does not depend on one it is null, except for the first.
+  Tensor* const dy;  ///< the gradient of `y`
+  /// The gradient of each output. Except for the first, it is null if the loss does not depend on that
+  /// output.
   const Tensors gradients;
 
   /// The shape of a tensor, as a weight if it is static.

@@ -17,21 +17,21 @@ class Op;
 inline constexpr int64_t canonicalOpset = 29;
 inline constexpr size_t highestRank = 64;
 
-/// Throws InputError.
+/// Throws InputError if `rank` is above `highestRank`.
 void expectRankWithinLimit(size_t rank);
 
 /// What inference knows about a tensor.
 struct Facts {
   ElementType type = ElementType::Float32;
   Shape shape{};
-  /// Set for a weight, and for a small result that follows from weights and static shapes.
+  /// The data of a weight, or of a small result that can be computed from weights and static shapes.
   std::optional<Array> value{};
-  /// Set for a small integer result that follows from sizes known at run time.
+  /// The elements of a small integer result, if they can be written as expressions of run-time sizes.
   std::optional<std::vector<Expr>> elements{};
-  /// The same for a float32 result, with each element as its bits.
+  /// The same for a float32 result, with each element given as its bit pattern.
   std::optional<std::vector<Expr>> floatBits{};
 
-  /// Whichever of those two the type has.
+  /// Returns `floatBits` for a float type, and `elements` otherwise.
   const std::optional<std::vector<Expr>>& symbolic() const { return isReal(type) ? floatBits : elements; }
 };
 
@@ -41,7 +41,7 @@ struct Traits {
   bool forwardsInput = false;
   bool isRandom = false;
   bool makesSizes = false;
-  uint64_t valuesNeeded = 0;  ///< a bit for each input
+  uint64_t valuesNeeded = 0;  ///< bit i is `Op::needsValueOf(i)`
 };
 
 class Tensor {
@@ -64,7 +64,7 @@ class Tensor {
   bool isUsed() const { return isOutput() || !consumers_.empty(); }
   /// The data of a weight.
   const Array& data() const;
-  /// What an input is when the caller does not give it.
+  /// The value that an input takes when the caller omits it.
   const std::optional<Array>& defaultValue() const { return defaultValue_; }
 
  private:
@@ -98,21 +98,22 @@ class Op {
   const Tensors& outputs() const { return outputs_; }
   Tensor* output(size_t index = 0) const { return outputs_.at(index); }
 
-  /// What the operator needs of sizes that are known only at run time.
+  /// The conditions that the op places on sizes that are known only at run time.
   const std::vector<Requirement>& requirements() const { return traits_.requirements; }
   /// Its first output is its first input, unchanged.
   bool forwardsInput() const { return traits_.forwardsInput; }
   /// Its results differ from one evaluation to the next.
   bool isRandom() const { return traits_.isRandom; }
-  /// It brings in sizes that become known only while the model runs.
+  /// Whether the op introduces data-dependent dimensions, which are known only while the model runs.
   bool makesSizes() const { return traits_.makesSizes; }
-  /// Whether the operator cannot do without knowing this input when compiling, as with axes.
+  /// Whether the op needs this input's value at compile time, as it does for a list of axes.
   bool needsValueOf(size_t index) const { return index < 64 && (traits_.valuesNeeded >> index & 1U) != 0; }
-  /// The graphs in its attributes.
+  /// The subgraphs in its attributes, such as the body of a Loop.
   std::vector<Graph*> bodies() const;
-  /// How many of its last inputs are handed to each body as that body's last inputs.
+  /// The number of trailing inputs that are passed on to each subgraph as its trailing inputs.
   size_t captureCount() const { return attributes_.integer("captured", std::ssize(inputs_)); }
-  /// `--precision` leaves it alone, and so whatever a pattern puts in its place.
+  /// Whether `--precision` must leave this op unchanged. Ops that a pattern replaces it with inherit the
+  /// flag.
   bool keepsPrecision() const { return keepsPrecision_; }
   /// An erased operator stays readable until the transform that erased it returns.
   bool isErased() const { return erased_; }
@@ -166,14 +167,14 @@ class Graph {
 
   Tensor* addInput(const std::string& name, ElementType type, Shape shape,
                    std::optional<Array> defaultValue = std::nullopt);
-  /// For a subgraph: an input about which as much is known as about `outer`, but for its value.
+  /// Adds a subgraph input with the type, shape and symbolic elements of `outer`, but not its constant value.
   Tensor* addParameter(const std::string& name, const Tensor& outer);
   /// For the body of a loop: a size that may differ from one iteration to the next.
   Expr localSize(const std::string& key) const { return Expr::size(concat(lateMark, name_, '.', key)); }
   bool isLocalSize(const Expr& extent) const;
   /// For the body of a loop: adds the iteration number, whose value is `localSize("i")`, and the condition.
   Tensor* addLoopCounter();
-  /// A copy of an input of another graph, with this graph's local sizes in place of that one's.
+  /// Copies an input of the graph `owner`, replacing that graph's local sizes with this graph's.
   Tensor* addInputLike(const Tensor& input, const Graph& owner);
   Tensor* addWeight(const Array& data, const std::string& name = "");
   /// Infers the outputs at once. If the operator is invalid, throws InputError and changes nothing.
@@ -187,17 +188,18 @@ class Graph {
   void setInput(Op* op, size_t index, Tensor* tensor);
   void setAttribute(Op* op, const std::string& name, Attribute value);
   void keepPrecision(Op* op);
-  /// Does `rewrite`. If that erases an operator that keeps its precision, so do all that it adds.
+  /// Calls `rewrite` and returns its result. If it erases an op that has `keepsPrecision` set, every op that
+  /// it adds inherits the flag.
   bool passingOnMarks(const std::function<bool()>& rewrite);
-  /// Makes all that used `old` use `replacement`, apart from the operators that compute `replacement` from
-  /// it. Graph outputs keep their names, and a generated name gives way to `old`'s.
+  /// Redirects every use of `old` to `replacement`, except in the ops that compute `replacement` from `old`.
+  /// Graph outputs keep their names, and a replacement with a generated name takes the name of `old`.
   void replaceUses(Tensor* old, Tensor* replacement);
   /// `replaceUses` for each output, then `eraseOp`.
   void replaceOp(Op* op, const Tensors& replacements);
   void eraseOp(Op* op);
   /// Turns an input, or the result of an operator that is about to be erased, into a weight.
   void makeWeight(Tensor* tensor, const Array& data);
-  /// Turns a weight into an input that has it as the default.
+  /// Turns a weight into an input whose default value is the weight's data.
   void makeInput(Tensor* weight);
   /// Erases the operator if nothing uses it, and then likewise those that only fed it.
   void eraseIfUnused(Op* op);

@@ -1,4 +1,4 @@
-// What can be learnt about one operator's outputs from the facts of its inputs.
+// Infers the types, shapes and known values of one op's outputs from those of its inputs.
 #pragma once
 
 #include "kiln/ir/ir.h"
@@ -10,18 +10,18 @@ struct Inference {
   Traits traits;
 };
 
-/// A definition needs the value of an operand when compiling.
+/// Thrown when an op's definition needs an operand's value at compile time and it is not known.
 struct UnknownOperand : InputError {
   explicit UnknownOperand(Tensor* operand);
   Tensor* tensor;
 };
 
-/// The message for such an operand inside a subgraph. `outside` has what each input of a subgraph stands for,
-/// or null for one that a loop sets.
+/// The error message for such an operand inside a subgraph. `outside` maps each subgraph input to the outer
+/// tensor that it receives, or to null if a loop sets it.
 std::string howToMakeKnown(Tensor* tensor, const TensorMap& outside);
 
-/// A definition wants the elements of a short list of numbers that come from data. `Graph::addOp` then has
-/// the runtime read them.
+/// Thrown when an op's definition needs the elements of a short, data-dependent list of numbers.
+/// `Graph::addOp` responds by having the runtime read them.
 struct UnknownElements : InputError {
   UnknownElements(size_t index, const std::string& message) : InputError(message), input(index) {}
   size_t input;

@@ -9,7 +9,7 @@ namespace kiln {
 
 inline constexpr int64_t oldestExportOpset = 13;
 
-/// What the source model said about itself, and the export says again.
+/// Metadata from the source model, which the export writes back.
 struct ModelInfo {
   int64_t opset = canonicalOpset;
   int64_t version = 0;
@@ -21,7 +21,7 @@ struct ModelInfo {
   Strings notices{};     ///< what the user should know about how it was imported
 };
 
-/// What the user has fixed for every pass.
+/// User settings that every pass must respect.
 struct ModelRules {
   std::optional<int64_t> opset;        ///< of the export
   std::optional<int64_t> foldedBytes;  ///< the largest weight that folding may make
@@ -42,7 +42,7 @@ class Ir {
   const Graph& getMainGraph() const { return *mainGraph_; }
   void setMainGraph(Graph& graph) { mainGraph_ = &graph; }
   Graph& addGraph(std::string name) { return graphs_.emplace_back(*this, std::move(name)); }
-  /// The main graph and all that it reaches, each before those that call it.
+  /// The main graph and every subgraph that it reaches, with callees before their callers.
   std::vector<Graph*> getAllGraphs() const;
   /// Verifies every graph.
   void verify() const;
@@ -81,12 +81,12 @@ const Tensor* trueShapeOf(const Tensor& output);
 
 using TensorMap = std::unordered_map<const Tensor*, Tensor*>;
 
-/// Copies operators into `graph`. `copies` maps the tensors that they read, and gains those that they make;
-/// a weight that it lacks is copied. Names are kept if `keepNames`, and otherwise generated.
+/// Copies ops into `graph`. `copies` maps the tensors that they read to tensors of `graph`, and their outputs
+/// are added to it. A weight missing from the map is copied. Names are generated unless `keepNames` is set.
 void copyOps(const std::vector<Op*>& ops, Graph& graph, TensorMap& copies, bool keepNames);
 /// Copies the whole of `body` into `graph`, with `arguments` for its inputs, and returns its outputs there.
 Tensors inlineGraph(const Graph& body, Graph& graph, const Tensors& arguments);
-/// What stands for `tensor` in `graph`, by the same rule.
+/// The counterpart of `tensor` in `graph`, found or copied as in `copyOps`.
 Tensor* copyOf(const Tensor* tensor, Graph& graph, TensorMap& copies, bool keepNames);
 
 }  // namespace kiln

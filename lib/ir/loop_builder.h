@@ -13,11 +13,12 @@ class LoopBuilder : public GraphBuilder {
 
   Graph& outer() const { return outer_; }
   Tensor* iteration() const { return graph().inputs()[0]; }
-  /// The value that starts as `initial`. Its extents along `varyingAxes` may change.
+  /// Adds a loop-carried value that starts as `initial`. Its dimensions along `varyingAxes` may change.
   Tensor* carry(Tensor* initial, const Integers& varyingAxes = {});
-  /// What stands for a tensor of the outer graph. A known one is copied, so that the body can use its value.
+  /// Makes an outer tensor available in the body. A constant is copied in, so that its value stays known.
   Tensor* capture(Tensor* outer);
-  /// `results` has the carried values and then those to stack. A null `condition` is true.
+  /// Adds the Loop op. `results` lists the carried values and then the scan outputs, which are stacked over
+  /// the iterations. A null `condition` means true.
   Op* finish(Tensor* condition, const Tensors& results, Strings outputNames = {});
 
  private:

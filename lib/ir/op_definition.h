@@ -9,12 +9,12 @@ namespace kiln {
 
 using Stages = std::vector<const Stage*>;
 
-/// The shapes of an operator's inputs do not fit it, so no runtime could run it.
+/// Thrown when the input shapes are invalid for the op, so that no runtime could run it.
 struct InvalidShapes : InputError {
   using InputError::InputError;
 };
 
-/// What a definition works with. Everything here throws InputError if the operator is invalid.
+/// The context passed to an op's definition. Every method throws InputError if the op is invalid.
 class OpBuilder {
  public:
   OpBuilder(const Op& op, size_t outputCount, Program& program, Stages inputs)
@@ -30,9 +30,9 @@ class OpBuilder {
 
   /// An input that must be known when compiling.
   const Array& constant(size_t index) const;
-  /// A short list of integers in terms of sizes. Those that come from data are read while the model runs.
+  /// Reads a short integer input as size expressions. Data-dependent elements are read while the model runs.
   std::vector<Expr> sizes(size_t index) const;
-  /// The same for a list of float32, each as its bits.
+  /// The same for a float32 input, with each element given as its bit pattern.
   std::vector<Expr> floatBits(size_t index) const;
 
   Program& program() { return program_; }
@@ -45,16 +45,16 @@ class OpBuilder {
 
   /// Fails now if `nonNegative` is certainly negative, and otherwise has the runtime check it if need be.
   void require(const Expr& nonNegative, const std::string& message);
-  /// Returns the simpler of the two.
+  /// Requires the two sizes to be equal, and returns the simpler expression.
   Expr requireEqual(const Expr& left, const Expr& right, const std::string& what);
 
-  /// A size that is known only while the model runs. Whoever lowers the operator must set it.
+  /// Creates a data-dependent dimension. The code that lowers the op must set its value.
   Expr newSize();
-  /// The elements of a small int32 stage, none of them negative, as sizes. The run waits for them.
+  /// Reads a small int32 stage back to the host as sizes, which must not be negative. The run waits for them.
   std::vector<Expr> readBack(const Stage& counts);
   /// A size that stands for `value`, which keeps a long expression out of everything downstream.
   Expr abbreviate(const Expr& value);
-  /// How often the operator has run in this context, which makes it random.
+  /// The number of times that the op has run in this runtime context. Calling this marks the op as random.
   Expr countDraws();
 
   const Stages& outputs() const { return outputs_; }
@@ -72,7 +72,7 @@ class OpBuilder {
   int sizeCount_ = 0;
 };
 
-/// The message for an operand whose value is needed. It says which of the model's inputs to bind.
+/// The error message for an operand needed at compile time. It says which of the model's inputs to bind.
 std::string howToMakeKnown(Tensor* tensor);
 
 using OpDefinition = std::function<void(OpBuilder&)>;

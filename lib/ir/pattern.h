@@ -13,9 +13,10 @@ class Match;
 /// Describes how a tensor is computed. Build one from the functions in `kiln::form`.
 using Form = std::function<bool(Match&, Tensor*)>;
 
-/// One attempt to rewrite one operator, the root. It checks for every pattern what each would otherwise have
-/// to. Weights are immutable, so one that is shared cannot be spoilt, and what a subgraph captures is an
-/// input of the operator that holds it, which counts as any other consumer.
+/// One attempt to rewrite one op, the root. It makes the safety checks that every pattern would otherwise
+/// repeat. An op is "absorbed" when it is matched as part of what the rewrite replaces. Weights are
+/// immutable, so a rewrite cannot corrupt a shared one. A tensor that a subgraph captures is an input of the
+/// op that holds the subgraph, so that op counts as an ordinary consumer.
 class Match : public GraphBuilder {
  public:
   explicit Match(Op& root) : GraphBuilder(root.graph(), root.name()), root_(root) {}
@@ -25,7 +26,8 @@ class Match : public GraphBuilder {
   /// Whether the root, or `tensor`, is computed as `form` says. If not, nothing stays bound or absorbed.
   bool matches(const Form& form) { return matches(root_.output(), form); }
   bool matches(Tensor* tensor, const Form& form);
-  /// The producer of `tensor` if it has this type, and otherwise null. The rewrite must make it unnecessary.
+  /// Absorbs and returns the producer of `tensor` if it has this type, and otherwise returns null. The
+  /// rewrite must make that op unnecessary.
   Op* absorb(Tensor* tensor, const std::string& type);
   /// Sets `slot` if it is null, and otherwise checks that it is `tensor`.
   bool bind(Tensor*& slot, Tensor* tensor);
@@ -48,16 +50,16 @@ class Match : public GraphBuilder {
 
 namespace form {
 
-/// Any tensor. Naming one slot twice asks for the same tensor twice.
+/// Matches any tensor and stores it in `slot`. A slot that is used twice must match the same tensor twice.
 Form any(Tensor*& slot);
 /// A tensor whose value is known.
 Form constant(Tensor*& slot);
-/// A known tensor of one element, equal to `value` as nearly as exporters write it.
+/// A constant of one element that equals `value`, allowing for the rounding that exporters introduce.
 Form number(double value);
 /// The result of an operator, which is absorbed. Add and Mul match their inputs in either order.
 /// Inputs beyond those given may be anything.
 Form op(const std::string& type, const std::vector<Form>& inputs);
-/// Also gives the result, from which its producer can be asked for attributes.
+/// Matches `inner` and stores the tensor in `slot`, so that its producer's attributes can be read.
 Form named(Tensor*& slot, const Form& inner);
 Form either(const Form& first, const Form& second);
 
@@ -65,7 +67,7 @@ Form either(const Form& first, const Form& second);
 
 struct Pattern {
   std::string name;
-  /// The types of root to try. Empty means all.
+  /// The op types to try as the root. Empty means all.
   Strings roots;
   /// Returns whether it changed the graph. Operators that it added are removed again if it did not.
   std::function<bool(Match&)> rewrite;

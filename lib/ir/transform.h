@@ -8,7 +8,8 @@
 
 namespace kiln {
 
-/// What `{'Name': {'key': value}}` gives a transform in the settings. The getters throw UsageError.
+/// The arguments that the settings give a transform as `{'Name': {'key': value}}`. The getters throw
+/// UsageError.
 class Arguments {
  public:
   explicit Arguments(std::map<std::string, std::string> values = {}) : values_(std::move(values)) {}
@@ -34,11 +35,11 @@ class Transform {
   /// The name that `custom_transform_applier_settings` uses.
   virtual std::string getName() const = 0;
 
-  /// A copy that is set up by arguments. By default a transform takes none, and this returns null.
+  /// Returns a copy configured by the arguments. By default a transform takes none, and this returns null.
   virtual std::unique_ptr<Transform> withArguments(const Arguments& /*arguments*/) const { return nullptr; }
 
   /// Takes ownership. It is meant for static initialisers, so it reports a clash by returning false and
-  /// leaving a message for `takeRegistrationProblems`. The default argument records the caller's headers.
+  /// leaving a message for `takeRegistrationProblems`. The default argument records the caller's ABI version.
   static bool registerTransform(Transform* transform, int abiVersion = pluginAbiVersion);
 };
 

@@ -5,10 +5,11 @@
 
 namespace kiln {
 
-/// The stage, and all that it loads, must be static and free of inputs. The result is row-major.
+/// Computes the stage as a row-major array. It and every stage that it loads must have a static shape and
+/// must not depend on an input.
 Array evaluateStage(const Stage& stage);
 
-/// Roughly how many elements evaluating every stage would visit; nothing if the host cannot do it.
+/// Estimates how many elements evaluating every stage would visit, or nullopt if the host cannot evaluate it.
 std::optional<double> countWork(const Program& program);
 
 }  // namespace kiln

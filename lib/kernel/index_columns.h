@@ -7,8 +7,8 @@
 
 namespace kiln {
 
-/// An index at each position of a block, as `base` plus an offset. From one block to the next it is mostly
-/// the base alone that moves, so offsets are worked out once.
+/// The value of an index at each position of a block, stored as `base` plus an offset per position. Usually
+/// only the base changes from one block to the next, so the offsets are computed once and reused.
 class IndexColumn {
  public:
   int64_t base() const { return base_; }
@@ -18,7 +18,7 @@ class IndexColumn {
   int64_t at(size_t position) const { return base_ + (isUniform() ? 0 : offsets_[position]); }
   int64_t lowest() const { return base_ + spread_.low; }
   int64_t highest() const { return base_ + spread_.high; }
-  /// The time at which it was last set or refreshed.
+  /// The value of `IndexColumns::time` when the column was last set or refreshed.
   uint64_t setAt() const { return setAt_; }
 
  private:
@@ -46,7 +46,7 @@ class IndexColumns {
   explicit IndexColumns(size_t size) : size_(size) {}
 
   size_t size() const { return size_; }
-  /// It advances whenever a variable is set.
+  /// A counter that advances whenever a variable is set.
   uint64_t time() const { return time_; }
 
   IndexColumn& variable(const std::string& name) { return variables_[name]; }
@@ -55,7 +55,7 @@ class IndexColumns {
   /// Brings a column up to date with its variables.
   const IndexColumn& refresh(IndexColumn& column);
 
-  /// Sets a variable. No offsets make it uniform.
+  /// Sets a variable. With no offsets, it has the same value at every position.
   void set(IndexColumn& variable, int64_t base, std::vector<int64_t> offsets = {});
   /// Sets a variable's base, and keeps its offsets.
   void move(IndexColumn& variable, int64_t base);

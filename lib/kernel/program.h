@@ -11,25 +11,25 @@ namespace kiln {
 /// An input, a constant (it has `data`), or a computed tensor (it has a `body`).
 /// Whether a computed stage is ever stored is decided later, by fusion.
 struct Stage {
-  int64_t id = 0;  ///< its place in the program
+  int64_t id = 0;  ///< its index in the program
   std::string label;
   ElementType type = ElementType::Float32;
   Shape shape;
   Indices axes;  ///< the variables that `body` is written in
   Value body;
   std::optional<Array> data;
-  /// The elements of a small tensor, if they are known in terms of sizes. Floats are given as their bits.
+  /// The elements of a small tensor as expressions of sizes, if known. Floats are given as bit patterns.
   std::optional<std::vector<Expr>> elements;
   /// The axis that is contiguous in memory, if not the last. The others keep their order.
   std::optional<size_t> minorAxis;
 
-  /// It must be stored, and in row-major order.
+  /// The stage must be stored in memory, in row-major order.
   bool isPinned = false;
-  /// Its contraction is of an operator that works in float16.
+  /// The stage holds a matmul or other contraction that comes from a float16 op.
   bool isHalfProduct = false;
-  /// The stage whose memory this one shares, if it has none of its own. It has no body.
+  /// If set, this stage shares the memory of that one, and has neither memory nor a body of its own.
   const Stage* storage = nullptr;
-  /// How many controls come before it.
+  /// The segment that the stage belongs to, which is the number of controls before it.
   size_t segment = 0;
 
   size_t rank() const { return shape.size(); }
@@ -39,13 +39,13 @@ struct Stage {
 
 using StageBody = std::function<Value(const Indices&)>;
 
-/// Something that the runtime does between kernels. The stages that it names are pinned, or are inputs.
+/// An action that the runtime performs between kernels. The stages that it names must be pinned or be inputs.
 struct Control {
   enum class Kind : uint8_t {
-    Copy,  ///< all of `source` into `destination`, from its element `values[0]` on
-    Read,  ///< the elements of the int32 `source` into `sizes`
-    Set,   ///< `values` into `sizes`, all at once
-    Jump,  ///< to the start of the segment `target`, if `values[0]` is not 0
+    Copy,  ///< copies all of `source` into `destination`, starting at element `values[0]` there
+    Read,  ///< reads the elements of the int32 `source` into `sizes`
+    Set,   ///< assigns `values` to `sizes`, all at once
+    Jump,  ///< jumps to the start of the segment `target`, if `values[0]` is not 0
   };
   Kind kind;
   std::vector<Expr> sizes{};
@@ -62,21 +62,22 @@ class Program {
   Stage& constant(Array data);
   Stage& compute(ElementType type, Shape shape, const StageBody& body);
 
-  /// Index variables that no other has the name of.
+  /// These create index variables with unique names, which range over the given sizes.
   Expr index(const Expr& extent);
   Indices indices(const Shape& extents);
 
-  /// Given to the stages that are made from now on.
+  /// Sets the label of the stages that are created from now on.
   void setLabel(std::string label) { label_ = std::move(label); }
 
-  /// A dense row-major copy that is stored. Fusion has its producer write it, where it can.
+  /// Adds a dense row-major copy that is always stored. Where possible, fusion makes the producer write it
+  /// directly.
   Stage& pin(const Stage& stage);
 
   // Each of these adds a control, which ends a segment. Pin every source before the first of a group.
   void copy(const Stage& source, const Stage& destination, const Expr& offset = 0);
   void read(const Stage& source, std::vector<Expr> sizes);
   void set(std::vector<Expr> sizes, std::vector<Expr> values);
-  /// Returns the jump, so that `land` can give one that goes forward its target.
+  /// Returns the jump's index. For a forward jump, pass it to `land` later to set the target.
   size_t jumpIf(const Expr& condition, size_t target = 0);
   void land(size_t jump) { controls_[jump].target = segment(); }
   size_t segment() const { return controls_.size(); }

@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-/// What a one- or two-operand opcode means, on the host. `type` is that of the operands.
+/// Evaluates a unary or binary opcode on the host. `type` is the type of the operands.
 Scalar applyToScalars(Opcode opcode, ElementType type, Scalar left, Scalar right);
 
 }  // namespace kiln

@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-/// The elements of a small integer, bool or float32 stage in terms of sizes, if they depend on nothing else.
-/// Floats are given as their bits.
+/// The elements of a small integer, bool or float32 stage as expressions of sizes, or nullopt if they depend
+/// on anything else. Floats are given as bit patterns.
 std::optional<std::vector<Expr>> evaluateSymbolically(const Stage& stage);
 /// One element of a stage of any size, if that takes under `mostSteps` operations. The position may be given
 /// in terms of sizes.

@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-/// Each node once, operands before their users.
+/// Lists each node once, with operands before their users.
 std::vector<Value> nodesOf(const Value& value);
 std::vector<Value> nodesOf(const Value& value, Opcode opcode);
 /// The stages that are loaded, each once, in order of first use.
@@ -16,7 +16,7 @@ bool mentions(const Value& value, const Expr& variable);
 Value rewrite(const Value& value, const std::function<Value(const Value&)>& replace);
 /// Rebuilds with `original` replaced.
 Value replaceNode(const Value& value, const Value& original, const Value& replacement);
-/// Sets free variables.
+/// Replaces free index variables with their values in `bindings`.
 Value substitute(const Value& value, const Bindings& bindings);
 /// The body of a computed stage at a position.
 Value bodyAt(const Stage& stage, const Indices& position);

@@ -9,18 +9,19 @@ namespace kiln {
 struct Stage;
 struct Node;
 
+/// These numbers are part of the keys in tuning files, so new opcodes go at the end.
 enum class Opcode : uint8_t {
   Constant,  ///< `literal`
   Index,     ///< `indices[0]` as an int64
   Load,      ///< `stage` at `indices`
-  Guard,     ///< `operands[0]` if no `indices` is negative, else `operands[1]`; the other is not evaluated
-  Lookup,    ///< `operands[1]`, with the variable `indices[0]` set to `operands[0]` clamped to its extent
+  Guard,     ///< `operands[0]` if all `indices` are >= 0, else `operands[1]`; only that one is evaluated
+  Lookup,    ///< `operands[1]`, with the variable `indices[0]` set to `operands[0]` clamped to its range
   Reduce,    ///< `operands[0]` folded with `combiner` over the variables `indices`
-  Search,    ///< the first value of the variable `indices[0]` from which `operands[0]` holds, or its extent
+  Search,    ///< the first value of the variable `indices[0]` where `operands[0]` holds, else its loop size
   Scatter,   ///< see `scatter`; a stage's entire body
   Glsl,      ///< `source`, which reads the whole of each stage that `operands` load; a stage's entire body
   Cast,
-  Bitcast,  ///< between a real and the unsigned integer of its size, or from a uint32 to a narrow real
+  Bitcast,  ///< between a float and the unsigned integer of its size, or uint32 to a low-precision float
   Select,
   // One operand
   Neg,
@@ -49,7 +50,7 @@ enum class Opcode : uint8_t {
   Acosh,
   Atanh,
   // Two operands of one type. Div truncates integers, and Remainder has the dividend's sign. Min and Max
-  // keep NaN. And, Or, Xor and Not are logical on bool and bitwise on integers.
+  // propagate NaN. And, Or, Xor and Not are logical on bool and bitwise on integers.
   Add,
   Sub,
   Mul,
@@ -91,14 +92,14 @@ struct Node {
   Scalar literal{};
   Opcode combiner = Opcode::Add;
   bool isContraction = false;  ///< the reduction was made by `contract`
-  /// The 16-bit float that the result is rounded to, in place of a tensor that fusion removed.
+  /// The 16-bit float type that the result is rounded to, because fusion removed a tensor of that type.
   std::optional<ElementType> roundedTo{};
   size_t orderedCount = 0;  ///< how many of a scatter's last variables are walked in order
   std::string source{};
 };
 
-// The builders throw InputError on a type that does not fit, since types come from the model.
-// A 16-bit real is widened to float32 by whatever makes it, so no operand has such a type.
+// The builders throw InputError on an unsuitable type, since types come from the model. Whatever produces a
+// 16-bit float converts it to float32, so no operand has a 16-bit float type.
 
 Value literal(ElementType type, Scalar value);
 Value number(ElementType type, double value);
@@ -110,17 +111,20 @@ Value select(const Value& condition, const Value& whenTrue, const Value& whenFal
 Value guard(Indices nonNegative, const Value& whenTrue, const Value& whenFalse);
 Value lookup(const Value& position, const Expr& variable, const Value& body);
 Value reduce(Opcode combiner, Indices variables, const Value& body);
-/// A binary search, as an int32. Once `holds` is true it must stay so as the variable grows.
+/// Finds by binary search the first value of `variable` for which `holds` is true, as an int32. Once `holds`
+/// is true it must stay true as the variable grows.
 Value search(const Expr& variable, const Value& holds);
-/// An operand that stands for all of a pinned stage, for a body that finds the elements itself.
+/// An operand that refers to a whole pinned stage, for a body that does its own indexing.
 Value wholeStage(const Stage& stage);
-/// The whole of `base`, which must be pinned, with `update` put at the row-major int32 `offset` for each
-/// position of `parallel` and `ordered`. A negative offset is skipped. With a `combiner` the update is folded
-/// into what is there, and only positions that differ in `ordered` alone may meet.
+/// The contents of `base`, which must be pinned, with `update` written at the row-major int32 `offset` for
+/// each position of `parallel` and `ordered`. A negative offset is skipped. With a `combiner`, the update is
+/// combined with the existing element, and two positions may share an offset only if they differ in `ordered`
+/// alone.
 Value scatter(const Stage& base, const Indices& parallel, const Indices& ordered, const Value& offset,
               const Value& update, std::optional<Opcode> combiner);
 Value bitcast(const Value& value, ElementType type);
-/// A sum of products that deserves a tiled schedule. `right` is the operand that is usually a weight.
+/// A contraction: the sum of `left * right` over `variables`, as in a matmul, marked as worth a tiled
+/// schedule. `right` is the operand that is usually a weight.
 Value contract(Indices variables, const Value& left, const Value& right);
 Value apply(Opcode opcode, const Value& operand);
 Value apply(Opcode opcode, const Value& left, const Value& right);
@@ -130,7 +134,7 @@ Indices inside(const Indices& position, const Shape& shape);
 /// The result of an empty reduction.
 Scalar identityOf(Opcode combiner, ElementType type);
 
-/// A value or a number, which takes the type of the operand beside it.
+/// Either a value or a plain number. A number takes the type of the other operand.
 class Operand {
  public:
   Operand(Value value) : value_(std::move(value)) {}  // NOLINT(google-explicit-constructor)
@@ -152,7 +156,7 @@ Value less(const Operand& left, const Operand& right);
 Value lessEqual(const Operand& left, const Operand& right);
 Value equal(const Operand& left, const Operand& right);
 Value where(const Value& condition, const Operand& whenTrue, const Operand& whenFalse);
-/// Keeps NaN, and gives `high` if the bounds cross.
+/// Propagates NaN, and gives `high` if `low` is above `high`.
 Value clip(const Value& value, const Operand& low, const Operand& high);
 
 inline Value operator-(const Value& operand) { return apply(Opcode::Neg, operand); }

@@ -23,8 +23,8 @@ class ValueColumns {
   struct Column {
     const Node* node;
     std::vector<Column*> operands{};
-    std::vector<IndexColumn*> indices{};  ///< a load has one, its offset
-    std::vector<int64_t> extents{};       ///< of the variables that the node binds
+    std::vector<IndexColumn*> indices{};  ///< for a load, just its flat offset
+    std::vector<int64_t> extents{};       ///< the loop sizes of the variables that the node binds
     const Array* source = nullptr;
     std::vector<const IndexColumn*> freeVariables{};
     uint64_t computedAt = 0;
@@ -32,13 +32,13 @@ class ValueColumns {
     Scalars values{};  ///< in its own storage or an operand's
   };
 
-  /// Nodes that only move elements of one type, and do not look at them, may name it as `verbatim`. Their
-  /// scalars then hold the stored bits, which saves decoding and encoding each.
+  /// If the nodes only move elements of one type and never compute with them, pass that type as `verbatim`.
+  /// The scalars then hold the stored bits, which saves decoding and encoding each element.
   ValueColumns(IndexColumns& indices, Sources sources, std::optional<ElementType> verbatim = std::nullopt)
       : indices_(indices), sources_(std::move(sources)), verbatim_(verbatim) {}
 
   Column& of(const Value& value);
-  /// The result lasts until a variable is set.
+  /// The result is valid until a variable is set.
   Scalars evaluate(Column& column);
   /// Writes the values of the block from the position `first` on, as elements of `type`.
   void store(Scalars values, size_t first, ElementType type, char* destination) const;

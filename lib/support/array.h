@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// The product of `shape`. Throws InputError if an extent is negative or the product is absurd.
+/// The number of elements in `shape`. Throws InputError if a dimension is negative or the count is too large.
 int64_t countElements(const std::vector<int64_t>& shape);
 inline int64_t countBytes(ElementType type, const std::vector<int64_t>& shape) {
   return countElements(shape) * byteSize(type);
@@ -20,7 +20,7 @@ class Array {
   /// Throws InputError unless `bytes` has exactly the size that the type and shape call for.
   Array(ElementType type, std::vector<int64_t> shape, Buffer bytes);
 
-  /// The values are cast to `type`.
+  /// Builds an array from floats or from integers. The values are cast to `type`.
   static Array ofReals(ElementType type, std::vector<int64_t> shape, const std::vector<double>& values);
   static Array ofIntegers(ElementType type, std::vector<int64_t> shape, const std::vector<int64_t>& values);
   /// A rank-1 int64 array, as ONNX takes axes and shapes.
@@ -37,9 +37,9 @@ class Array {
   }
   std::vector<double> reals() const;
   std::vector<int64_t> integers() const;
-  /// By ONNX's Cast.
+  /// A copy converted to `type` by the rules of ONNX's Cast.
   Array converted(ElementType type) const;
-  /// With several elements of under 8 bits in a byte, from its low bits up, as ONNX stores them.
+  /// The data as ONNX stores it: elements of under 8 bits share a byte, filling it from the low bits up.
   Buffer packedBytes() const;
 
  private:

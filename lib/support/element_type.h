@@ -43,14 +43,15 @@ std::optional<ElementType> elementTypeNamed(std::string_view name);
 /// Throws InputError, naming the type, if kiln has no such element type.
 ElementType elementTypeOfCode(int64_t code);
 
-/// An element of under 8 bits has a byte to itself everywhere but in ONNX files. A signed one fills it.
+/// An element of under 8 bits takes a whole byte, except in ONNX files. A signed one is sign-extended.
 int byteSize(ElementType type);
 int bitSize(ElementType type);
+/// Whether `type` is a floating-point type, of any width.
 bool isReal(ElementType type);
 bool isSignedInteger(ElementType type);
 bool isUnsignedInteger(ElementType type);
 
-/// Reals of under 32 bits are storage types: arithmetic on them is done in float32.
+/// Floats of under 32 bits are storage types: arithmetic on them is done in float32.
 ElementType arithmeticType(ElementType type);
 
 }  // namespace kiln

@@ -15,7 +15,7 @@ class Error : public std::runtime_error {
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
   ErrorKind kind() const { return kind_; }
 
-  /// The same failure, told from one level further out.
+  /// A copy of this error with `context` put in front of its message.
   Error within(const std::string& context) const { return {kind_, context + ": " + what()}; }
 
  private:

@@ -9,12 +9,12 @@
 
 namespace kiln {
 
-/// Takes the next piece of a file.
+/// A callback that receives a file's bytes, one piece at a time.
 using ByteSink = std::function<void(std::string_view)>;
 
-/// Files that appear together or not at all. Each is written beside its final name, with no name where the
-/// file system can, and renamed by `commit`, so a failure leaves earlier outputs untouched. Failures are
-/// ResourceErrors.
+/// Writes files so that they appear together or not at all. Each goes to a temporary file in its final folder
+/// (unnamed, if the file system allows) and is renamed by `commit`, so a failure leaves earlier outputs
+/// untouched. Failures throw ResourceError.
 class OutputFiles {
  public:
   OutputFiles() = default;
@@ -22,8 +22,9 @@ class OutputFiles {
   OutputFiles& operator=(const OutputFiles&) = delete;
   ~OutputFiles();
 
-  /// An output that is a link is written through, unless it leads to a file named here: then it is replaced,
-  /// because the file may be a cache's. Without `mayBeReplaced`, an output onto the file is a UsageError.
+  /// Protects an input file from being overwritten. An output path that is a symlink is normally followed,
+  /// but if it leads to this file the link itself is replaced, because the file may belong to a cache. Unless
+  /// `mayBeReplaced` is set, an output that resolves to this file throws UsageError.
   void noteInput(const std::string& path, bool mayBeReplaced);
 
   /// Creates the folder if need be.

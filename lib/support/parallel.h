@@ -1,5 +1,5 @@
-// Work on every core. If tasks throw, the exception of the earliest is passed on, so a failure reads the same
-// with any number of threads.
+// Runs tasks on all cores. If several throw, the exception of the task added first is rethrown, so the error
+// is the same with any number of threads.
 #pragma once
 
 #include <deque>
@@ -20,7 +20,7 @@ class TaskQueue {
   ~TaskQueue();
 
   void add(std::function<void()> task);
-  /// Joins in until all are done.
+  /// Runs tasks on the calling thread too, and returns when all are done.
   void finish();
 
  private:

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-/// Holds a double for real types and an int64 for all others (the same bits, for uint64).
-/// The type is kept by whoever holds the scalar.
+/// Holds a double for float types ("real" in these names) and an int64 for all others; a uint64 keeps its
+/// bits. A scalar does not record its element type, so its owner must.
 class Scalar {
  public:
   Scalar() = default;
@@ -25,14 +25,14 @@ class Scalar {
 
 /// `data` need not be aligned.
 Scalar loadScalar(ElementType type, const char* data, int64_t index);
-/// Rounds a real to nearest even, and wraps an integer.
+/// Rounds a float to nearest even, and wraps an integer.
 void storeScalar(ElementType type, char* data, int64_t index, Scalar value);
 /// What would be read back after storing `value`.
 Scalar narrowScalar(ElementType type, Scalar value);
 /// ONNX's Cast.
 Scalar castScalar(Scalar value, ElementType from, ElementType to);
 
-Scalar lowestScalar(ElementType type);   ///< -inf for reals
-Scalar highestScalar(ElementType type);  ///< +inf for reals
+Scalar lowestScalar(ElementType type);   ///< -inf for floats
+Scalar highestScalar(ElementType type);  ///< +inf for floats
 
 }  // namespace kiln

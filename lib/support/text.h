@@ -56,10 +56,10 @@ std::string quote(std::string_view text);
 /// A JSON string literal. Bytes that are not UTF-8 become U+FFFD.
 std::string jsonString(std::string_view text);
 
-/// Nothing unless all of the text, but for spaces around it, is one.
+/// Returns nullopt unless the whole text, ignoring spaces around it, is an integer.
 std::optional<int64_t> parseInteger(std::string_view text);
 
-/// FNV-1a, as 16 hexadecimal digits. Files hold these, so they must never change.
+/// The FNV-1a hash, as 16 hexadecimal digits. Digests are stored in files, so the algorithm must not change.
 std::string digestOf(std::string_view bytes);
 
 std::string lowerCase(std::string_view text);

@@ -83,12 +83,12 @@ typedef struct kiln_device_info {
   const char* name;
   const char* kind; /* "discrete", "integrated", "virtual", "cpu" or "other" */
   const char* driver;
-  const char* features; /* those that bundles may need, separated by spaces */
+  const char* features; /* the device features that bundles may need, separated by spaces */
   uint32_t subgroup_size;
-  int32_t is_fallback; /* the lavapipe that came with this build */
+  int32_t is_fallback; /* nonzero for lavapipe, the CPU driver that came with this build */
 } kiln_device_info;
 
-/* Why the last call that failed on this thread did so. */
+/* The error message of the last call that failed on this thread. */
 const char* kiln_last_error(void);
 
 /* ---- Devices */
@@ -122,25 +122,25 @@ void kiln_context_free(kiln_context* context);
 
 size_t kiln_context_input_count(const kiln_context* context);
 size_t kiln_context_output_count(const kiln_context* context);
-/* An input as the model declares it: -1 is a dynamic extent, and `data` is its default or NULL. */
+/* An input as the model declares it: -1 is a dynamic dimension, and `data` is its default or NULL. */
 kiln_status kiln_context_input(const kiln_context* context, size_t index, kiln_tensor* input);
 
 /* Runs the model and waits for it. A tensor whose name is NULL is the input at its own position. Inputs that
  * have a default may be left out. A run with the same shapes as the last allocates nothing on the device. */
 kiln_status kiln_context_run(kiln_context* context, const kiln_tensor* inputs, size_t count);
 
-/* Empties what `--state` keeps on the device between runs: a state that grows has no elements again, and any
- * other is zeros. A run that fails after it has started does the same. */
+/* Resets the state that `--state` keeps on the device between runs: a state that grows becomes empty, and any
+ * other is filled with zeros. A run that fails after it has started also resets it. */
 kiln_status kiln_context_reset_state(kiln_context* context);
 /* An output of the last run, valid until the next. Before a run has succeeded, `data` is NULL and dynamic
- * extents are -1. */
+ * dimensions are -1. */
 kiln_status kiln_context_output(const kiln_context* context, size_t index, kiln_tensor* output);
 
 /* The device memory that the module's weights and this context hold. */
 uint64_t kiln_context_device_bytes(const kiln_context* context);
 
 /* Repeats the last run one step at a time, and gives each step's time. `count` is the number of steps.
- * A state that does not grow moves on by one more run. */
+ * A state that does not grow is updated as it would be by one more run. */
 size_t kiln_context_step_count(const kiln_context* context);
 kiln_status kiln_context_profile(kiln_context* context, double* milliseconds, size_t count);
 
@@ -156,13 +156,13 @@ kiln_status kiln_ndarray_create(kiln_device* device, int32_t type, size_t rank, 
                                 int32_t memory, kiln_ndarray** ndarray);
 void kiln_ndarray_free(kiln_ndarray* ndarray);
 
-/* `name` is a field's, and otherwise empty. `data` is NULL. The pointers last as long as the handle. */
+/* `name` is empty unless the ndarray is a field. `data` is NULL. The pointers last as long as the handle. */
 kiln_status kiln_ndarray_describe(const kiln_ndarray* ndarray, kiln_tensor* description);
 /* For KILN_MEMORY_HOST. Wait for the streams that use the ndarray before touching its data. */
 kiln_status kiln_ndarray_map(const kiln_ndarray* ndarray, void** data);
 
-/* These copy the whole ndarray, and wait. They come after everything that has been submitted to the device,
- * and before launches that have not. */
+/* These copy the whole ndarray, and wait for the copy. It runs after all work already submitted to the
+ * device, and before launches that are only queued. */
 kiln_status kiln_ndarray_write(const kiln_ndarray* ndarray, const void* data, size_t bytes);
 kiln_status kiln_ndarray_read(const kiln_ndarray* ndarray, void* data, size_t bytes);
 
@@ -180,7 +180,7 @@ typedef struct kiln_parameter {
   const char* name;
   int32_t type; /* a kiln_type */
   size_t rank;
-  const int64_t* shape; /* -1 is a dynamic extent */
+  const int64_t* shape; /* -1 is a dynamic dimension */
   int32_t passing;      /* a kiln_passing */
   int32_t is_optional;
 } kiln_parameter;
@@ -199,10 +199,10 @@ kiln_status kiln_module_function(const kiln_module* module, size_t index, kiln_f
 /* An instance of a template is "name<A=1,B=x>", with its arguments in any order. */
 kiln_status kiln_module_find_function(const kiln_module* module, const char* name, kiln_function** function);
 void kiln_function_free(kiln_function* function);
-/* The pointers last until the handle is freed, or added to. */
+/* The pointers are valid until the handle is freed or, for a graph, until kiln_graph_add changes it. */
 kiln_status kiln_function_signature(const kiln_function* function, kiln_signature* signature);
 
-/* Leave at zero what does not apply. An ndarray that is given for a result receives it. */
+/* Set unused members to zero. An ndarray that is passed for a result receives that result. */
 typedef struct kiln_argument {
   const char* name;            /* NULL for the parameter at this position; results follow the parameters */
   const kiln_ndarray* ndarray; /* or else a value, which is copied before the call returns: */
@@ -229,16 +229,16 @@ void kiln_stream_free(kiln_stream* stream);
 /* Checks the arguments, and queues the call. Nothing runs until the stream is submitted. */
 kiln_status kiln_stream_launch(kiln_stream* stream, const kiln_function* function,
                                const kiln_argument* arguments, size_t count);
-/* Starts the queued launches, in order and as one submission, once the stream's previous one has finished.
- * If they call the same functions on the same ndarrays as then, its commands are replayed with the new
- * values. A failure empties the queue. With nothing queued, it does nothing. */
+/* Starts the queued launches, in order and as one submission, once the stream's previous submission has
+ * finished. If they call the same functions on the same ndarrays as that one did, its commands are replayed
+ * with the new values. A failure empties the queue. With nothing queued, it does nothing. */
 kiln_status kiln_stream_submit(kiln_stream* stream);
 kiln_status kiln_stream_is_done(kiln_stream* stream, int32_t* is_done);
 /* Submits what is queued, and waits for it. */
 kiln_status kiln_stream_wait(kiln_stream* stream);
 
-/* Waits as above, and gives a result of the last submission, whose launches are numbered from 0. It is valid
- * until the next. If the result went to an ndarray, `data` is NULL. */
+/* Waits like kiln_stream_wait, and gives a result of the last submission, whose launches are numbered from 0.
+ * The result is valid until the next submission. If it was written to an ndarray, `data` is NULL. */
 kiln_status kiln_stream_result(kiln_stream* stream, size_t launch, size_t index, kiln_tensor* result);
 /* A stream keeps the state of each model that it has run. This does for them what kiln_context_reset_state
  * does, from the next submission on. */

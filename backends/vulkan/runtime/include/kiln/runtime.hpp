@@ -55,7 +55,7 @@ Object* make(Create create, Arguments... arguments) {
 template <typename Object, void (*free)(Object*)>
 class Handle {
  public:
-  /// Takes it over.
+  /// Takes ownership of `object`.
   explicit Handle(Object* object) : object_(object, free) {}
   Object* get() const { return object_.get(); }
 
@@ -130,8 +130,9 @@ class Ndarray : public detail::Handle<kiln_ndarray, kiln_ndarray_free> {
   }
 };
 
-/// Refers to what it is made from, which lasts long enough if it is written inside the call:
-/// `stream.launch(scale, {x, 2.0F})`, or `stream.launch(scale, {{"x", x}, {"factor", 2.0F}})`.
+/// An argument points to the object that it is made from, and does not copy it. A temporary lives long enough
+/// if it is written inside the call: `stream.launch(scale, {x, 2.0F})`, or
+/// `stream.launch(scale, {{"x", x}, {"factor", 2.0F}})`.
 class Argument : public kiln_argument {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
@@ -150,7 +151,7 @@ class Argument : public kiln_argument {
   // NOLINTEND(google-explicit-constructor)
   Argument(const char* parameter, const Argument& value) : kiln_argument(value) { name = parameter; }
 
-  /// For `Function::add`.
+  /// Refers to a parameter of the graph being built, for use in `Function::add`.
   static Argument graphParameter(const char* parameter) {
     Argument argument(kiln_tensor{});
     argument.graph_parameter = parameter;

@@ -15,18 +15,18 @@ typedef struct kiln_vulkan_device {
   VkInstance instance; /* of Vulkan 1.1 or later */
   VkPhysicalDevice physical_device;
   VkDevice device;
-  VkQueue queue; /* one that can compute */
+  VkQueue queue; /* must support compute */
   uint32_t queue_family;
 } kiln_vulkan_device;
 
 /* Uses the application's device, which must outlive every handle that is made from the result. kiln uses only
- * the features that `created_with` enabled. It may be NULL if there are none. */
+ * the features that `created_with` enabled. `created_with` may be NULL if none are enabled. */
 kiln_status kiln_device_adopt(const kiln_vulkan_device* handles, const VkDeviceCreateInfo* created_with,
                               kiln_device** device);
-/* The queue of a device that kiln opened can also draw, if the device can. */
+/* If kiln opened the device, the queue also supports graphics, provided that the device does. */
 kiln_status kiln_device_export(const kiln_device* device, kiln_vulkan_device* handles);
 
-/* An application that uses the queue while another thread may be calling kiln holds this lock meanwhile. */
+/* Hold this lock while using the queue if another thread may be calling kiln. */
 kiln_status kiln_device_lock_queue(const kiln_device* device);
 kiln_status kiln_device_unlock_queue(const kiln_device* device);
 
@@ -51,7 +51,8 @@ kiln_status kiln_ndarray_export(const kiln_ndarray* ndarray, kiln_vulkan_buffer*
  *
  * The commands use the stream's memory, and may be submitted any number of times until the stream is next
  * recorded, submitted or freed; so use a stream for each frame in flight. Results can be read once the
- * application has waited for the commands. A model that waits for a size from its own data is refused. */
+ * application has waited for the commands. A model that must read a data-dependent dimension back to the host
+ * is refused. */
 kiln_status kiln_stream_record(kiln_stream* stream, VkCommandBuffer commands);
 
 #ifdef __cplusplus
