@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-file(STRINGS lib/support/version.h version_line REGEX "version =")
+file(STRINGS include/kiln/support/version.h version_line REGEX "version =")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(kiln VERSION ${version} LANGUAGES CXX)
 
@@ -15,7 +15,6 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Werror -ffunction-sections -fdata-sections -fno-semantic-interposition)
 include(cmake/layers.cmake)
 
-# A layer may depend only on layers above it, here and in runtime.cmake.
 option(KILN_RUNTIME_ONLY "Build libkiln_runtime and nothing of the compiler" OFF)
 include(cmake/runtime.cmake)
 option(KILN_RUNTIME_TESTS "With KILN_RUNTIME_ONLY, still offer the target kiln_runtime_tests" OFF)
@@ -36,22 +35,24 @@ find_library(SHADERC_LIBRARY NAMES shaderc_shared shaderc REQUIRED)
 find_library(SPIRV_TOOLS_LIBRARY SPIRV-Tools REQUIRED)
 find_path(SPIRV_TOOLS_INCLUDE spirv-tools/libspirv.hpp REQUIRED)
 
-kiln_layer(kernel lib/kernel PUBLIC_HEADERS DEPENDS kiln_expr)
-kiln_layer(ir lib/ir PUBLIC_HEADERS DEPENDS kiln_kernel)
-kiln_layer(host lib/host DEPENDS kiln_ir)
-kiln_layer(ops lib/ops DEPENDS kiln_ir)
-kiln_layer(onnx lib/onnx DEPENDS kiln_ops PRIVATE ONNX::onnx)
-kiln_layer(transforms transforms DEPENDS kiln_ops)
-kiln_layer(lower lib/lower DEPENDS kiln_ir)
-kiln_layer(codegen backends/vulkan/codegen DEPENDS kiln_lower kiln_bundle PRIVATE ${SHADERC_LIBRARY} ${SPIRV_TOOLS_LIBRARY}
-           Threads::Threads)
-kiln_layer(popart lib/popart DEPENDS kiln_ir)
-kiln_layer(pipeline lib/pipeline DEPENDS kiln_host kiln_onnx kiln_transforms kiln_codegen
-           PRIVATE kiln_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
-kiln_layer(module lib/module DEPENDS kiln_pipeline PRIVATE kiln_json)
-kiln_layer(tool tools/kiln PRIVATE CLI11::CLI11 kiln_json OpenSSL::Crypto spdlog::spdlog)
+kiln_layer(kernel lib/kernel)
+kiln_layer(ir lib/ir)
+kiln_layer(host lib/host)
+kiln_layer(ops lib/ops)
+kiln_layer(onnx lib/onnx ONNX::onnx)
+kiln_layer(transforms transforms)
+kiln_layer(lower lib/lower)
+kiln_layer(shader lib/shader)
+kiln_layer(schedule lib/schedule)
+kiln_layer(codegen lib/codegen Threads::Threads)
+kiln_layer(vulkan_printer backends/vulkan/printer ${SHADERC_LIBRARY} ${SPIRV_TOOLS_LIBRARY})
+target_include_directories(kiln_vulkan_printer SYSTEM PRIVATE "${SPIRV_TOOLS_INCLUDE}")
+set(device_code_layers lower shader schedule codegen vulkan_printer)
 
-target_include_directories(kiln_codegen SYSTEM PRIVATE "${SPIRV_TOOLS_INCLUDE}")
+kiln_layer(popart lib/popart)
+kiln_layer(pipeline lib/pipeline kiln_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
+kiln_layer(module lib/module kiln_json)
+kiln_layer(tool tools/kiln CLI11::CLI11 kiln_json OpenSSL::Crypto spdlog::spdlog)
 
 # GCC takes any reference returned from a call with a temporary argument to dangle; stages belong to the program.
 target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>)
@@ -59,14 +60,13 @@ target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-r
 # Every weight passes through this file's loops, which -O2 does not vectorise.
 set_source_files_properties(lib/kernel/value_columns.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
-include(cmake/popart_headers.cmake)
-target_include_directories(kiln_popart PRIVATE lib/popart/include)
+include(cmake/headers.cmake)
 
 # libkiln.so is the compiler. Plugins and the executable share it, so a process has one registry.
 add_library(compiler SHARED)
 set_target_properties(compiler PROPERTIES OUTPUT_NAME kiln)
-kiln_embed(compiler support expr bundle kernel ir host ops onnx transforms lower codegen pipeline module)
-target_include_directories(compiler INTERFACE $<TARGET_PROPERTY:kiln_module,INTERFACE_INCLUDE_DIRECTORIES>)
+kiln_embed(compiler support expr plan bundle kernel ir host ops onnx transforms ${device_code_layers} pipeline module)
+target_link_libraries(compiler INTERFACE kiln_includes)
 
 add_library(popart SHARED)
 kiln_embed(popart popart)
@@ -85,11 +85,12 @@ set_target_properties(kiln compiler popart PROPERTIES BUILD_WITH_INSTALL_RPATH O
 
 # The runtime falls back to the loader and the driver in lib/kiln. The driver needs the environment's C++
 # library, which an application linked by `kiln config` finds in lib.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib/kiln")
 foreach(library kiln/libvulkan.so.1 kiln/libvulkan_lvp.so libstdc++.so.6)
   cmake_path(GET library FILENAME name)
   find_file(found_${name} ${name} PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES lib NO_DEFAULT_PATH)
   if(found_${name})
-    kiln_link("${found_${name}}" lib/${library})
+    file(CREATE_LINK "${found_${name}}" "${PROJECT_BINARY_DIR}/lib/${library}" SYMBOLIC)
   endif()
 endforeach()
 
@@ -98,7 +99,7 @@ add_subdirectory(examples/fem)
 add_subdirectory(tests/fuzz)
 
 find_package(doctest CONFIG REQUIRED)
-file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.cpp)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS tests/unit/*.cpp)
 add_executable(kiln_unit_tests EXCLUDE_FROM_ALL ${unit_tests})
 target_link_libraries(kiln_unit_tests PRIVATE compiler runtime doctest::doctest Threads::Threads)
 add_executable(kiln_test_driver EXCLUDE_FROM_ALL tests/driver.cpp)

@@ -1,6 +1,7 @@
 # What `cmake --install` and scripts/package lay out. The build folder has the same bin, include and lib.
 include(CMakePackageConfigHelpers)
-kiln_link(cmake/kiln-config.cmake lib/cmake/kiln/kiln-config.cmake)
+file(REMOVE "${PROJECT_BINARY_DIR}/lib/cmake/kiln/kiln-config.cmake")
+configure_file(cmake/kiln-config.cmake lib/cmake/kiln/kiln-config.cmake COPYONLY)
 write_basic_package_version_file(lib/cmake/kiln/kiln-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
 function(kiln_pkg_config package library description)
@@ -14,6 +15,7 @@ install(TARGETS kiln compiler popart runtime RUNTIME DESTINATION bin LIBRARY DES
 install(FILES cmake/kiln-config.cmake "${PROJECT_BINARY_DIR}/lib/cmake/kiln/kiln-config-version.cmake"
         DESTINATION lib/cmake/kiln)
 install(DIRECTORY "${PROJECT_BINARY_DIR}/lib/pkgconfig" DESTINATION lib)
+install(DIRECTORY "${PROJECT_BINARY_DIR}/include" DESTINATION .)
 install(FILES README.md DESTINATION share/kiln)
 install(DIRECTORY docs examples python DESTINATION share/kiln
         REGEX "/(python/build|__pycache__|[^/]*egg-info)$" EXCLUDE)

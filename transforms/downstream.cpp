@@ -1,4 +1,4 @@
-#include "kiln/transforms/downstream.h"
+#include "transforms/downstream.h"
 
 #include <set>
 #include <unordered_set>

@@ -1,10 +1,10 @@
-#include "kiln/transforms/passes.h"
+#include "transforms/passes.h"
 
 #include <algorithm>
 #include <array>
 
 #include "kiln/ir/pattern.h"
-#include "kiln/transforms/transforms.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 namespace {

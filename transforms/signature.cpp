@@ -1,4 +1,4 @@
-#include "kiln/transforms/signature.h"
+#include "transforms/signature.h"
 
 namespace kiln {
 

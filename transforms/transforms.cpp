@@ -1,10 +1,10 @@
-#include "kiln/transforms/transforms.h"
+#include "transforms/transforms.h"
 
 #include <cmath>
 #include <mutex>
 
 #include "kiln/ir/transform.h"
-#include "kiln/transforms/patterns.h"
+#include "transforms/patterns/patterns.h"
 
 namespace kiln {
 namespace {

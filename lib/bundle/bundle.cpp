@@ -1,4 +1,4 @@
-#include "kiln/bundle/bundle.h"
+#include "lib/bundle/bundle.h"
 
 namespace kiln {
 

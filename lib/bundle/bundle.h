@@ -1,10 +1,10 @@
 // The contract between the compiler and the runtime. docs/bundle.md describes its form on disk.
 #pragma once
 
-#include "kiln/bundle/functions.h"
-#include "kiln/bundle/profiles.h"
 #include "kiln/support/buffer.h"
 #include "kiln/support/output_files.h"
+#include "lib/plan/functions.h"
+#include "lib/plan/profiles.h"
 
 namespace kiln {
 

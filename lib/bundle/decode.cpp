@@ -1,10 +1,10 @@
-#include "kiln/bundle/decode.h"
+#include "lib/bundle/decode.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "kiln/expr/float_sizes.h"
 #include "kiln/support/error.h"
+#include "lib/expr/float_sizes.h"
 
 namespace kiln::manifest {
 

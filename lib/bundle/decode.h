@@ -5,8 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "kiln/bundle/bundle.h"
-#include "kiln/bundle/manifest.h"
+#include "lib/bundle/bundle.h"
+#include "lib/bundle/manifest.h"
 
 namespace kiln::manifest {
 

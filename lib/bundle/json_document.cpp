@@ -1,4 +1,4 @@
-#include "kiln/bundle/json_document.h"
+#include "lib/bundle/json_document.h"
 
 #include "kiln/support/error.h"
 

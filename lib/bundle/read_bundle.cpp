@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "kiln/bundle/decode.h"
-#include "kiln/bundle/json_document.h"
-#include "kiln/bundle/zip.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/decode.h"
+#include "lib/bundle/json_document.h"
+#include "lib/bundle/zip.h"
 
 namespace kiln {
 namespace {

@@ -1,8 +1,8 @@
 // The runtime checks a graph's calls when it links them. Everything that it uses as an index or an offset is
 // checked here.
-#include "kiln/bundle/decode.h"
 #include "kiln/support/array.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/decode.h"
 
 namespace kiln::manifest {
 namespace {

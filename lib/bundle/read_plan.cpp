@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "kiln/bundle/decode.h"
-#include "kiln/expr/named_sizes.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/decode.h"
+#include "lib/expr/named_sizes.h"
 
 namespace kiln::manifest {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "kiln/bundle/manifest.h"
-#include "kiln/bundle/write_plan.h"
-#include "kiln/bundle/zip.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/manifest.h"
+#include "lib/bundle/write_plan.h"
+#include "lib/bundle/zip.h"
 
 namespace kiln {
 namespace {

@@ -1,7 +1,7 @@
-#include "kiln/bundle/write_plan.h"
+#include "lib/bundle/write_plan.h"
 
-#include "kiln/bundle/manifest.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/manifest.h"
 
 namespace kiln::manifest {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "kiln/bundle/bundle.h"
+#include "lib/bundle/bundle.h"
 
 namespace kiln::manifest {
 

@@ -1,4 +1,4 @@
-#include "kiln/bundle/zip.h"
+#include "lib/bundle/zip.h"
 
 #include <zlib.h>
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/expr/float_sizes.h"
-#include "kiln/expr/named_sizes.h"
 #include "kiln/support/error.h"
+#include "lib/expr/float_sizes.h"
+#include "lib/expr/named_sizes.h"
 
 namespace kiln {
 namespace {

@@ -1,12 +1,12 @@
-#include "kiln/expr/float_sizes.h"
+#include "lib/expr/float_sizes.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 
-#include "kiln/expr/named_sizes.h"
 #include "kiln/support/error.h"
+#include "lib/expr/named_sizes.h"
 
 namespace kiln {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/expr/named_sizes.h"
+#include "lib/expr/named_sizes.h"
 
 #include <algorithm>
 #include <array>

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kiln/expr/named_sizes.h"
+#include "lib/expr/named_sizes.h"
 
 namespace kiln {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/expr/size_names.h"
+#include "lib/expr/size_names.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "kiln/expr/wrapping.h"
+#include "lib/expr/wrapping.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,4 +1,4 @@
-#include "kiln/host/jitter.h"
+#include "lib/host/jitter.h"
 
 #include <algorithm>
 #include <cmath>

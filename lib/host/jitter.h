@@ -1,8 +1,8 @@
 // Imitates the rounding that may differ from one right device to another.
 #pragma once
 
-#include "kiln/host/run_model.h"
 #include "kiln/kernel/value.h"
+#include "lib/host/run_model.h"
 
 namespace kiln::host {
 

@@ -1,5 +1,5 @@
 // Each operand is written out with the summed axes last, so that every result is a dot product of two rows.
-#include "kiln/host/matmul.h"
+#include "lib/host/matmul.h"
 
 #include <algorithm>
 #include <array>

@@ -1,8 +1,8 @@
 // Matmuls and convolutions are most of a model's work, and the general evaluator is slow at them.
 #pragma once
 
-#include "kiln/host/run_model.h"
 #include "kiln/kernel/program.h"
+#include "lib/host/run_model.h"
 
 namespace kiln::host {
 

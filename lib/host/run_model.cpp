@@ -1,11 +1,11 @@
 // Each operator is defined anew for the values that it is given, so nothing that inference concluded about
 // symbolic sizes reaches a result.
-#include "kiln/host/run_model.h"
+#include "lib/host/run_model.h"
 
 #include <algorithm>
 
-#include "kiln/host/run_program.h"
 #include "kiln/ir/decomposition.h"
+#include "lib/host/run_program.h"
 
 namespace kiln::host {
 namespace {

@@ -1,11 +1,11 @@
-#include "kiln/host/run_program.h"
+#include "lib/host/run_program.h"
 
 #include <algorithm>
 
-#include "kiln/host/jitter.h"
-#include "kiln/host/matmul.h"
 #include "kiln/kernel/evaluator.h"
 #include "kiln/kernel/traversal.h"
+#include "lib/host/jitter.h"
+#include "lib/host/matmul.h"
 
 namespace kiln::host {
 namespace {

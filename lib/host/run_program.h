@@ -1,8 +1,8 @@
 // Runs the stages and controls of one operator.
 #pragma once
 
-#include "kiln/host/run_model.h"
 #include "kiln/ir/op_definition.h"
+#include "lib/host/run_model.h"
 
 namespace kiln::host {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "kiln/expr/float_sizes.h"
-#include "kiln/expr/named_sizes.h"
-#include "kiln/expr/wrapping.h"
 #include "kiln/ir/inference.h"
 #include "kiln/kernel/evaluator.h"
+#include "lib/expr/float_sizes.h"
+#include "lib/expr/named_sizes.h"
+#include "lib/expr/wrapping.h"
 
 namespace kiln {
 namespace {

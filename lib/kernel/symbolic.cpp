@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "kiln/expr/float_sizes.h"
-#include "kiln/expr/wrapping.h"
 #include "kiln/kernel/traversal.h"
 #include "kiln/support/error.h"
+#include "lib/expr/float_sizes.h"
+#include "lib/expr/wrapping.h"
 
 namespace kiln {
 namespace {

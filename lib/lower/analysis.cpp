@@ -1,9 +1,9 @@
-#include "kiln/lower/analysis.h"
+#include "lib/lower/analysis.h"
 
 #include <algorithm>
 
-#include "kiln/expr/named_sizes.h"
 #include "kiln/kernel/traversal.h"
+#include "lib/expr/named_sizes.h"
 
 namespace kiln {
 namespace {

@@ -1,7 +1,7 @@
 // If and Loop become jumps. Whatever crosses one is copied into a stage that both sides know.
-#include "kiln/expr/wrapping.h"
 #include "kiln/ir/builder.h"
-#include "kiln/lower/lowering.h"
+#include "lib/expr/wrapping.h"
+#include "lib/lower/lowering.h"
 
 namespace kiln {
 namespace {

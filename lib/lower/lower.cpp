@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "kiln/lower/analysis.h"
-#include "kiln/lower/lowering.h"
-#include "kiln/lower/passes.h"
+#include "lib/lower/analysis.h"
+#include "lib/lower/lowering.h"
+#include "lib/lower/passes/passes.h"
 
 namespace kiln {
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "kiln/ir/op_definition.h"
-#include "kiln/lower/lower.h"
+#include "lib/lower/lower.h"
 
 namespace kiln {
 

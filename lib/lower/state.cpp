@@ -1,7 +1,7 @@
 // A state is stored with its growing axis outermost, so that appending to it moves nothing that is there.
 #include <algorithm>
 
-#include "kiln/lower/lowering.h"
+#include "lib/lower/lowering.h"
 
 namespace kiln {
 namespace {

@@ -1,7 +1,7 @@
-#include "kiln/lower/work.h"
+#include "lib/lower/work.h"
 
 #include "kiln/kernel/traversal.h"
-#include "kiln/lower/analysis.h"
+#include "lib/lower/analysis.h"
 
 namespace kiln {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/module/description.h"
+#include "lib/module/description.h"
 
 #include <algorithm>
 

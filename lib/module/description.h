@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "kiln/bundle/signature.h"
-#include "kiln/pipeline/settings.h"
 #include "kiln/support/error.h"
+#include "lib/pipeline/settings.h"
+#include "lib/plan/signature.h"
 
 namespace kiln::module {
 

@@ -1,10 +1,10 @@
-#include "kiln/module/graphs.h"
+#include "lib/module/graphs.h"
 
 #include <algorithm>
 #include <charconv>
 
-#include "kiln/module/description.h"
 #include "kiln/support/array.h"
+#include "lib/module/description.h"
 
 namespace kiln::module {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kiln/bundle/bundle.h"
-#include "kiln/pipeline/settings.h"
+#include "lib/bundle/bundle.h"
+#include "lib/pipeline/settings.h"
 
 namespace kiln::module {
 

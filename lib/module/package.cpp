@@ -1,21 +1,21 @@
-#include "kiln/module/package.h"
+#include "lib/module/package.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "kiln/bundle/manifest.h"
-#include "kiln/bundle/zip.h"
-#include "kiln/codegen/compile.h"
-#include "kiln/codegen/spirv.h"
-#include "kiln/module/description.h"
-#include "kiln/module/graphs.h"
-#include "kiln/module/taichi.h"
-#include "kiln/module/user_kernels.h"
-#include "kiln/pipeline/merge_bundles.h"
-#include "kiln/pipeline/plugins.h"
-#include "kiln/pipeline/stages.h"
-#include "kiln/pipeline/state_sizes.h"
+#include "backends/vulkan/printer/spirv.h"
 #include "kiln/support/version.h"
+#include "lib/bundle/manifest.h"
+#include "lib/bundle/zip.h"
+#include "lib/codegen/compile.h"
+#include "lib/module/description.h"
+#include "lib/module/graphs.h"
+#include "lib/module/taichi.h"
+#include "lib/module/user_kernels.h"
+#include "lib/pipeline/merge_bundles.h"
+#include "lib/pipeline/plugins.h"
+#include "lib/pipeline/stages.h"
+#include "lib/pipeline/state_sizes.h"
 
 namespace kiln::module {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/module/preamble.h"
+#include "lib/module/preamble.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // The GLSL that kiln puts around a user's kernel, so that the kernel need declare nothing.
 #pragma once
 
-#include "kiln/bundle/functions.h"
+#include "lib/plan/functions.h"
 
 namespace kiln::module {
 

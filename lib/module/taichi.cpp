@@ -1,12 +1,12 @@
-#include "kiln/module/taichi.h"
+#include "lib/module/taichi.h"
 
 #include <algorithm>
 
-#include "kiln/bundle/json_document.h"
-#include "kiln/module/taichi_types.h"
-#include "kiln/module/tasks.h"
 #include "kiln/support/array.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/json_document.h"
+#include "lib/module/taichi_types.h"
+#include "lib/module/tasks.h"
 
 namespace kiln::module {
 namespace {

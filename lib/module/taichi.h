@@ -1,7 +1,7 @@
 // Taichi's AOT modules for Vulkan. The shaders are taken as they are.
 #pragma once
 
-#include "kiln/bundle/bundle.h"
+#include "lib/bundle/bundle.h"
 
 namespace kiln::module {
 

@@ -1,4 +1,4 @@
-#include "kiln/module/taichi_types.h"
+#include "lib/module/taichi_types.h"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "kiln/bundle/functions.h"
+#include "lib/plan/functions.h"
 
 namespace kiln::module::taichi {
 

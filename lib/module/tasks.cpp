@@ -1,4 +1,4 @@
-#include "kiln/module/tasks.h"
+#include "lib/module/tasks.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/codegen/reflection.h"
+#include "backends/vulkan/printer/reflection.h"
 
 namespace kiln::module {
 

@@ -1,14 +1,14 @@
-#include "kiln/module/user_kernels.h"
+#include "lib/module/user_kernels.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/codegen/spirv.h"
-#include "kiln/module/description.h"
-#include "kiln/module/preamble.h"
-#include "kiln/module/tasks.h"
+#include "backends/vulkan/printer/spirv.h"
 #include "kiln/support/array.h"
+#include "lib/module/description.h"
+#include "lib/module/preamble.h"
+#include "lib/module/tasks.h"
+#include "lib/plan/memory_plan.h"
 
 namespace kiln::module {
 namespace {

@@ -1,8 +1,8 @@
 // The fields and the GLSL kernels of a description.
 #pragma once
 
-#include "kiln/codegen/target.h"
-#include "kiln/pipeline/settings.h"
+#include "lib/pipeline/settings.h"
+#include "lib/schedule/target.h"
 
 namespace kiln::module {
 

@@ -1,4 +1,4 @@
-#include "kiln/onnx/choose_outputs.h"
+#include "lib/onnx/choose_outputs.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,13 +1,13 @@
-#include "kiln/onnx/export.h"
+#include "lib/onnx/export.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "kiln/expr/size_names.h"
-#include "kiln/onnx/model_file.h"
-#include "kiln/onnx/older_opsets.h"
-#include "kiln/onnx/schemas.h"
 #include "kiln/support/version.h"
+#include "lib/expr/size_names.h"
+#include "lib/onnx/model_file.h"
+#include "lib/onnx/opsets/older_opsets.h"
+#include "lib/onnx/opsets/schemas.h"
 
 namespace kiln {
 namespace {

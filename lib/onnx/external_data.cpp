@@ -1,4 +1,4 @@
-#include "kiln/onnx/external_data.h"
+#include "lib/onnx/external_data.h"
 
 #include <algorithm>
 #include <filesystem>

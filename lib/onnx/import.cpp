@@ -1,19 +1,19 @@
-#include "kiln/onnx/import.h"
+#include "lib/onnx/import.h"
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
 
 #include "kiln/ir/op_definition.h"
-#include "kiln/onnx/choose_outputs.h"
-#include "kiln/onnx/expanded_operators.h"
-#include "kiln/onnx/external_data.h"
-#include "kiln/onnx/input_shapes.h"
-#include "kiln/onnx/model_file.h"
-#include "kiln/onnx/node_importer.h"
-#include "kiln/onnx/opsets.h"
-#include "kiln/onnx/schemas.h"
-#include "kiln/ops/ops.h"
+#include "lib/onnx/choose_outputs.h"
+#include "lib/onnx/expansions/expanded_operators.h"
+#include "lib/onnx/external_data.h"
+#include "lib/onnx/input_shapes.h"
+#include "lib/onnx/model_file.h"
+#include "lib/onnx/nodes/node_importer.h"
+#include "lib/onnx/opsets/opsets.h"
+#include "lib/onnx/opsets/schemas.h"
+#include "lib/ops/ops.h"
 
 namespace kiln {
 namespace {

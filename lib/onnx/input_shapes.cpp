@@ -1,4 +1,4 @@
-#include "kiln/onnx/input_shapes.h"
+#include "lib/onnx/input_shapes.h"
 
 #include <algorithm>
 

@@ -5,8 +5,8 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "kiln/onnx/import.h"
-#include "kiln/onnx/namesakes.h"
+#include "lib/onnx/import.h"
+#include "lib/onnx/namesakes.h"
 
 namespace kiln {
 

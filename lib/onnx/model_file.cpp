@@ -1,4 +1,4 @@
-#include "kiln/onnx/model_file.h"
+#include "lib/onnx/model_file.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>

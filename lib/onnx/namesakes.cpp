@@ -1,9 +1,9 @@
-#include "kiln/onnx/namesakes.h"
+#include "lib/onnx/namesakes.h"
 
 #include <algorithm>
 #include <set>
 
-#include "kiln/expr/size_names.h"
+#include "lib/expr/size_names.h"
 
 namespace kiln {
 namespace {

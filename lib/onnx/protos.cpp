@@ -1,6 +1,6 @@
-#include "kiln/onnx/protos.h"
+#include "lib/onnx/protos.h"
 
-#include "kiln/onnx/external_data.h"
+#include "lib/onnx/external_data.h"
 
 namespace kiln {
 namespace {

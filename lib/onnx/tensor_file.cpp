@@ -1,9 +1,9 @@
-#include "kiln/onnx/tensor_file.h"
+#include "lib/onnx/tensor_file.h"
 
 #include <filesystem>
 
-#include "kiln/onnx/protos.h"
 #include "kiln/support/npy.h"
+#include "lib/onnx/protos.h"
 
 namespace kiln {
 

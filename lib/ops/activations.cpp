@@ -1,7 +1,7 @@
 // Activation functions. Each keeps NaN, and stays finite where a plain exp would overflow.
 #include <numbers>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,10 +1,10 @@
 // Attention and rotary embedding.
-#include "kiln/ops/attention.h"
+#include "lib/ops/attention.h"
 
 #include <cmath>
 #include <limits>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

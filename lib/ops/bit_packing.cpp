@@ -2,7 +2,7 @@
 // numbers follow each other in a stream of bits, lowest bit first.
 #include <bit>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -2,7 +2,7 @@
 // bytes and a position in the block to a float32.
 #include <ranges>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,5 +1,5 @@
-#include "kiln/ops/common.h"
 #include "kiln/support/short_real.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include "kiln/ir/decomposition.h"
 #include "kiln/ir/gradient.h"
 #include "kiln/ir/op_definition.h"
-#include "kiln/ops/families.h"
+#include "lib/ops/families.h"
 
 namespace kiln::ops {
 

@@ -7,7 +7,7 @@
 //                                               captured...) and gives (condition, carried..., stacked...)
 #include <algorithm>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Convolutions of any rank and grouping. Channels are the innermost reduction and the contiguous axis of the
 // result, so that one convolution reads another's output in order.
-#include "kiln/ops/interpolation.h"
-#include "kiln/ops/window.h"
+#include "lib/ops/interpolation.h"
+#include "lib/ops/window.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,5 +1,5 @@
 // Gaussian elimination with partial pivoting, one pass for each column.
-#include "kiln/ops/passes.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

@@ -2,7 +2,7 @@
 #include <limits>
 #include <numbers>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

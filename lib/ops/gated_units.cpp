@@ -1,6 +1,6 @@
 // Gated linear units: an activation of one input, times another input.
-#include "kiln/ops/common.h"
-#include "kiln/ops/graph_helpers.h"
+#include "lib/ops/common.h"
+#include "lib/ops/graph_helpers.h"
 
 namespace kiln::ops {
 namespace {

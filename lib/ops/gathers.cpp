@@ -1,6 +1,6 @@
 // Operators that read at positions given by data.
-#include "kiln/ops/common.h"
-#include "kiln/ops/index_checks.h"
+#include "lib/ops/common.h"
+#include "lib/ops/index_checks.h"
 
 namespace kiln::ops {
 namespace {

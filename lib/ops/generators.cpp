@@ -1,7 +1,7 @@
 // Operators whose elements follow from shapes and positions.
 #include <algorithm>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/ops/graph_helpers.h"
+#include "lib/ops/graph_helpers.h"
 
 namespace kiln {
 

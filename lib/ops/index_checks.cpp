@@ -1,4 +1,4 @@
-#include "kiln/ops/index_checks.h"
+#include "lib/ops/index_checks.h"
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,5 @@
 // GridSample, and the pools over regions of interest.
-#include "kiln/ops/interpolation.h"
+#include "lib/ops/interpolation.h"
 
 namespace kiln::ops {
 namespace {

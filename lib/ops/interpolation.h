@@ -1,7 +1,7 @@
 // Reading a tensor between its elements, at coordinates that come from data.
 #pragma once
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 

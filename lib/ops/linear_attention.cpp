@@ -1,7 +1,7 @@
 // The two stateful operators of linear-attention and state-space models.
 #include <algorithm>
 
-#include "kiln/ops/passes.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Exponentials and logarithms that stay accurate where the plain formulas cancel or overflow.
 #include <limits>
 
-#include "kiln/ops/passes.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // MatMul, Gemm, GroupedMatMul and Einsum.
 #include <algorithm>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // TfIdfVectorizer, on integer tokens.
 #include <algorithm>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

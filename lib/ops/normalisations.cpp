@@ -1,6 +1,6 @@
 // Softmax and the norms. Statistics are kept in the arithmetic type, however narrow the data is.
-#include "kiln/ops/common.h"
-#include "kiln/ops/graph_helpers.h"
+#include "lib/ops/common.h"
+#include "lib/ops/graph_helpers.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,8 +1,8 @@
-#include "kiln/ops/ops.h"
+#include "lib/ops/ops.h"
 
 #include <mutex>
 
-#include "kiln/ops/families.h"
+#include "lib/ops/families.h"
 
 namespace kiln {
 

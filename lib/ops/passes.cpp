@@ -1,4 +1,4 @@
-#include "kiln/ops/passes.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

@@ -2,7 +2,7 @@
 // which the runtime unrolls as it records, so none of it waits for the device.
 #pragma once
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 

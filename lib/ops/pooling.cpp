@@ -1,7 +1,7 @@
 // Pools of any rank.
 #include <algorithm>
 
-#include "kiln/ops/window.h"
+#include "lib/ops/window.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,5 +1,5 @@
 // Quantised operators. Their products are exact, in int32.
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

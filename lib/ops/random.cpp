@@ -4,7 +4,7 @@
 #include <bit>
 #include <numbers>
 
-#include "kiln/ops/passes.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

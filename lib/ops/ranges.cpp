@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -2,7 +2,7 @@
 // States are [direction, batch, unit], and gates [direction, batch, gate * units + unit].
 #include <algorithm>
 
-#include "kiln/ops/passes.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "kiln/ops/common.h"
-#include "kiln/ops/passes.h"
+#include "lib/ops/common.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Operators that keep every element and only change where it is.
 #include <algorithm>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

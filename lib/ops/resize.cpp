@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/expr/float_sizes.h"
-#include "kiln/ops/interpolation.h"
-#include "kiln/ops/resize_axes.h"
+#include "lib/expr/float_sizes.h"
+#include "lib/ops/interpolation.h"
+#include "lib/ops/resize_axes.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,10 +1,10 @@
-#include "kiln/ops/resize_axes.h"
+#include "lib/ops/resize_axes.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
-#include "kiln/expr/float_sizes.h"
+#include "lib/expr/float_sizes.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // What a Resize does to each axis. Scales and sizes are worked out on the host in float32, as in onnxruntime.
 #pragma once
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 

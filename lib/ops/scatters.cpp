@@ -1,6 +1,6 @@
 // Operators that write at positions given by data. A position outside the tensor is skipped.
-#include "kiln/ops/index_checks.h"
-#include "kiln/ops/window.h"
+#include "lib/ops/index_checks.h"
+#include "lib/ops/window.h"
 
 namespace kiln::ops {
 namespace {

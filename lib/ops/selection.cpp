@@ -2,7 +2,7 @@
 #include <array>
 #include <limits>
 
-#include "kiln/ops/passes.h"
+#include "lib/ops/passes.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Fourier transforms, as sums over every sample, and the mel filters.
 #include <numbers>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Operators that cut, join, repeat or pad.
 #include <algorithm>
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

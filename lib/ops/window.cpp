@@ -1,4 +1,4 @@
-#include "kiln/ops/window.h"
+#include "lib/ops/window.h"
 
 #include <algorithm>
 

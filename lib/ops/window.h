@@ -1,7 +1,7 @@
 // The sliding window that convolutions and pools share.
 #pragma once
 
-#include "kiln/ops/common.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 

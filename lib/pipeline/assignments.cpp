@@ -1,9 +1,9 @@
-#include "kiln/pipeline/assignments.h"
+#include "lib/pipeline/assignments.h"
 
 #include <algorithm>
 
-#include "kiln/pipeline/settings.h"
 #include "kiln/support/error.h"
+#include "lib/pipeline/settings.h"
 
 namespace kiln {
 namespace {

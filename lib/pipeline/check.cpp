@@ -1,14 +1,14 @@
-#include "kiln/pipeline/check.h"
+#include "lib/pipeline/check.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <set>
 
-#include "kiln/codegen/compile.h"
-#include "kiln/host/run_model.h"
-#include "kiln/pipeline/seeded_sample.h"
-#include "kiln/transforms/transforms.h"
+#include "lib/codegen/compile.h"
+#include "lib/host/run_model.h"
+#include "lib/pipeline/seeded_sample.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 namespace {

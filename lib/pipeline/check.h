@@ -1,10 +1,10 @@
 // --check: runs a converted model beside the one that was imported, or beside what the user expects.
 #pragma once
 
-#include "kiln/codegen/target.h"
-#include "kiln/pipeline/comparison.h"
-#include "kiln/pipeline/samples.h"
-#include "kiln/pipeline/stages.h"
+#include "lib/pipeline/comparison.h"
+#include "lib/pipeline/samples.h"
+#include "lib/pipeline/stages.h"
+#include "lib/schedule/target.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "kiln/pipeline/comparison.h"
+#include "lib/pipeline/comparison.h"
 
 #include <algorithm>
 #include <array>

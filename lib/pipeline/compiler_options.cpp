@@ -1,9 +1,9 @@
-#include "kiln/pipeline/compiler_options.h"
+#include "lib/pipeline/compiler_options.h"
 
 #include <algorithm>
 
-#include "kiln/pipeline/assignments.h"
-#include "kiln/pipeline/settings.h"
+#include "lib/pipeline/assignments.h"
+#include "lib/pipeline/settings.h"
 
 namespace kiln {
 namespace {

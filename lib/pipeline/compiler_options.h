@@ -1,8 +1,8 @@
 // --compiler_options. All throw UsageError.
 #pragma once
 
-#include "kiln/pipeline/options.h"
-#include "kiln/pipeline/support.h"
+#include "lib/pipeline/options.h"
+#include "lib/pipeline/support.h"
 
 namespace kiln {
 

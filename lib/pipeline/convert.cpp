@@ -1,17 +1,17 @@
-#include "kiln/pipeline/convert.h"
+#include "lib/pipeline/convert.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "kiln/codegen/compile.h"
-#include "kiln/codegen/spirv.h"
-#include "kiln/onnx/export.h"
-#include "kiln/pipeline/diagnosis.h"
-#include "kiln/pipeline/error_budget.h"
-#include "kiln/pipeline/merge_bundles.h"
-#include "kiln/pipeline/side_by_side.h"
-#include "kiln/pipeline/state_sizes.h"
-#include "kiln/pipeline/tuning_file.h"
+#include "backends/vulkan/printer/spirv.h"
+#include "lib/codegen/compile.h"
+#include "lib/onnx/export.h"
+#include "lib/pipeline/diagnosis.h"
+#include "lib/pipeline/error_budget.h"
+#include "lib/pipeline/merge_bundles.h"
+#include "lib/pipeline/side_by_side.h"
+#include "lib/pipeline/state_sizes.h"
+#include "lib/pipeline/tuning_file.h"
 
 namespace kiln {
 namespace {

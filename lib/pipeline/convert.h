@@ -1,8 +1,8 @@
 // The main job: import, transform, export, compile, and check if asked to.
 #pragma once
 
-#include "kiln/pipeline/record.h"
-#include "kiln/pipeline/tuner.h"
+#include "lib/pipeline/record.h"
+#include "lib/pipeline/tuner.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "kiln/pipeline/diagnosis.h"
+#include "lib/pipeline/diagnosis.h"
 
 #include <algorithm>
 #include <ranges>

@@ -1,7 +1,7 @@
 // After a check has failed: which step is to blame, and where its results first go wrong.
 #pragma once
 
-#include "kiln/pipeline/check.h"
+#include "lib/pipeline/check.h"
 
 namespace kiln {
 

@@ -1,6 +1,6 @@
 // Each trial is a conversion and a run, so the search must need few: it ranks the layers by the harm that
 // each does alone, finds how many of the worst must be wide, and then tries each of those narrow again.
-#include "kiln/pipeline/error_budget.h"
+#include "lib/pipeline/error_budget.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,7 +1,7 @@
 // --error_budget: which layers to keep wide.
 #pragma once
 
-#include "kiln/pipeline/check.h"
+#include "lib/pipeline/check.h"
 
 namespace kiln {
 

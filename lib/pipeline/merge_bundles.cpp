@@ -1,4 +1,4 @@
-#include "kiln/pipeline/merge_bundles.h"
+#include "lib/pipeline/merge_bundles.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/bundle/bundle.h"
+#include "lib/bundle/bundle.h"
 
 namespace kiln {
 

@@ -1,10 +1,10 @@
-#include "kiln/pipeline/options.h"
+#include "lib/pipeline/options.h"
 
 #include <algorithm>
 #include <span>
 
-#include "kiln/pipeline/assignments.h"
-#include "kiln/pipeline/settings.h"
+#include "lib/pipeline/assignments.h"
+#include "lib/pipeline/settings.h"
 
 namespace kiln {
 namespace {

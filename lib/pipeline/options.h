@@ -5,10 +5,10 @@
 #include <functional>
 
 #include "kiln/ir/transform.h"
-#include "kiln/lower/lower.h"
-#include "kiln/onnx/import.h"
-#include "kiln/transforms/passes.h"
-#include "kiln/transforms/precision.h"
+#include "lib/lower/lower.h"
+#include "lib/onnx/import.h"
+#include "transforms/passes.h"
+#include "transforms/precision/precision.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "kiln/pipeline/plugins.h"
+#include "lib/pipeline/plugins.h"
 
 #include <dlfcn.h>
 
@@ -6,8 +6,8 @@
 #include <set>
 
 #include "kiln/ir/transform.h"
-#include "kiln/ops/ops.h"
-#include "kiln/transforms/transforms.h"
+#include "lib/ops/ops.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "kiln/pipeline/poprt_passes.h"
+#include "lib/pipeline/poprt_passes.h"
 
 #include <algorithm>
 

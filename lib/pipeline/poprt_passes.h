@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/transforms/passes.h"
+#include "transforms/passes.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "kiln/pipeline/record.h"
+#include "lib/pipeline/record.h"
 
 #include <chrono>
 

@@ -1,7 +1,7 @@
 // What happened to one model, for the logs and for a report.
 #pragma once
 
-#include "kiln/pipeline/check.h"
+#include "lib/pipeline/check.h"
 
 namespace kiln {
 

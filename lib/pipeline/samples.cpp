@@ -1,12 +1,12 @@
-#include "kiln/pipeline/samples.h"
+#include "lib/pipeline/samples.h"
 
 #include <algorithm>
 #include <filesystem>
 #include <random>
 #include <set>
 
-#include "kiln/onnx/tensor_file.h"
 #include "kiln/support/error.h"
+#include "lib/onnx/tensor_file.h"
 
 namespace kiln {
 namespace {

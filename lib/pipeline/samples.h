@@ -1,8 +1,8 @@
 // Tensors to run a model on: from folders in the layout of ONNX's test data, or seeded.
 #pragma once
 
-#include "kiln/bundle/bundle.h"
 #include "kiln/support/array.h"
+#include "lib/bundle/bundle.h"
 
 namespace kiln {
 

@@ -1,10 +1,10 @@
-#include "kiln/pipeline/seeded_sample.h"
+#include "lib/pipeline/seeded_sample.h"
 
 #include <algorithm>
 #include <random>
 
-#include "kiln/expr/size_names.h"
 #include "kiln/ir/builder.h"
+#include "lib/expr/size_names.h"
 
 namespace kiln {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kiln/ir/graph.h"
-#include "kiln/pipeline/samples.h"
+#include "lib/pipeline/samples.h"
 
 namespace kiln {
 

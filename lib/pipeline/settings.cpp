@@ -1,4 +1,4 @@
-#include "kiln/pipeline/settings.h"
+#include "lib/pipeline/settings.h"
 
 #include <charconv>
 #include <cmath>

@@ -7,9 +7,9 @@
 #include <yaml-cpp/emitfromevents.h>
 #include <yaml-cpp/yaml.h>
 
-#include "kiln/pipeline/settings.h"
 #include "kiln/support/buffer.h"
 #include "kiln/support/error.h"
+#include "lib/pipeline/settings.h"
 
 namespace kiln {
 namespace {

@@ -1,6 +1,6 @@
-#include "kiln/pipeline/side_by_side.h"
+#include "lib/pipeline/side_by_side.h"
 
-#include "kiln/pipeline/record.h"
+#include "lib/pipeline/record.h"
 
 namespace kiln {
 

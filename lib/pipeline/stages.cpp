@@ -1,11 +1,11 @@
-#include "kiln/pipeline/stages.h"
+#include "lib/pipeline/stages.h"
 
 #include <algorithm>
 
 #include "kiln/ir/decomposition.h"
-#include "kiln/onnx/older_opsets.h"
-#include "kiln/transforms/backward.h"
-#include "kiln/transforms/transforms.h"
+#include "lib/onnx/opsets/older_opsets.h"
+#include "transforms/autodiff/backward.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 namespace {

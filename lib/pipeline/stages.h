@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "kiln/pipeline/options.h"
+#include "lib/pipeline/options.h"
 
 namespace kiln {
 

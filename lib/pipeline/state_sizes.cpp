@@ -1,6 +1,6 @@
 // Every state that grows starts empty. So states that share a size, and whose next sizes are one expression,
 // stay equal. The caches of a decoder are such states, and fusing its attention needs them to share.
-#include "kiln/pipeline/state_sizes.h"
+#include "lib/pipeline/state_sizes.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // A name on a dimension is only a hint, so two states that share one may still grow differently.
 #pragma once
 
-#include "kiln/pipeline/options.h"
+#include "lib/pipeline/options.h"
 
 namespace kiln {
 

@@ -1,11 +1,11 @@
-#include "kiln/pipeline/tuner.h"
+#include "lib/pipeline/tuner.h"
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 
-#include "kiln/codegen/trials.h"
-#include "kiln/pipeline/seeded_sample.h"
+#include "lib/codegen/trials.h"
+#include "lib/pipeline/seeded_sample.h"
 
 namespace kiln {
 namespace {

@@ -1,7 +1,7 @@
 // --tune: chooses each kernel's schedule by timing the candidates on a device.
 #pragma once
 
-#include "kiln/pipeline/check.h"
+#include "lib/pipeline/check.h"
 
 namespace kiln {
 

@@ -1,8 +1,8 @@
-#include "kiln/pipeline/tuning_file.h"
+#include "lib/pipeline/tuning_file.h"
 
-#include "kiln/bundle/json_document.h"
 #include "kiln/support/buffer.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/json_document.h"
 
 namespace kiln {
 namespace {

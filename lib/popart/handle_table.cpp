@@ -1,4 +1,4 @@
-#include "kiln/popart/handle_table.h"
+#include "lib/popart/handle_table.h"
 
 #include <algorithm>
 #include <ranges>

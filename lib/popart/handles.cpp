@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "kiln/popart/handle_table.h"
+#include "lib/popart/handle_table.h"
 
 namespace popart {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <popart/patterns/patterns.hpp>
 
-#include "kiln/popart/handle_table.h"
+#include "lib/popart/handle_table.h"
 
 namespace popart {
 

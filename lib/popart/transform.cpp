@@ -2,7 +2,7 @@
 
 #include <popart/transforms/transform.hpp>
 
-#include "kiln/popart/handle_table.h"
+#include "lib/popart/handle_table.h"
 
 namespace popart {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <popart/typed_ops.hpp>
 
-#include "kiln/popart/handle_table.h"
+#include "lib/popart/handle_table.h"
 
 namespace popart::detail {
 namespace {

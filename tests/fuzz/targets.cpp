@@ -5,13 +5,13 @@
 #include <filesystem>
 #include <fstream>
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/bundle/zip.h"
-#include "kiln/module/taichi.h"
-#include "kiln/pipeline/assignments.h"
-#include "kiln/pipeline/compiler_options.h"
-#include "kiln/pipeline/settings.h"
 #include "kiln/support/npy.h"
+#include "lib/bundle/zip.h"
+#include "lib/module/taichi.h"
+#include "lib/pipeline/assignments.h"
+#include "lib/pipeline/compiler_options.h"
+#include "lib/pipeline/settings.h"
+#include "lib/plan/memory_plan.h"
 
 namespace fuzz {
 namespace {

@@ -1,8 +1,7 @@
 # The runtime's code is linked in, and not loaded, so that a test can fail its allocations.
 find_package(doctest CONFIG REQUIRED)
 add_executable(kiln_runtime_tests EXCLUDE_FROM_ALL application.cpp endurance_test.cpp sharing_test.cpp)
-kiln_embed(kiln_runtime_tests support expr bundle runtime)
-target_include_directories(kiln_runtime_tests PRIVATE "${runtime_folder}/include")
+kiln_embed(kiln_runtime_tests ${runtime_layers})
 target_link_libraries(kiln_runtime_tests PRIVATE kiln_vulkan doctest::doctest)
 # Exported, its copies of the standard templates would bring those failures into the driver and the layers.
 target_link_options(kiln_runtime_tests PRIVATE LINKER:--wrap=_Znwm "LINKER:--version-script=${runtime_folder}/exports.map")

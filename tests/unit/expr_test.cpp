@@ -2,9 +2,9 @@
 
 #include <doctest/doctest.h>
 
-#include "kiln/expr/float_sizes.h"
-#include "kiln/expr/named_sizes.h"
 #include "kiln/support/error.h"
+#include "lib/expr/float_sizes.h"
+#include "lib/expr/named_sizes.h"
 
 using namespace kiln;
 

@@ -1,4 +1,4 @@
-#include "kiln/bundle/memory_plan.h"
+#include "lib/plan/memory_plan.h"
 
 #include <random>
 

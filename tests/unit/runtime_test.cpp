@@ -5,8 +5,8 @@
 
 #include <doctest/doctest.h>
 
-#include "kiln/codegen/compile.h"
-#include "kiln/ops/ops.h"
+#include "lib/codegen/compile.h"
+#include "lib/ops/ops.h"
 
 using namespace kiln;
 

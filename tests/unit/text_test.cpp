@@ -2,8 +2,8 @@
 
 #include <doctest/doctest.h>
 
-#include "kiln/pipeline/settings.h"
 #include "kiln/support/error.h"
+#include "lib/pipeline/settings.h"
 
 using namespace kiln;
 

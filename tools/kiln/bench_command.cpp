@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kiln/tool/measure.h"
+#include "tools/kiln/measure.h"
 
 namespace kiln::tool {
 namespace {

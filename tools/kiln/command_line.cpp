@@ -7,9 +7,9 @@
 
 #include "kiln/support/error.h"
 #include "kiln/support/version.h"
-#include "kiln/tool/console.h"
-#include "kiln/tool/help.h"
-#include "kiln/tool/option_values.h"
+#include "tools/kiln/console.h"
+#include "tools/kiln/help.h"
+#include "tools/kiln/option_values.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,7 +1,7 @@
 #include <filesystem>
 
-#include "kiln/tool/commands.h"
-#include "kiln/tool/console.h"
+#include "tools/kiln/commands.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,9 +1,9 @@
-#include "kiln/tool/config_file.h"
+#include "tools/kiln/config_file.h"
 
 #include <algorithm>
 
-#include "kiln/pipeline/settings.h"
 #include "kiln/support/error.h"
+#include "lib/pipeline/settings.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,7 +1,7 @@
 // --config_yaml
 #pragma once
 
-#include "kiln/tool/option_values.h"
+#include "tools/kiln/option_values.h"
 
 namespace kiln::tool {
 

@@ -1,4 +1,4 @@
-#include "kiln/tool/console.h"
+#include "tools/kiln/console.h"
 
 #include <unistd.h>
 

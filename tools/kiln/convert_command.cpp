@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "kiln/pipeline/plugins.h"
-#include "kiln/tool/convert_options.h"
-#include "kiln/tool/report.h"
-#include "kiln/tool/runner.h"
-#include "kiln/tool/show.h"
+#include "lib/pipeline/plugins.h"
+#include "tools/kiln/convert_options.h"
+#include "tools/kiln/report.h"
+#include "tools/kiln/runner.h"
+#include "tools/kiln/show.h"
 
 namespace kiln::tool {
 namespace {

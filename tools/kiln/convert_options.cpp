@@ -1,12 +1,12 @@
-#include "kiln/tool/convert_options.h"
+#include "tools/kiln/convert_options.h"
 
 #include <filesystem>
 
-#include "kiln/onnx/older_opsets.h"
-#include "kiln/onnx/tensor_file.h"
-#include "kiln/pipeline/assignments.h"
-#include "kiln/pipeline/compiler_options.h"
-#include "kiln/pipeline/poprt_passes.h"
+#include "lib/onnx/opsets/older_opsets.h"
+#include "lib/onnx/tensor_file.h"
+#include "lib/pipeline/assignments.h"
+#include "lib/pipeline/compiler_options.h"
+#include "lib/pipeline/poprt_passes.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kiln/pipeline/options.h"
-#include "kiln/tool/option_values.h"
+#include "lib/pipeline/options.h"
+#include "tools/kiln/option_values.h"
 
 namespace kiln::tool {
 

@@ -1,9 +1,9 @@
-#include "kiln/tool/describe.h"
+#include "tools/kiln/describe.h"
 
 #include <algorithm>
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/expr/size_names.h"
+#include "lib/expr/size_names.h"
+#include "lib/plan/memory_plan.h"
 
 namespace kiln::tool {
 namespace {

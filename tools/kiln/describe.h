@@ -1,10 +1,10 @@
 // Models and bundles as JSON, for `kiln inspect` and reports.
 #pragma once
 
-#include "kiln/bundle/bundle.h"
-#include "kiln/onnx/import.h"
-#include "kiln/tool/commands.h"
-#include "kiln/tool/json.h"
+#include "lib/bundle/bundle.h"
+#include "lib/onnx/import.h"
+#include "tools/kiln/commands.h"
+#include "tools/kiln/json.h"
 
 namespace kiln::tool {
 

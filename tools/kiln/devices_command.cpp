@@ -1,6 +1,6 @@
-#include "kiln/tool/commands.h"
-#include "kiln/tool/json.h"
-#include "kiln/tool/runner.h"
+#include "tools/kiln/commands.h"
+#include "tools/kiln/json.h"
+#include "tools/kiln/runner.h"
 
 namespace kiln::tool {
 

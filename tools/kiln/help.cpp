@@ -1,9 +1,9 @@
-#include "kiln/tool/help.h"
+#include "tools/kiln/help.h"
 
 #include <algorithm>
 
-#include "kiln/pipeline/compiler_options.h"
-#include "kiln/tool/option_table.h"
+#include "lib/pipeline/compiler_options.h"
+#include "tools/kiln/option_table.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,7 +1,7 @@
 // What kiln says about its own options.
 #pragma once
 
-#include "kiln/tool/commands.h"
+#include "tools/kiln/commands.h"
 
 namespace kiln::tool {
 

@@ -1,4 +1,4 @@
-#include "kiln/tool/html.h"
+#include "tools/kiln/html.h"
 
 #include "kiln/support/text.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "kiln/bundle/zip.h"
-#include "kiln/tool/describe.h"
+#include "lib/bundle/zip.h"
+#include "tools/kiln/describe.h"
 
 namespace kiln::tool {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "kiln/tool/console.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 

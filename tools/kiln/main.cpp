@@ -1,3 +1,3 @@
-#include "kiln/tool/commands.h"
+#include "tools/kiln/commands.h"
 
 int main(int count, char** words) { return kiln::tool::runCommandLine(count, words); }

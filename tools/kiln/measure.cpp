@@ -1,9 +1,9 @@
-#include "kiln/tool/measure.h"
+#include "tools/kiln/measure.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/expr/size_names.h"
+#include "lib/expr/size_names.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,8 +1,8 @@
 // Timing a model, for `kiln bench`, --run and reports.
 #pragma once
 
-#include "kiln/tool/json.h"
-#include "kiln/tool/runner.h"
+#include "tools/kiln/json.h"
+#include "tools/kiln/runner.h"
 
 namespace kiln::tool {
 

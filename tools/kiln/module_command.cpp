@@ -1,9 +1,9 @@
 #include <filesystem>
 
-#include "kiln/module/package.h"
-#include "kiln/tool/commands.h"
-#include "kiln/tool/console.h"
-#include "kiln/tool/runner.h"
+#include "lib/module/package.h"
+#include "tools/kiln/commands.h"
+#include "tools/kiln/console.h"
+#include "tools/kiln/runner.h"
 
 namespace kiln::tool {
 

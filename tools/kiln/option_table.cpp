@@ -1,4 +1,4 @@
-#include "kiln/tool/option_table.h"
+#include "tools/kiln/option_table.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 // The options of a conversion. Parsing, YAML, help, completion and docs/options.md all come from this table.
 #pragma once
 
-#include "kiln/pipeline/support.h"
-#include "kiln/tool/commands.h"
+#include "lib/pipeline/support.h"
+#include "tools/kiln/commands.h"
 
 namespace kiln::tool {
 

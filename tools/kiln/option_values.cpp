@@ -1,10 +1,10 @@
-#include "kiln/tool/option_values.h"
+#include "tools/kiln/option_values.h"
 
 #include <algorithm>
 
-#include "kiln/pipeline/assignments.h"
-#include "kiln/pipeline/settings.h"
 #include "kiln/support/error.h"
+#include "lib/pipeline/assignments.h"
+#include "lib/pipeline/settings.h"
 
 namespace kiln::tool {
 namespace {

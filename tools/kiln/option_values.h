@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "kiln/tool/option_table.h"
+#include "tools/kiln/option_table.h"
 
 namespace kiln::tool {
 

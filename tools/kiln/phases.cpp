@@ -1,6 +1,6 @@
-#include "kiln/tool/phases.h"
+#include "tools/kiln/phases.h"
 
-#include "kiln/tool/console.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 namespace {

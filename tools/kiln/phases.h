@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "kiln/pipeline/convert.h"
+#include "lib/pipeline/convert.h"
 
 namespace kiln::tool {
 

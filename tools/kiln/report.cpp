@@ -1,14 +1,14 @@
-#include "kiln/tool/report.h"
+#include "tools/kiln/report.h"
 
 #include <filesystem>
 
 #include <openssl/sha.h>
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/pipeline/assignments.h"
 #include "kiln/support/version.h"
-#include "kiln/tool/describe.h"
-#include "kiln/tool/measure.h"
+#include "lib/pipeline/assignments.h"
+#include "lib/plan/memory_plan.h"
+#include "tools/kiln/describe.h"
+#include "tools/kiln/measure.h"
 
 namespace kiln::tool {
 namespace {

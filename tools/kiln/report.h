@@ -1,9 +1,9 @@
 // --report. docs/reports.md has the schema.
 #pragma once
 
-#include "kiln/tool/config_file.h"
-#include "kiln/tool/phases.h"
-#include "kiln/tool/trial_run.h"
+#include "tools/kiln/config_file.h"
+#include "tools/kiln/phases.h"
+#include "tools/kiln/trial_run.h"
 
 namespace kiln::tool {
 

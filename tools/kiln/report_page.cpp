@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "kiln/tool/html.h"
-#include "kiln/tool/report.h"
+#include "tools/kiln/html.h"
+#include "tools/kiln/report.h"
 
 namespace kiln::tool {
 namespace {

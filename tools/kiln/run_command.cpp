@@ -1,12 +1,12 @@
 #include <cmath>
 #include <filesystem>
 
-#include "kiln/onnx/tensor_file.h"
 #include "kiln/support/error.h"
 #include "kiln/support/npy.h"
 #include "kiln/support/output_files.h"
-#include "kiln/tool/console.h"
-#include "kiln/tool/runner.h"
+#include "lib/onnx/tensor_file.h"
+#include "tools/kiln/console.h"
+#include "tools/kiln/runner.h"
 
 namespace kiln::tool {
 namespace {

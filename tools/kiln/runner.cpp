@@ -1,11 +1,11 @@
-#include "kiln/tool/runner.h"
+#include "tools/kiln/runner.h"
 
 #include <algorithm>
 #include <chrono>
 
-#include "kiln/onnx/tensor_file.h"
-#include "kiln/pipeline/assignments.h"
-#include "kiln/tool/console.h"
+#include "lib/onnx/tensor_file.h"
+#include "lib/pipeline/assignments.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "kiln/pipeline/tuner.h"
 #include "kiln/runtime.h"
-#include "kiln/tool/commands.h"
+#include "lib/pipeline/tuner.h"
+#include "tools/kiln/commands.h"
 
 namespace kiln::tool {
 

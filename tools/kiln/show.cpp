@@ -1,6 +1,6 @@
-#include "kiln/tool/show.h"
+#include "tools/kiln/show.h"
 
-#include "kiln/tool/console.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,7 +1,7 @@
 // The flags that print something in place of converting.
 #pragma once
 
-#include "kiln/pipeline/options.h"
+#include "lib/pipeline/options.h"
 
 namespace kiln::tool {
 

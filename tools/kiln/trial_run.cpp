@@ -1,6 +1,6 @@
-#include "kiln/tool/trial_run.h"
+#include "tools/kiln/trial_run.h"
 
-#include "kiln/tool/measure.h"
+#include "tools/kiln/measure.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,9 +1,9 @@
 // --run
 #pragma once
 
-#include "kiln/bundle/bundle.h"
-#include "kiln/pipeline/options.h"
-#include "kiln/tool/json.h"
+#include "lib/bundle/bundle.h"
+#include "lib/pipeline/options.h"
+#include "tools/kiln/json.h"
 
 namespace kiln::tool {
 

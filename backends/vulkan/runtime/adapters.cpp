@@ -1,4 +1,4 @@
-#include "kiln/runtime/adapters.h"
+#include "backends/vulkan/runtime/adapters.h"
 
 #include <dlfcn.h>
 
@@ -9,9 +9,9 @@
 #include <span>
 #include <utility>
 
-#include "kiln/runtime/device_features.h"
-#include "kiln/runtime/float_controls.h"
-#include "kiln/runtime/matrix_shapes.h"
+#include "backends/vulkan/runtime/device_features.h"
+#include "backends/vulkan/runtime/float_controls.h"
+#include "backends/vulkan/runtime/matrix_shapes.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {

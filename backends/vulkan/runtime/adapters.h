@@ -4,9 +4,9 @@
 #include <array>
 #include <memory>
 
-#include "kiln/bundle/profiles.h"
-#include "kiln/runtime/vulkan_api.h"
+#include "backends/vulkan/runtime/vulkan_api.h"
 #include "kiln/runtime_vulkan.h"
+#include "lib/plan/profiles.h"
 
 namespace kiln::runtime {
 

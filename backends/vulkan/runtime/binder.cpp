@@ -1,4 +1,4 @@
-#include "kiln/runtime/binder.h"
+#include "backends/vulkan/runtime/binder.h"
 
 #include <algorithm>
 #include <cstring>

@@ -2,8 +2,8 @@
 // that this gives records it, as often as it is repeated.
 #pragma once
 
-#include "kiln/runtime/execution.h"
-#include "kiln/runtime/function.h"
+#include "backends/vulkan/runtime/execution.h"
+#include "backends/vulkan/runtime/function.h"
 
 namespace kiln::runtime {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "kiln/runtime/handles.h"
+#include "backends/vulkan/runtime/handles.h"
 #include "kiln/support/error.h"
 
 using namespace kiln;

@@ -1,6 +1,6 @@
 // Ndarrays, fields, functions and streams.
-#include "kiln/runtime/handles.h"
-#include "kiln/runtime/transfer.h"
+#include "backends/vulkan/runtime/handles.h"
+#include "backends/vulkan/runtime/transfer.h"
 #include "kiln/support/error.h"
 
 using namespace kiln;

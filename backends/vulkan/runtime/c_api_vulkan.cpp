@@ -1,5 +1,5 @@
 // Sharing Vulkan objects with the application.
-#include "kiln/runtime/handles.h"
+#include "backends/vulkan/runtime/handles.h"
 
 using namespace kiln;
 using namespace kiln::runtime;

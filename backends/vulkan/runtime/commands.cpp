@@ -1,6 +1,6 @@
-#include "kiln/runtime/commands.h"
+#include "backends/vulkan/runtime/commands.h"
 
-#include "kiln/runtime/loop_watch.h"
+#include "backends/vulkan/runtime/loop_watch.h"
 
 namespace kiln::runtime {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/runtime/device.h"
+#include "backends/vulkan/runtime/device.h"
 
 namespace kiln::runtime {
 

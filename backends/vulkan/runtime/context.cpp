@@ -1,8 +1,8 @@
-#include "kiln/runtime/context.h"
+#include "backends/vulkan/runtime/context.h"
 
 #include <cstring>
 
-#include "kiln/runtime/ndarray.h"
+#include "backends/vulkan/runtime/ndarray.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {

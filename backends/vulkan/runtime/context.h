@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "kiln/runtime/execution.h"
+#include "backends/vulkan/runtime/execution.h"
 
 namespace kiln::runtime {
 

@@ -1,12 +1,12 @@
-#include "kiln/runtime/device.h"
+#include "backends/vulkan/runtime/device.h"
 
 #include <unistd.h>
 
 #include <atomic>
 #include <utility>
 
-#include "kiln/runtime/device_features.h"
-#include "kiln/runtime/loop_watch.h"
+#include "backends/vulkan/runtime/device_features.h"
+#include "backends/vulkan/runtime/loop_watch.h"
 
 namespace kiln::runtime {
 namespace {

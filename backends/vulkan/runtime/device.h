@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "kiln/runtime/adapters.h"
+#include "backends/vulkan/runtime/adapters.h"
 
 namespace kiln::runtime {
 

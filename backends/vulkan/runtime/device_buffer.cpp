@@ -1,10 +1,10 @@
-#include "kiln/runtime/device_buffer.h"
+#include "backends/vulkan/runtime/device_buffer.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "kiln/bundle/memory_plan.h"
 #include "kiln/support/error.h"
+#include "lib/plan/memory_plan.h"
 
 namespace kiln::runtime {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "kiln/runtime/device.h"
+#include "backends/vulkan/runtime/device.h"
 
 namespace kiln::runtime {
 

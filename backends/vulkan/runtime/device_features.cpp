@@ -1,4 +1,4 @@
-#include "kiln/runtime/device_features.h"
+#include "backends/vulkan/runtime/device_features.h"
 
 #include <algorithm>
 #include <array>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kiln/runtime/vulkan_api.h"
+#include "backends/vulkan/runtime/vulkan_api.h"
 
 namespace kiln::runtime {
 

@@ -1,12 +1,12 @@
-#include "kiln/runtime/execution.h"
+#include "backends/vulkan/runtime/execution.h"
 
 #include <algorithm>
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/expr/size_names.h"
-#include "kiln/runtime/ndarray.h"
+#include "backends/vulkan/runtime/ndarray.h"
 #include "kiln/support/array.h"
 #include "kiln/support/error.h"
+#include "lib/expr/size_names.h"
+#include "lib/plan/memory_plan.h"
 
 namespace kiln::runtime {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "kiln/runtime/module.h"
-#include "kiln/runtime/tensor_memory.h"
+#include "backends/vulkan/runtime/module.h"
+#include "backends/vulkan/runtime/tensor_memory.h"
 
 namespace kiln::runtime {
 

@@ -1,4 +1,4 @@
-#include "kiln/runtime/float_controls.h"
+#include "backends/vulkan/runtime/float_controls.h"
 
 #include <cstring>
 

@@ -2,7 +2,7 @@
 // device can be asked, so the request is added when a kernel is loaded, and one bundle serves them all.
 #pragma once
 
-#include "kiln/runtime/adapters.h"
+#include "backends/vulkan/runtime/adapters.h"
 
 namespace kiln::runtime {
 

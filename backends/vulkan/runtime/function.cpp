@@ -1,4 +1,4 @@
-#include "kiln/runtime/function.h"
+#include "backends/vulkan/runtime/function.h"
 
 #include <algorithm>
 

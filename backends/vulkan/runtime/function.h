@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "kiln/runtime/module.h"
-#include "kiln/runtime/ndarray.h"
+#include "backends/vulkan/runtime/module.h"
+#include "backends/vulkan/runtime/ndarray.h"
 
 namespace kiln::runtime {
 

@@ -1,8 +1,8 @@
 // What the files of the C API share. No exception leaves them.
 #pragma once
 
-#include "kiln/runtime/context.h"
-#include "kiln/runtime/stream.h"
+#include "backends/vulkan/runtime/context.h"
+#include "backends/vulkan/runtime/stream.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C API's names
 struct kiln_device {

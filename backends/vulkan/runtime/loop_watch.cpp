@@ -1,4 +1,4 @@
-#include "kiln/runtime/loop_watch.h"
+#include "backends/vulkan/runtime/loop_watch.h"
 
 #include <array>
 #include <cstring>

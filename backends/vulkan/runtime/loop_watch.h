@@ -3,7 +3,7 @@
 // that one is cut short. So only a run that was really affected is refused.
 #pragma once
 
-#include "kiln/runtime/device_buffer.h"
+#include "backends/vulkan/runtime/device_buffer.h"
 
 namespace kiln::runtime {
 

@@ -1,4 +1,4 @@
-#include "kiln/runtime/matrix_shapes.h"
+#include "backends/vulkan/runtime/matrix_shapes.h"
 
 #include <algorithm>
 #include <cstdlib>

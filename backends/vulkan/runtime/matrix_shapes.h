@@ -1,8 +1,8 @@
 // The shapes of cooperative matrices that a device multiplies.
 #pragma once
 
-#include "kiln/bundle/bundle.h"
-#include "kiln/runtime/adapters.h"
+#include "backends/vulkan/runtime/adapters.h"
+#include "lib/bundle/bundle.h"
 
 namespace kiln::runtime {
 

@@ -1,8 +1,8 @@
-#include "kiln/runtime/module.h"
+#include "backends/vulkan/runtime/module.h"
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/runtime/transfer.h"
+#include "backends/vulkan/runtime/transfer.h"
 #include "kiln/support/error.h"
+#include "lib/plan/memory_plan.h"
 
 namespace kiln::runtime {
 namespace {

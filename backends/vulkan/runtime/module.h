@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kiln/runtime/device_buffer.h"
-#include "kiln/runtime/pipeline.h"
+#include "backends/vulkan/runtime/device_buffer.h"
+#include "backends/vulkan/runtime/pipeline.h"
 
 namespace kiln::runtime {
 

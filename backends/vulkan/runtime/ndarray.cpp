@@ -1,12 +1,12 @@
-#include "kiln/runtime/ndarray.h"
+#include "backends/vulkan/runtime/ndarray.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/runtime/transfer.h"
+#include "backends/vulkan/runtime/transfer.h"
 #include "kiln/support/array.h"
 #include "kiln/support/error.h"
+#include "lib/plan/memory_plan.h"
 
 namespace kiln::runtime {
 namespace {

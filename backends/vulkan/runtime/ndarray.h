@@ -1,9 +1,9 @@
 // Arrays on the device, and the values that functions are called with.
 #pragma once
 
-#include "kiln/bundle/signature.h"
-#include "kiln/runtime/device_buffer.h"
+#include "backends/vulkan/runtime/device_buffer.h"
 #include "kiln/support/array.h"
+#include "lib/plan/signature.h"
 
 namespace kiln::runtime {
 

@@ -1,12 +1,12 @@
-#include "kiln/runtime/pipeline.h"
+#include "backends/vulkan/runtime/pipeline.h"
 
 #include <cstring>
 
-#include "kiln/bundle/zip.h"
-#include "kiln/runtime/float_controls.h"
-#include "kiln/runtime/loop_watch.h"
-#include "kiln/runtime/matrix_shapes.h"
+#include "backends/vulkan/runtime/float_controls.h"
+#include "backends/vulkan/runtime/loop_watch.h"
+#include "backends/vulkan/runtime/matrix_shapes.h"
 #include "kiln/support/error.h"
+#include "lib/bundle/zip.h"
 
 namespace kiln::runtime {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kiln/bundle/bundle.h"
-#include "kiln/runtime/device.h"
+#include "backends/vulkan/runtime/device.h"
+#include "lib/bundle/bundle.h"
 
 namespace kiln::runtime {
 

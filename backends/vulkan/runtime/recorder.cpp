@@ -1,9 +1,9 @@
-#include "kiln/runtime/recorder.h"
+#include "backends/vulkan/runtime/recorder.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "kiln/runtime/loop_watch.h"
+#include "backends/vulkan/runtime/loop_watch.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime {

@@ -3,9 +3,9 @@
 #include <span>
 #include <unordered_map>
 
-#include "kiln/runtime/commands.h"
-#include "kiln/runtime/device_buffer.h"
-#include "kiln/runtime/pipeline.h"
+#include "backends/vulkan/runtime/commands.h"
+#include "backends/vulkan/runtime/device_buffer.h"
+#include "backends/vulkan/runtime/pipeline.h"
 
 namespace kiln::runtime {
 

@@ -1,4 +1,4 @@
-#include "kiln/runtime/stream.h"
+#include "backends/vulkan/runtime/stream.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/runtime/binder.h"
+#include "backends/vulkan/runtime/binder.h"
 
 namespace kiln::runtime {
 

@@ -1,4 +1,4 @@
-#include "kiln/runtime/tensor_memory.h"
+#include "backends/vulkan/runtime/tensor_memory.h"
 
 #include <algorithm>
 #include <bit>

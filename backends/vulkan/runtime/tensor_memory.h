@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kiln/bundle/memory_plan.h"
-#include "kiln/runtime/recorder.h"
+#include "backends/vulkan/runtime/recorder.h"
+#include "lib/plan/memory_plan.h"
 
 namespace kiln::runtime {
 

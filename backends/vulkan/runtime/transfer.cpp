@@ -1,9 +1,9 @@
-#include "kiln/runtime/transfer.h"
+#include "backends/vulkan/runtime/transfer.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "kiln/runtime/recorder.h"
+#include "backends/vulkan/runtime/recorder.h"
 
 namespace kiln::runtime {
 namespace {

@@ -1,7 +1,7 @@
 // Copies between the host and the device. Each comes after all that has been submitted, and waits.
 #pragma once
 
-#include "kiln/runtime/device_buffer.h"
+#include "backends/vulkan/runtime/device_buffer.h"
 
 namespace kiln::runtime {
 

@@ -1,4 +1,4 @@
-#include "kiln/runtime/vulkan_api.h"
+#include "backends/vulkan/runtime/vulkan_api.h"
 
 #include "kiln/support/error.h"
 

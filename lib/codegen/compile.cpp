@@ -1,0 +1,138 @@
+#include "lib/codegen/compile.h"
+
+#include "kiln/ir/decomposition.h"
+#include "kiln/kernel/traversal.h"
+#include "lib/codegen/bundle_builder.h"
+#include "lib/lower/analysis.h"
+#include "lib/schedule/candidates.h"
+
+namespace kiln::vulkan {
+namespace {
+
+class ModelCompiler {
+ public:
+  ModelCompiler(LoweredModel& model, const Target& target)
+      : target_(target), model_(model), builder_(target, model.program), plan_(builder_.plan()) {}
+
+  Bundle build(const std::string& name) {
+    plan_.name = name;
+    for (const LoweredPort& input : model_.inputs) {
+      requireIndexable(*input.stage);
+      Port& port = plan_.inputs.emplace_back(makePort(input));
+      if (const auto& fallback = input.tensor->defaultValue()) {
+        port.defaultWeight = builder_.weightIndex(fallback->bytes());
+        port.defaultShape = fallback->shape();
+      }
+    }
+    for (const auto& [name, stage, nextShape] : model_.states)
+      plan_.states.push_back({name, stage->type, stage->shape, nextShape, builder_.tensorIndex(*stage)});
+    addSteps();
+    for (const LoweredPort& output : model_.outputs) plan_.outputs.push_back(makePort(output));
+    return builder_.finish();
+  }
+
+ private:
+  /// Kernels index with 32 bits.
+  void requireIndexable(const Stage& stage) {
+    const Expr margin = Expr::largestSize - Buffers::zeroPageElements - product(stage.shape);
+    const std::string message = concat(quote(stage.label), " has the shape ", stage.shape,
+                                       ", but a tensor must have under 2^31 elements");
+    if (provablyLess(margin, 0)) throw InputError(message);
+    if (!margin.isConstant() && checkedCounts_.insert(margin).second) require({margin, message});
+  }
+
+  /// What the first segment needs is checked before any memory is set aside.
+  void require(const Requirement& requirement) {
+    if (segment_ == 0) {
+      plan_.requirements.push_back(requirement);
+    } else {
+      plan_.steps.push_back(
+          {.kind = Step::Kind::Check, .label = requirement.message, .sizes = {requirement.nonNegative}});
+    }
+  }
+
+  Port makePort(const LoweredPort& port) {
+    Port result{port.tensor->name(), port.stage->type, port.stage->shape, builder_.tensorIndex(*port.stage)};
+    if (const Tensor* shape = trueShapeOf(*port.tensor)) result.rank = shape->shape()[0];
+    return result;
+  }
+
+  void addControl(const Control& control) {
+    Strings names;
+    for (const Expr& size : control.sizes) names.push_back(size.asAtom()->name);
+    if (control.kind == Control::Kind::Copy) {
+      builder_.addCopy(*control.source, *control.destination, control.values[0]);
+    } else if (control.kind == Control::Kind::Jump) {
+      plan_.steps.push_back({.kind = Step::Kind::Jump,
+                             .sizes = control.values,
+                             .target = static_cast<int64_t>(control.target)});
+    } else if (control.kind == Control::Kind::Read) {
+      const BufferRange range{false, builder_.tensorIndex(*control.source), 0, storageBytes(*control.source)};
+      plan_.steps.push_back(
+          {.kind = Step::Kind::Read, .label = control.source->label, .reads = {range}, .names = names});
+    } else if (!names.empty()) {
+      plan_.steps.push_back({.kind = Step::Kind::Set, .sizes = control.values, .names = names});
+    }
+  }
+
+  void addSteps() {
+    const auto& controls = model_.program.controls();
+    Integers firstSteps;
+    auto kernel = model_.kernels.begin();
+    for (segment_ = 0; segment_ <= controls.size(); ++segment_) {
+      firstSteps.push_back(std::ssize(plan_.steps));
+      const auto [first, last] = model_.requirements.equal_range(segment_);
+      for (auto entry = first; entry != last; ++entry) require(entry->second);
+      for (; kernel != model_.kernels.end() && (*kernel)->segment == segment_; ++kernel) {
+        try {
+          if (product((*kernel)->shape) != 0) addDispatch(**kernel);
+        } catch (const Error& error) {
+          throw error.within(quote((*kernel)->label));
+        }
+      }
+      if (segment_ == controls.size()) break;
+      addControl(controls[segment_]);
+      if (controls[segment_].kind == Control::Kind::Jump) checkedCounts_.clear();  // a jump may skip a check
+    }
+    for (Step& step : plan_.steps) {
+      if (step.kind == Step::Kind::Jump) step.target = firstSteps[step.target];
+    }
+  }
+
+  void addDispatch(Stage& kernel) {
+    requireIndexable(kernel);
+    if (kernel.body->opcode == Opcode::Scatter) {
+      builder_.addCopy(*kernel.body->operands[0]->stage, kernel, 0);
+      if (product(extentsOf(kernel.body->indices)) == 0) return;
+    }
+    for (const Stage* source : sourcesOf(kernel.body)) {
+      if (!source->body) requireIndexable(*source);
+    }
+    builder_.addDispatch(kernel, chooseSchedule(kernel, target_));
+  }
+
+  const Target& target_;
+  LoweredModel& model_;
+  BundleBuilder builder_;
+  Plan& plan_;
+  std::set<Expr> checkedCounts_;
+  size_t segment_ = 0;
+};
+
+}  // namespace
+
+DeviceModel lowerFor(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
+  std::unique_ptr<Ir> runnable = ir.clone();
+  decompose(*runnable,
+            [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
+  LoweredModel lowered = lower(
+      *runnable, {target.bindings, target.movementCost, target.resultsToFill, target.usesWinograd}, states);
+  return {std::move(runnable), std::move(lowered)};
+}
+
+Bundle compileBundle(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
+  DeviceModel model = lowerFor(ir, target, states);
+  return ModelCompiler(model.lowered, target).build(ir.getMainGraph().name());
+}
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,40 @@
+// The passes over the kernel IR, in the order in which `lower` runs them.
+#pragma once
+
+#include "lib/lower/lower.h"
+
+namespace kiln {
+
+/// Gives a small computed stage that loads only constants its data. These are tables that an operator builds
+/// for itself, which the graph's constant folding cannot see.
+void foldTable(Stage& stage);
+
+/// Makes a long reduction with few results into two, which spreads it over the device and bounds the rounding
+/// error of a sum. The new stage comes after `stage` in the program.
+void splitReduction(Stage& stage, Program& program);
+
+/// Makes a stage contiguous along the same axis as what it mostly loads, unless it has chosen an axis itself.
+void inheritLayout(Stage& stage);
+
+/// Decides which stages are stored, inlines the rest into those, and returns them with producers first.
+/// A kernel has at most one reduction, which is evaluated once for each element that it stores.
+std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outputs,
+                         const BindingLimits& limits);
+
+/// Merges the kernels that reduce each row into the one that uses their results. See `Statistics`.
+void fuseStatistics(LoweredModel& model, const BindingLimits& limits);
+
+/// Merges a product, the softmax of it and a second product into one kernel. See `Attention`.
+void fuseAttention(LoweredModel& model, const BindingLimits& limits);
+
+/// Replaces a 3x3 convolution in float32 with one of fewer multiplications, where that is faster.
+void applyWinograd(LoweredModel& model, const LoweringOptions& options);
+
+/// Makes the right operand of each contraction contiguous along its columns: by having its producer store
+/// it so if nothing else reads it, and otherwise by a copy.
+void alignOperandLayouts(LoweredModel& model);
+
+/// Cuts a deep contraction with few results into pieces that run side by side, and a kernel that adds them.
+void splitContractions(LoweredModel& model, int64_t resultsToFill);
+
+}  // namespace kiln

@@ -1,0 +1,166 @@
+// Turns lists of nodes into operators. Private to this folder.
+#pragma once
+
+#include <set>
+
+#include "kiln/ir/builder.h"
+#include "lib/onnx/nodes/sliced_sequence.h"
+#include "lib/onnx/protos.h"
+
+namespace kiln {
+
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+using OpsetImports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
+
+/// The version of the standard domain, if it is imported.
+std::optional<int64_t> standardOpset(const OpsetImports& imports);
+/// The names that the graphs in a node's attributes take from outside.
+std::set<std::string> capturedNames(const onnx::NodeProto& node);
+/// Those, and the node's inputs.
+std::set<std::string> usedNames(const onnx::NodeProto& node);
+Strings outputNamesOf(const onnx::GraphProto& graph);
+/// Of the initializers, dense and then sparse.
+Strings weightNamesOf(const onnx::GraphProto& graph);
+
+class LoopSequence;
+
+/// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
+/// was omitted, or could not be imported.
+struct Imported {
+  Tensor* tensor = nullptr;
+  std::optional<Tensors> sequence{};
+  bool isEmptyOptional = false;
+  std::optional<SlicedSequence> sliced{};
+  /// If this is set, `sequence` is only what one trip of a loop has appended to it, and cannot be read.
+  const LoopSequence* tailOf = nullptr;
+
+  bool isSequence() const { return sequence || sliced; }
+  bool exists() const { return tensor || isSequence() || isEmptyOptional; }
+  /// For a use of a sequence that needs its length when compiling.
+  static InputError cannotFollow();
+  /// These throw InputError if it is something else.
+  Tensor* asTensor() const;
+  const Tensors& asSequence() const;
+  /// Of a sequence. A list is stacked, and an empty one has no layout.
+  std::optional<SequenceLayout> layout() const;
+  SlicedSequence laidOutLike(GraphBuilder& builder, const SequenceLayout& layout) const;
+  /// The same, with each tensor replaced.
+  Imported mapped(const std::function<Tensor*(Tensor*)>& replace) const;
+};
+
+using ImportedList = std::vector<Imported>;
+
+ImportedList toImported(const Tensors& tensors);
+
+/// What the names in a list of nodes mean.
+struct Scope {
+  Graph* graph = nullptr;
+  int64_t opset = 0;
+  std::unordered_map<std::string, Imported> values{};
+  /// False where nodes may be imported more than once.
+  bool keepsNames = true;
+  int depth = 0;
+  // Only in the body of a function:
+  std::string callName{};
+  std::map<std::string, std::string> outputNames{};
+  std::map<std::string, const onnx::AttributeProto*> arguments{};
+  /// The dynamic sizes that a Squeeze takes to be 1. See rank_fork.h.
+  Shape unitSizes{};
+  /// The conditions, by name, that an If takes to be true or false.
+  std::map<std::string, bool> assumptions{};
+};
+
+/// An If gives results of other ranks in one branch than in the other. A RankFork can import it.
+struct RanksDiffer : InputError {
+  using InputError::InputError;
+};
+
+/// A node, with its inputs looked up.
+struct NodeCall {
+  const onnx::NodeProto& node;
+  const Scope& scope;
+  ImportedList inputs;
+  Strings outputNames;
+  Attributes attributes{};  ///< but for graphs
+
+  const Imported& input(size_t index) const;
+  const onnx::GraphProto& body(const char* name) const;
+};
+
+/// Those from `first` on. Throws InputError if one is no tensor.
+Tensors toTensors(const ImportedList& values, size_t first = 0);
+/// Runtimes take any tensor of one element as a trip count or a condition, but ONNX's checker wants the ranks
+/// inside and outside a body to agree. So the export has only scalars.
+Tensor* asScalar(GraphBuilder& builder, Tensor* tensor);
+
+/// The operators on sequences and optionals.
+const Strings& sequenceOperators();
+ImportedList importSequenceOperator(const NodeCall& call);
+/// Concatenates along an axis that the parts have, or stacks along a new one.
+Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bool isNewAxis);
+
+/// Carries on past a node that fails, so that one error can list all that is wrong with a model.
+class NodeImporter {
+ public:
+  NodeImporter(const onnx::ModelProto& model, std::string folder, bool variesRanks)
+      : model_(model), folder_(std::move(folder)), variesRanks_(variesRanks) {}
+
+  /// The nodes may be in any order. Afterwards the scope has at least the names in `results`, if they exist.
+  void importNodes(const Nodes& nodes, Scope& scope, const Strings& results);
+  /// Adds the node's outputs to the scope. If it fails, the problem is noted and they are unusable. With
+  /// `mayFork`, RanksDiffer is thrown instead of noted.
+  void importInto(const onnx::NodeProto& node, Scope& scope, bool mayFork = false);
+  /// The same, but returns whether it worked, and notes nothing.
+  bool tryToImport(const onnx::NodeProto& node, Scope& scope, bool mayFork);
+
+  void noteProblem(const std::string& subject, const std::string& problem, bool isOfShapes = false);
+  /// Throws InputError if anything failed.
+  void reportProblems() const;
+
+  static const Strings& controlOperators();
+  static constexpr const char* flexAttention = "ai.onnx.preview.FlexAttention";
+
+ private:
+  const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
+  bool checkSupported(const onnx::NodeProto& node, int64_t opset);
+  void checkUnreached(const onnx::NodeProto& node, int64_t opset);
+  std::string explain(const Error& error, const onnx::NodeProto& node, const Scope& scope) const;
+  void countExpansion(int nodeCount, const Scope& caller);
+  ImportedList importNode(const onnx::NodeProto& node, const Scope& scope);
+  ImportedList importCall(NodeCall& call);
+  ImportedList expand(const onnx::FunctionProto& function, const NodeCall& call);
+
+  // import_control_flow.cpp. An empty result means that a problem has been noted.
+  using Capture = std::function<Tensor*(Tensor*)>;
+  ImportedList importControl(const NodeCall& call);
+  ImportedList importBody(const NodeCall& call, const char* name, Graph& graph, const ImportedList& arguments,
+                          const Capture& capture = {});
+  ImportedList importLoop(const NodeCall& call);
+  /// Nothing if the number of trips is not known.
+  std::optional<ImportedList> unrollLoop(const NodeCall& call);
+  ImportedList importScan(const NodeCall& call, const Tensors& operands);
+  ImportedList importBatchedScan(const NodeCall& call);
+  ImportedList importSequenceMap(const NodeCall& call);
+  // import_if.cpp
+  ImportedList importIf(const NodeCall& call);
+  ImportedList importOnlyBranch(const NodeCall& call, bool side, const std::string& reason);
+  // import_flex_attention.cpp
+  ImportedList importFlexAttention(const NodeCall& call);
+
+  const onnx::ModelProto& model_;
+  std::string folder_;
+  bool variesRanks_;
+  std::map<std::string, Strings> unsupported_;  ///< the nodes of each type
+  struct Problem {
+    std::string text;
+    bool isOfShapes;  ///< so that any runtime would fail there
+  };
+  std::vector<Problem> problems_;
+  /// For each input of a subgraph, the tensor outside that it stands for, or null if it changes from trip to
+  /// trip.
+  TensorMap captured_;
+  std::set<const onnx::FunctionProto*> checkedFunctions_;
+  int64_t expandedNodes_ = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,32 @@
+// From a plan and its sizes to places in memory. Needs no device.
+#pragma once
+
+#include "lib/bundle/bundle.h"
+#include "lib/plan/occupancy.h"
+
+namespace kiln {
+
+/// A multiple of every device's storage buffer alignment.
+inline constexpr int64_t bufferAlignment = 256;
+
+/// The room that a buffer takes: never empty, aligned, and with its read slack.
+int64_t paddedSize(int64_t bytes);
+
+struct MemoryPlan {
+  /// The offset of a tensor that is not in the arena: a state, or one whose size is known only while running.
+  static constexpr int64_t outside = -1;
+
+  std::vector<int64_t> bytes;    ///< by tensor
+  std::vector<int64_t> offsets;  ///< by tensor, in the arena
+  int64_t arenaBytes = 0;
+  int64_t liveBytes = 0;  ///< the most that the arena's tensors hold at one time, without any padding
+  std::multimap<int64_t, int64_t> lastUses;  ///< from a step, to the tensors outside that are dead after it
+};
+
+/// By tensor. Inputs live from the time 0, the step N runs at N + 1, and outputs live to the end.
+std::vector<Span> findLifetimes(const Plan& plan);
+
+/// Tensors whose lifetimes do not meet may share memory.
+MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes);
+
+}  // namespace kiln

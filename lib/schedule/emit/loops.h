@@ -1,0 +1,37 @@
+// Loops and tiles over index variables.
+#pragma once
+
+#include "lib/shader/shader.h"
+
+namespace kiln::vulkan {
+
+/// Writes a loop that is not unrolled. `body` is called once, with the loop's variable.
+void emitLoop(Shader& shader, const Expr& count, const std::function<void(const Expr&)>& body);
+
+/// Visits every position in `extents`, in loops that are unrolled from the inside out to at most `mostSteps`
+/// steps. `step` is called for each copy of the body, and `afterSteps` at the end of the innermost loop.
+void emitLoops(Shader& shader, const Shape& extents, int64_t mostSteps,
+               const std::function<void(const Indices&)>& step, const std::function<void()>& afterSteps = {});
+
+/// Gives each of `count` invocations its number, and ends any others.
+Expr invocationIndex(Shader& shader, const Expr& count);
+
+/// Shares the numbers below `count` out among `workers`, of which this invocation is the one called `worker`.
+void forEachShare(Shader& shader, const Expr& worker, int64_t workers, int64_t count,
+                  const std::function<void(const Expr&)>& visit);
+
+/// Some axes of a stage, walked as if they were one.
+struct AxisGroup {
+  Indices variables;
+  Shape shape;
+
+  AxisGroup(const Stage& stage, const std::vector<size_t>& axes);
+  explicit AxisGroup(Indices indices) : variables(std::move(indices)), shape(extentsOf(variables)) {}
+
+  Expr extent() const { return product(shape); }
+  void bindTo(Bindings& bindings, const Expr& offset) const {
+    bindIndices(bindings, variables, unflatten(offset, shape));
+  }
+};
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,35 @@
+// Cutting the axes of a kernel into tiles, and sharing those out.
+#pragma once
+
+#include "lib/lower/analysis.h"
+#include "lib/schedule/emit/emitter.h"
+#include "lib/schedule/emit/loops.h"
+#include "lib/schedule/schedule.h"
+
+namespace kiln::vulkan {
+
+using Axes = std::vector<size_t>;
+
+Axes without(Axes axes, const Axes& dropped);
+Axes columnsWithLanesLast(const Contraction& contraction);
+
+/// The share of a tiling's work that is not overhang.
+double coverage(const Expr& extent, int64_t size);
+/// Keeps at most `count`, with the highest score first.
+void keepBest(Schedules& schedules, size_t count, const std::function<double(const Schedule&)>& score);
+
+/// The position among `tiles` that this workgroup has.
+Indices tileOfWorkgroup(Shader& shader, const Shape& tiles);
+/// The same for an invocation, or on a vector target for all its lanes.
+Indices tileOfInvocation(Shader& shader, const Shape& tiles);
+
+/// Element `offset` of tile `tile`, where tiles of `size` cover `extent`. In a tile that overhangs, the last
+/// valid element is repeated, so that what follows is in bounds by construction.
+Expr tileElement(Shader& shader, const Expr& tile, int64_t size, const Expr& offset, const Expr& extent);
+/// Sets `axes` to such an element, and has the point exist only if it is no repeat.
+void bindTileElement(Shader& shader, const AxisGroup& axes, const Expr& tile, int64_t size,
+                     const Expr& offset, Point& point);
+/// Sets `axes` to this lane's element of a vector.
+void bindLanes(Shader& shader, const AxisGroup& axes, const Expr& vector, Point& point);
+
+}  // namespace kiln::vulkan

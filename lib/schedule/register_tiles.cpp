@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include "kiln/kernel/traversal.h"
+#include "lib/schedule/emit/tiles.h"
+#include "lib/schedule/schedules.h"
+
+namespace kiln::vulkan {
+namespace {
+
+double bytesLoaded(const Value& value) {
+  double bytes = 0;
+  for (const Stage* source : sourcesOf(value)) bytes += estimate(storageBytes(*source));
+  return bytes;
+}
+
+/// A tile is `rows` positions of the row axes by `vectors` vectors of the lane axis.
+struct Tiling {
+  Contraction contraction;
+  size_t laneAxis;
+  Axes rowAxes;
+  bool isDepthwise = false;
+};
+
+std::optional<Tiling> findTiling(const Stage& kernel) {
+  const auto contraction = findContraction(kernel);
+  if (!contraction || !contraction->laneAxis) return std::nullopt;
+  Tiling tiling{*contraction, *contraction->laneAxis, contraction->rowAxes};
+  const auto runsAlongLanes = [&](const Value& load) {
+    return isContiguousAlong(load, kernel.axes[tiling.laneAxis]);
+  };
+  tiling.isDepthwise = contraction->columnAxes.empty() &&
+                       std::ranges::any_of(nodesOf(contraction->left, Opcode::Load), runsAlongLanes);
+  // Neighbours in one row of the image share most of their loads, so a tile stays inside a row.
+  if (tiling.isDepthwise && !tiling.rowAxes.empty()) tiling.rowAxes = {tiling.rowAxes.back()};
+  return tiling;
+}
+
+/// The share of its time that a tile spends on multiply-adds that are wanted.
+double efficiency(const Tiling& tiling, const Expr& rowCount, const Expr& vectorCount, const Schedule& tile) {
+  const auto work = static_cast<double>(tile.rows * tile.vectors);
+  const double useful = coverage(rowCount, tile.rows) * coverage(vectorCount, tile.vectors) * work;
+  // Rows that are clamped at the edge no longer share their loads.
+  if (tiling.isDepthwise) return useful / (work + 2) * (mod(rowCount, tile.rows) == 0 ? 1 : 0.5);
+  return useful / (work + 0.5 * static_cast<double>(tile.rows + tile.vectors) + 1);
+}
+
+}  // namespace
+
+Schedules proposeRegisterTiles(const Stage& kernel, const Target& target) {
+  const auto tiling = findTiling(kernel);
+  if (!tiling) return {};
+  const Expr rowCount = AxisGroup(kernel, tiling->rowAxes).extent();
+  const Expr vectorCount = ceilDiv(kernel.shape[tiling->laneAxis], target.vectorLanes);
+  const bool rowsInnermost = target.usesAddresses() && !tiling->isDepthwise &&
+                             bytesLoaded(tiling->contraction.right) > bytesLoaded(tiling->contraction.left);
+  Schedules tiles;
+  for (int64_t vectors = 1; vectors <= (tiling->isDepthwise ? 1 : target.mostVectorsPerRow); ++vectors) {
+    for (int64_t rows = 1; rows <= 8 && rows * vectors <= target.mostAccumulators; ++rows) {
+      tiles.push_back({.kind = Schedule::Kind::RegisterTiles,
+                       .rows = rows,
+                       .vectors = vectors,
+                       .steps = target.unrollBudget / std::max<int64_t>(rows * vectors, 4),
+                       .rowsInnermost = rowsInnermost});
+    }
+  }
+  keepBest(tiles, 3, [&](const Schedule& tile) { return efficiency(*tiling, rowCount, vectorCount, tile); });
+  if (target.usesAddresses() && !tiling->isDepthwise) {
+    const Schedule best = tiles[0];
+    tiles.emplace_back(best).rowsInnermost = !rowsInnermost;
+    tiles.emplace_back(best).steps /= 2;
+  }
+  return tiles;
+}
+
+void emitRegisterTiles(Emitter& emitter, const Stage& kernel, const Schedule& schedule) {
+  Shader& shader = emitter.shader();
+  const auto tiling = findTiling(kernel);
+  if (!tiling)
+    return emitMap(emitter, kernel, {});  // a constant operand turned out to be the same everywhere
+  const int64_t lanes = shader.target().vectorLanes;
+  const AxisGroup laneGroup(kernel, {tiling->laneAxis});
+  const AxisGroup rowGroup(kernel, tiling->rowAxes);
+  const AxisGroup outerGroup(kernel,
+                             without(without(storageOrder(kernel), {tiling->laneAxis}), tiling->rowAxes));
+  const Expr vectorCount = ceilDiv(laneGroup.extent(), lanes);
+  Shape tiles{outerGroup.extent(), ceilDiv(rowGroup.extent(), schedule.rows),
+              ceilDiv(vectorCount, schedule.vectors)};
+  if (schedule.rowsInnermost) std::swap(tiles[1], tiles[2]);
+  Indices tile = tileOfInvocation(shader, tiles);
+  if (schedule.rowsInnermost) std::swap(tile[1], tile[2]);
+
+  std::vector<Point> points;
+  for (int64_t row = 0; row < schedule.rows; ++row) {
+    for (int64_t vector = 0; vector < schedule.vectors; ++vector) {
+      Point& point = points.emplace_back();
+      outerGroup.bindTo(point.bindings, tile[0]);
+      rowGroup.bindTo(point.bindings, tileElement(shader, tile[1], schedule.rows, row, rowGroup.extent()));
+      bindLanes(shader, laneGroup, tileElement(shader, tile[2], schedule.vectors, vector, vectorCount),
+                point);
+      // Written now, the divisions in a position stay out of the loops.
+      for (const Expr& index : substitute(rowGroup.variables, point.bindings)) shader.index(index);
+    }
+  }
+  emitter.emitReduction(tiling->contraction.reduction, points, schedule.steps);
+  emitter.emitResultsApart(kernel, points);
+}
+
+}  // namespace kiln::vulkan

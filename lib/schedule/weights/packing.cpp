@@ -1,0 +1,140 @@
+#include "lib/schedule/weights/packing.h"
+
+#include <algorithm>
+
+#include "kiln/kernel/evaluator.h"
+#include "kiln/kernel/traversal.h"
+#include "lib/schedule/weights/word_weights.h"
+
+namespace kiln::vulkan {
+namespace {
+
+/// Null if the value loads nothing.
+const Stage* largestSource(const Value& value) {
+  const std::vector<const Stage*> sources = sourcesOf(value);
+  if (sources.empty()) return nullptr;
+  return *std::ranges::max_element(sources, {}, [](const Stage* source) { return source->data->size(); });
+}
+
+bool isNarrow(const Stage* weight) {
+  return weight && byteSize(weight->type) < 4 && weight->type != ElementType::Bool;
+}
+
+/// Whether every element of the value is one of `weight`, or a zero.
+bool onlyMoves(const Value& value, const Stage& weight) {
+  return std::ranges::all_of(nodesOf(value), [&](const Value& node) {
+    return node->opcode == Opcode::Guard || (node->stage && node->stage->type == weight.type) ||
+           (node->opcode == Opcode::Constant && node->literal.integer() == 0);
+  });
+}
+
+/// A load that is under a condition may be out of bounds elsewhere, so it cannot be packed by itself.
+bool hasConditions(const Value& value) {
+  return std::ranges::any_of(nodesOf(value), [](const Value& node) {
+    return node->opcode == Opcode::Guard || node->opcode == Opcode::Lookup || node->opcode == Opcode::Search;
+  });
+}
+
+class Packer {
+ public:
+  Packer(const Stage& kernel, const Contraction& contraction, Program& program, int64_t width)
+      : kernel_(kernel),
+        program_(program),
+        width_(width),
+        column_(kernel.axes[*contraction.laneAxis]),
+        columns_(kernel.shape[*contraction.laneAxis]),
+        inner_(contraction.reduction->indices) {}
+
+  Value pack(const Value& right) {
+    const Stage* main = largestSource(right);
+    if (!isNarrow(main)) return inPanels(right, right.type());
+    if (onlyMoves(right, *main)) return inPanels(right, main->type);
+    // The codes stay narrow, and the kernel decodes them.
+    return rewrite(right, [&](const Value& node) {
+      if (!node->stage || !mentions(node, column_)) return node;
+      return node->stage == main ? inPanels(node, main->type) : withColumnsLast(node);
+    });
+  }
+
+ private:
+  /// Narrow elements that follow each other in the reduction share a word, so a vector of columns is still
+  /// one load of words.
+  Value inPanels(const Value& value, ElementType type) {
+    Indices outer;
+    for (const Expr& axis : kernel_.axes) {
+      if (axis != column_ && mentions(value, axis)) outer.push_back(axis);
+    }
+    const int64_t perWord = std::max(32 / bitsInWord(type), 1);
+    const Shape extents = extentsOf(inner_);
+    const Expr depth = product(extents);
+    const Shape shape =
+        joined(extentsOf(outer), {ceilDiv(columns_, width_), ceilDiv(depth, perWord), width_, perWord});
+    const Stage& layout = program_.compute(type, shape, [&](const Indices& at) {
+      const Indices place = sublist(at, outer.size());
+      const Expr source = place[0] * width_ + place[2];
+      const Expr step = place[1] * perWord + place[3];
+      Bindings bindings;
+      bindIndices(bindings, outer, at);
+      bindIndex(bindings, column_, source);
+      bindIndices(bindings, inner_, unflatten(step, extents));
+      return guard({columns_ - 1 - source, depth - 1 - step}, substitute(value, bindings), number(type, 0));
+    });
+    const Expr step = flatten(inner_, extents);
+    const Stage& packed = program_.constant(evaluateStage(layout));
+    const Indices position = joined(outer, {floorDiv(column_, width_), floorDiv(step, perWord),
+                                            mod(column_, width_), mod(step, perWord)});
+    return perWord == 1 ? packed(position) : loadFromWords(asWords(packed, program_), packed, position);
+  }
+
+  /// For scales and zero points.
+  Value withColumnsLast(const Value& load) {
+    const Stage& source = *load->stage;
+    const auto axis =
+        std::ranges::find_if(load->indices, [&](const Expr& index) { return index.mentions(column_); }) -
+        load->indices.begin();
+    if (axis + 1 == std::ssize(load->indices)) return load;
+    const auto swapped = [&](std::vector<Expr> list) {
+      std::swap(list[axis], list.back());
+      return list;
+    };
+    const Stage& layout = program_.compute(source.type, swapped(source.shape),
+                                           [&](const Indices& at) { return source(swapped(at)); });
+    return program_.constant(evaluateStage(layout))(swapped(load->indices));
+  }
+
+  const Stage& kernel_;
+  Program& program_;
+  int64_t width_;
+  Expr column_;
+  Expr columns_;
+  Indices inner_;
+};
+
+/// A scale that is the same all through the reduction is applied once, afterwards.
+Value contractScaled(const Indices& inner, const Value& left, const Value& right) {
+  const auto isInScale = [&](const Expr& variable) { return mentions(right->operands[1], variable); };
+  if (right->opcode != Opcode::Mul || std::ranges::any_of(inner, isInScale))
+    return contract(inner, left, right);
+  return contract(inner, left, right->operands[0]) * right->operands[1];
+}
+
+}  // namespace
+
+bool canPack(const Contraction& contraction) {
+  const Value& right = contraction.right;
+  if (!contraction.laneAxis || !isCompileTimeConstant(right) ||
+      !isStatic(extentsOf(contraction.reduction->indices)))
+    return false;
+  const Stage* main = largestSource(right);
+  return !isNarrow(main) || onlyMoves(right, *main) || !hasConditions(right);
+}
+
+void packWeights(Stage& kernel, Program& program, int64_t width) {
+  if (const auto contraction = findContraction(kernel); contraction && canPack(*contraction)) {
+    const Value right = Packer(kernel, *contraction, program, width).pack(contraction->right);
+    kernel.body = replaceNode(kernel.body, contraction->reduction,
+                              contractScaled(contraction->reduction->indices, contraction->left, right));
+  }
+}
+
+}  // namespace kiln::vulkan

@@ -1,0 +1,230 @@
+// Half precision starts at the layers, and flows on through operators that cannot make a value much larger or
+// smaller. Everything else stays in float32, and so does whatever is combined with its results. That covers
+// squares, sums, masks and epsilons however a model spells them, with no pattern for any.
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <set>
+
+#include "kiln/ir/builder.h"
+#include "transforms/precision/layers.h"
+#include "transforms/precision/retyper.h"
+
+namespace kiln {
+namespace {
+
+using enum ElementType;
+
+/// What is known of a real tensor's range.
+enum class Bound : uint8_t {
+  Unbounded,
+  Moderate,  ///< a layer may take it in half
+  Half,      ///< it is in half, or comes from what is
+};
+
+using Types = std::set<std::string>;
+
+/// These run in half if their first input is.
+const Types moves{"DepthToSpace", "Expand",  "Flatten",   "Gather",   "GatherElements", "GatherND",
+                  "Identity",     "Reshape", "Resize",    "Slice",    "SpaceToDepth",   "Split",
+                  "Squeeze",      "Tile",    "Transpose", "Unsqueeze"};
+/// These do if all their inputs are.
+const Types gentle{"Abs",       "Add",       "Clip",      "Concat",    "Elu",  "GlobalMaxPool",
+                   "HardSwish", "LeakyRelu", "Max",       "MaxPool",   "Min",  "Neg",
+                   "Pad",       "PRelu",     "ReduceMax", "ReduceMin", "Relu", "Selu",
+                   "Sub",       "Where",     "Mul",       "Div"};
+const Types bounded{"Erf", "HardSigmoid", "Sigmoid", "Tanh"};
+/// These need float32 inside, but give results no larger than their first input.
+const Types averages{"AveragePool", "Gelu", "GlobalAveragePool", "Mish", "ReduceMean", "RotaryEmbedding",
+                     "Softplus",    "Swish"};
+/// Likewise, with results of a moderate size whatever they take.
+const Types norms{"Attention",
+                  "BatchNormalization",
+                  "GroupNormalization",
+                  "InstanceNormalization",
+                  "LayerNormalization",
+                  "LpNormalization",
+                  "LRN",
+                  "RMSNormalization",
+                  "Softmax"};
+/// A small error in the operand of one of these is a large one in its result.
+const Types sensitive{"Ceil", "Cos", "Floor", "Mod", "Range", "Round", "Sin", "Tan"};
+/// These depend on digits that half drops: those of a tiny operand, of one near 1, or of one near the other.
+const Types delicate{"Acos",    "Acosh",          "Asin",         "Atanh",       "Equal",
+                     "Greater", "GreaterOrEqual", "Less",         "LessOrEqual", "Log",
+                     "Log1p",   "Reciprocal",     "ReduceLogSum", "Sign",        "Sqrt"};
+/// Their real inputs after the first are coordinates.
+const Types samplers{"GridSample", "MaxRoiPool", "Resize", "RoiAlign"};
+
+bool isFloat32(const Tensor* tensor) { return tensor && tensor->type() == Float32; }
+
+/// Whether the weight is no larger than `largest`, and loses no more in half than rounding normal numbers
+/// does.
+bool fitsHalf(const Tensor* weight, double largest = 65504) {
+  const Array& data = weight->data();
+  double energy = 0;
+  for (int64_t i = 0; i < data.size(); ++i) {
+    const double value = data.realAt(i);
+    if (!(std::abs(value) <= largest)) return false;
+    energy += value * value;
+  }
+  constexpr double smallestNormal = 0x1p-14;
+  return energy == 0 || energy >= static_cast<double>(data.size()) * smallestNormal * smallestNormal;
+}
+
+/// The operators that compute angles, coordinates and counts, back to the nearest layer and with it.
+std::unordered_set<const Op*> findExactOps(const std::vector<Op*>& ops) {
+  std::unordered_set<const Op*> exact;
+  for (const Op* op : ops | std::views::reverse) {
+    const bool truncates = op->type() == "Cast" && !isReal(op->output()->type());
+    const bool needsAll =
+        truncates || sensitive.contains(op->type()) || (exact.contains(op) && weightUsesOf(*op).empty());
+    for (size_t index = 0; index < op->inputs().size(); ++index) {
+      if (isFloat32(op->input(index)) && (needsAll || (index > 0 && samplers.contains(op->type()))))
+        exact.insert(op->input(index)->producer());
+    }
+  }
+  return exact;
+}
+
+bool isDelicateOperand(const Op& op, size_t index) {
+  if (op.type() == "Div") return index == 1;
+  if (op.type() == "Pow") return index == 0 && scalarValue(op.input(1)).value_or(0) < 1;
+  return delicate.contains(op.type());
+}
+
+/// The elementwise operators and views that lead to a delicate operand. In half, Log(1 - Sigmoid(h)) is
+/// infinite from h = 8.4 on, but h itself loses nothing that matters.
+std::unordered_set<const Op*> findDelicateOps(const std::vector<Op*>& ops) {
+  std::unordered_set<const Op*> found;
+  for (const Op* op : ops | std::views::reverse) {
+    for (size_t index = 0; index < op->inputs().size(); ++index) {
+      const Op* producer = isFloat32(op->input(index)) ? op->input(index)->producer() : nullptr;
+      if (!producer || (!found.contains(op) && !isDelicateOperand(*op, index))) continue;
+      const std::string& type = producer->type();
+      if (moves.contains(type) || gentle.contains(type) || bounded.contains(type)) found.insert(producer);
+    }
+  }
+  return found;
+}
+
+/// Whether the operator limits its result by a constant that half would move, as it moves 0.9999 to 1.
+bool hasInexactBound(const Op& op) {
+  const auto isInexact = [](const Tensor* input) {
+    return isFloat32(input) && input->isWeight() &&
+           input->data().converted(Float16).reals() != input->data().reals();
+  };
+  return (op.type() == "Clip" || op.type() == "Max" || op.type() == "Min") &&
+         std::ranges::any_of(op.inputs(), isInexact);
+}
+
+class Narrowing {
+ public:
+  explicit Narrowing(Graph& graph) : retyper_(graph), ops_(graph.ops()), exact_(findExactOps(ops_)) {
+    exact_.merge(findDelicateOps(ops_));
+  }
+
+  void run() {
+    for (Op* op : ops_) {
+      if (op->type() == "Shape" || op->type() == "Size") continue;
+      const std::vector<WeightUse> uses = weightUsesOf(*op);
+      const bool mayNarrow = !op->keepsPrecision() && !exact_.contains(op) && !hasInexactBound(*op);
+      const Bound range = uses.empty() ? rangeOfResult(*op) : rangeOfLayer(*op, uses);
+      const bool staysWide = norms.contains(op->type()) || averages.contains(op->type());
+      const bool isHalf = mayNarrow && range == Bound::Half && !staysWide;
+      for (size_t index = 0; index < op->inputs().size(); ++index) {
+        const bool isData = index == 0 || !moves.contains(op->type());
+        if (isFloat32(op->input(index))) retyper_.feed(op, index, isHalf && isData ? Float16 : Float32);
+      }
+      if (!isHalf && !op->keepsPrecision()) storeWeightsInHalf(op, uses);
+      for (const Tensor* output : op->outputs()) {
+        if (isHalf && isFloat32(output)) retyper_.setType(output, Float16);
+        ranges_[output] = mayNarrow ? range : std::min(range, Bound::Moderate);
+      }
+    }
+    retyper_.finish();
+  }
+
+ private:
+  Bound rangeOf(const Tensor* tensor) const {
+    return ranges_.contains(tensor) ? ranges_.at(tensor) : Bound::Moderate;
+  }
+
+  Bound rangeOfLayer(const Op& op, const std::vector<WeightUse>& uses) const {
+    const bool isRecurrent = op.type() == "LSTM" || op.type() == "GRU" || op.type() == "RNN";
+    if (isRecurrent || op.type() == "DeformConv") return Bound::Unbounded;
+    // With nothing to sum, a product is a scaling, as of positions by frequencies.
+    if (op.type() == "MatMul" && op.input(uses[0].input)->shape()[uses[0].depthAxis] == 1)
+      return Bound::Unbounded;
+    const auto suits = [&](const Tensor* input) {
+      if (!isFloat32(input)) return true;
+      if (!input->isWeight()) return rangeOf(input) != Bound::Unbounded;
+      return fitsHalf(input) || (input->rank() < 2 && isNegligible(input));
+    };
+    return isFloat32(op.output()) && std::ranges::all_of(op.inputs(), suits) ? Bound::Half : Bound::Unbounded;
+  }
+
+  /// Of a bias that is all but zero.
+  static bool isNegligible(const Tensor* bias) {
+    return std::ranges::all_of(bias->data().reals(), [](double value) { return std::abs(value) < 0x1p-14; });
+  }
+
+  /// A large offset, such as a mask or a position, would swallow the other operand, and a factor overflow it.
+  static bool isGentleConstant(const Op& op, const Tensor* weight) {
+    constexpr double largestFactor = 64;
+    if (op.type() == "Clip" || op.type() == "Concat") return fitsHalf(weight);
+    const auto isTiny = [](double value) { return std::abs(value) < 1 / largestFactor; };
+    return fitsHalf(weight, largestFactor) &&
+           (op.type() != "Div" || std::ranges::none_of(weight->data().reals(), isTiny));
+  }
+
+  static bool isSafeProduct(const Op& op) {
+    const auto isLimited = [](const Tensor* factor) {
+      return factor->isWeight() || (factor->producer() && bounded.contains(factor->producer()->type()));
+    };
+    if (op.type() == "Div") return op.input(1)->isWeight();
+    return op.type() != "Mul" || std::ranges::any_of(op.inputs(), isLimited);
+  }
+
+  Bound rangeOfResult(const Op& op) const {
+    const std::string& type = op.type();
+    if (type == "Cast" && byteSize(op.input(0)->type()) == 1) return Bound::Moderate;
+    if (!isFloat32(op.output()) || op.inputs().empty()) return Bound::Unbounded;
+    if (norms.contains(type) || bounded.contains(type))
+      return std::max(rangeOf(op.input(0)), Bound::Moderate);
+    if (moves.contains(type) || averages.contains(type)) {
+      return op.input(0)->isWeight() && !fitsHalf(op.input(0)) ? Bound::Unbounded : rangeOf(op.input(0));
+    }
+    if (!gentle.contains(type) || !isSafeProduct(op)) return Bound::Unbounded;
+    std::optional<Bound> least;
+    for (const Tensor* input : op.inputs()) {
+      if (!isFloat32(input)) continue;
+      if (input->isWeight() && !isGentleConstant(op, input)) return Bound::Unbounded;
+      if (!input->isWeight()) least = std::min(least.value_or(Bound::Half), rangeOf(input));
+    }
+    return least.value_or(Bound::Moderate);
+  }
+
+  /// A layer that computes in float32 can still be small, unless its weights are a few frequencies or a table
+  /// that must be exact.
+  void storeWeightsInHalf(Op* op, const std::vector<WeightUse>& uses) {
+    constexpr int64_t shallow = 4;
+    for (const WeightUse& use : uses) {
+      const Tensor* weight = op->input(use.input);
+      const bool isShallow = weight->data().size() <= shallow * weight->data().shape()[use.channelAxis];
+      if (isFloat32(weight) && !isShallow && op->type() != "Gather" && fitsHalf(weight))
+        retyper_.feedStoredAs(op, use.input, Float16);
+    }
+  }
+
+  Retyper retyper_;
+  std::vector<Op*> ops_;
+  std::unordered_set<const Op*> exact_;
+  std::unordered_map<const Tensor*, Bound> ranges_;
+};
+
+}  // namespace
+
+void convertToFloat16(Graph& graph) { Narrowing(graph).run(); }
+
+}  // namespace kiln

@@ -1,0 +1,43 @@
+#include <algorithm>
+
+#include "transforms/precision/layers.h"
+#include "transforms/precision/retyper.h"
+
+namespace kiln {
+namespace {
+
+using enum ElementType;
+
+/// Reals of a byte are a form of quantisation, and stay.
+bool isConverted(ElementType type) { return type == Float16 || type == Bfloat16 || type == Float64; }
+
+/// Its types are part of its meaning, or are not known to follow from its inputs'.
+bool keepsTypes(const Op& op) {
+  return !op.bodies().empty() || op.attributes().contains("dtype") || op.type() == "BitCast" ||
+         op.type().ends_with("uantizeLinear") || op.type().find('.') != std::string::npos;
+}
+
+}  // namespace
+
+void convertToFloat32(Graph& graph) {
+  Retyper retyper(graph);
+  for (Op* op : graph.ops()) {
+    bool isChanged = false;
+    for (size_t index = 0; index < op->inputs().size(); ++index) {
+      const Tensor* input = op->input(index);
+      if (!input || !isConverted(input->type())) continue;
+      retyper.feed(op, index, keepsTypes(*op) ? input->type() : Float32);
+      isChanged = !keepsTypes(*op);
+    }
+    if (op->type() == "Cast" && isConverted(op->output()->type())) {
+      graph.setAttribute(op, "to", static_cast<int64_t>(Float32));
+      isChanged = true;
+    }
+    for (const Tensor* output : op->outputs()) {
+      if (isChanged && isConverted(output->type())) retyper.setType(output, Float32);
+    }
+  }
+  retyper.finish();
+}
+
+}  // namespace kiln

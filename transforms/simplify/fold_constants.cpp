@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "kiln/ir/inference.h"
+#include "transforms/transforms.h"
+
+namespace kiln {
+namespace {
+
+/// A result this small is folded however small its operands are.
+constexpr int64_t alwaysSmallBytes = 256 << 10;
+/// Work that is always worth doing once here instead of at every run.
+constexpr double alwaysCheapWork = 1 << 22;
+
+void replaceWithWeights(Graph& graph, Op* op, const std::vector<Array>& values) {
+  for (size_t i = 0; i < values.size(); ++i) graph.makeWeight(op->output(i), values[i]);
+  graph.eraseOp(op);
+}
+
+/// Nothing if a shape is dynamic.
+std::optional<int64_t> totalBytes(const Tensors& tensors) {
+  int64_t bytes = 0;
+  for (const Tensor* tensor : tensors) {
+    if (!tensor) continue;
+    if (!isStatic(tensor->shape())) return std::nullopt;
+    bytes += countBytes(tensor->type(), evaluate(tensor->shape()));
+  }
+  return bytes;
+}
+
+bool breaksUsersLimit(const Op& op) {
+  const std::optional<int64_t> limit = op.graph().getIr().rules().foldedBytes;
+  return limit &&
+         std::ranges::any_of(op.outputs(), [&](Tensor* output) { return totalBytes({output}) > limit; });
+}
+
+/// Folding it would undo what made the model small.
+bool widensWeight(const Op& op) {
+  constexpr int64_t fewElements = 64;
+  const Tensor* weight = op.input(0);
+  const bool decodes = op.type() == "DequantizeLinear" || (op.type() == "Cast" && isReal(weight->type()));
+  return decodes && weight->facts().value && weight->facts().value->size() > fewElements &&
+         byteSize(op.output()->type()) > byteSize(weight->type());
+}
+
+}  // namespace
+
+bool foldShapes(Graph& graph) {
+  bool changed = false;
+  for (Op* op : graph.ops()) {
+    std::vector<Array> values;
+    for (const Tensor* output : op->outputs()) {
+      if (const auto& value = output->facts().value) values.push_back(*value);
+    }
+    if (values.size() != op->outputs().size() || widensWeight(*op) || breaksUsersLimit(*op)) continue;
+    replaceWithWeights(graph, op, values);
+    changed = true;
+  }
+  return changed;
+}
+
+bool foldConstants(Graph& graph) {
+  bool changed = false;
+  for (Op* op : graph.ops()) {
+    if (std::ranges::any_of(op->inputs(), [](const Tensor* input) { return input && !input->facts().value; }))
+      continue;
+    const auto before = totalBytes(op->inputs());
+    const auto after = totalBytes(op->outputs());
+    if (!before || !after || widensWeight(*op) || breaksUsersLimit(*op)) continue;
+    const int64_t room = std::max(*before, graph.getIr().rules().foldedBytes.value_or(0));
+    if (*after > std::max(room, alwaysSmallBytes)) continue;
+    if (const auto values =
+            evaluateOp(*op, alwaysCheapWork + 4 * static_cast<double>(std::max(*before, *after)))) {
+      replaceWithWeights(graph, op, *values);
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+}  // namespace kiln
