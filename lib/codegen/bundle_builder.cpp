@@ -23,7 +23,7 @@ BundleBuilder::BundleBuilder(const Target& target, Program& program)
     : target_(target), program_(program), writer_(target, program) {
   bundle_.producer = concat("kiln ", version);
   bundle_.target = target.name;
-  bundle_.needs = baseNeeds(target);
+  bundle_.needs = target.baseNeeds();
 }
 
 int64_t BundleBuilder::weightIndex(const Buffer& bytes) {
@@ -61,7 +61,7 @@ void BundleBuilder::addCopy(const Stage& source, const Stage& destination, const
 
 void BundleBuilder::addCode(const KernelShader& shader, const std::string& label) {
   const Schedule& schedule = shader.schedule;
-  const bool addresses = target_.usesAddresses();
+  const bool addresses = target_.isSimd();
   KernelCode code{nameOf(schedule.kind, target_),
                   addresses ? BufferAccess::Addresses : BufferAccess::Descriptors,
                   std::ssize(shader.reads) + std::ssize(shader.writes), std::ssize(shader.sizes)};
@@ -76,9 +76,9 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
   bundle_.needs.include({{}, {{"maxPushConstantsSize", pushBytes}}});
   code.source = shader.text;
   labels_.push_back(label);
-  shaders_.add({label, shader.text});
+  shaders_.add({label, shader.text, target_.cacheFolder});
   if (!shader.matrixText.empty()) {
-    shaders_.add({label, shader.matrixText});
+    shaders_.add({label, shader.matrixText, target_.cacheFolder});
     code.withMatrices = MatrixCode{
         {schedule.rows * schedule.groupRows, schedule.vectors * schedule.groupColumns, schedule.steps},
         schedule.workgroupSize()};

@@ -1,12 +1,12 @@
 #include "lib/codegen/compile.h"
 
-#include "kiln/ir/decomposition.h"
 #include "kiln/kernel/traversal.h"
 #include "lib/codegen/bundle_builder.h"
 #include "lib/lower/analysis.h"
 #include "lib/schedule/candidates.h"
 
-namespace kiln::vulkan {
+namespace kiln {
+using namespace vulkan;
 namespace {
 
 class ModelCompiler {
@@ -121,18 +121,9 @@ class ModelCompiler {
 
 }  // namespace
 
-DeviceModel lowerFor(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
-  std::unique_ptr<Ir> runnable = ir.clone();
-  decompose(*runnable,
-            [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
-  LoweredModel lowered = lower(
-      *runnable, {target.bindings, target.movementCost, target.resultsToFill, target.usesWinograd}, states);
-  return {std::move(runnable), std::move(lowered)};
-}
-
 Bundle compileBundle(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
-  DeviceModel model = lowerFor(ir, target, states);
-  return ModelCompiler(model.lowered, target).build(ir.getMainGraph().name());
+  LoweredModel model = lower(ir, target, states);
+  return ModelCompiler(model, target).build(ir.getMainGraph().name());
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln

@@ -1,18 +1,12 @@
 #pragma once
 
-#include "lib/schedule/target.h"
+#include "kiln/ir/ir.h"
+#include "lib/bundle/bundle.h"
+#include "lib/lower/state.h"
 
-namespace kiln::vulkan {
-
-/// A model's kernels, and the graph that its ports point into.
-struct DeviceModel {
-  std::unique_ptr<Ir> ir;
-  LoweredModel lowered;
-};
-
-DeviceModel lowerFor(const Ir& ir, const Target& target, const std::vector<StatePair>& states);
+namespace kiln {
 
 /// Lowers, schedules and compiles. Needs no device, and the same model always gives the same bundle.
 Bundle compileBundle(const Ir& ir, const Target& target, const std::vector<StatePair>& states = {});
 
-}  // namespace kiln::vulkan
+}  // namespace kiln

@@ -22,7 +22,7 @@ void prepareWeights(Stage& kernel, const Schedule& schedule, const Target& targe
   if (schedule.kind == Kind::SharedTiles || schedule.kind == Kind::MatrixVector) {
     packWeights(kernel, program, cacheLine);
   } else if (schedule.kind == Kind::RegisterTiles) {
-    packWeights(kernel, program, std::max(schedule.vectors * target.vectorLanes, coalesced));
+    packWeights(kernel, program, std::max(schedule.vectors * target.simdWidth, coalesced));
   }
   if (schedule.kind != Kind::Custom) packSubByteWeights(kernel, program);
 }
@@ -56,7 +56,7 @@ bool isWithinLimit(const Stage& kernel, const std::string& text) {
 }  // namespace
 
 int64_t KernelShader::pushBytes(const Target& target) const {
-  return 4 * std::ssize(sizes) + (target.usesAddresses() ? 8 * (std::ssize(reads) + std::ssize(writes)) : 0);
+  return 4 * std::ssize(sizes) + (target.isSimd() ? 8 * (std::ssize(reads) + std::ssize(writes)) : 0);
 }
 
 KernelWriter::KernelWriter(const Target& target, Program& program)
@@ -74,7 +74,7 @@ KernelShader KernelWriter::emit(const Stage& kernel, const Schedule& schedule, b
   const Multiplier multiplier = usesMatrices ? Multiplier::CooperativeMatrices : Multiplier::Scalars;
   std::array<Expr, 3> grid;
   if (const auto few = scheduleForFewRows(kernel, target_, schedule)) {
-    shader.localIndex(target_.usesAddresses() ? target_.workgroupSize : schedule.workgroupSize());
+    shader.localIndex(target_.isSimd() ? target_.workgroupSize : schedule.workgroupSize());
     shader.open(concat("if (", shader.index(few->nonNegative).text, " >= 0)"));
     emitScheduled(shader, buffers, kernel, few->schedule, multiplier);
     grid = shader.grid();

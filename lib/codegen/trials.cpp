@@ -8,7 +8,8 @@
 #include "lib/schedule/candidates.h"
 #include "lib/schedule/fingerprint.h"
 
-namespace kiln::vulkan {
+namespace kiln {
+using namespace vulkan;
 namespace {
 
 void fixSizes(Plan& plan, const SizeValues& sizes) {
@@ -39,11 +40,11 @@ std::vector<Expr> expressionsIn(const Stage& kernel) {
 }  // namespace
 
 Trials::Trials(const Ir& ir, const Target& target, const std::vector<StatePair>& states, SizeValues sizes)
-    : target_(target), model_(lowerFor(ir, target, states)), sizes_(std::move(sizes)) {
+    : target_(target), model_(lower(ir, target, states)), sizes_(std::move(sizes)) {
   chooseStateSizes();
   const size_t end = firstSegmentThatCannotRun();
   std::map<std::string, Trial> byKey;
-  for (const Stage* kernel : model_.lowered.kernels) {
+  for (const Stage* kernel : model_.kernels) {
     const auto known = [&](const Expr& size) { return isKnown(size); };
     if (kernel->segment >= end || !std::ranges::all_of(expressionsIn(*kernel), known) ||
         evaluate(product(kernel->shape), sizes_) == 0) {
@@ -71,7 +72,7 @@ bool Trials::isKnown(const Expr& size) const {
 
 // Kernels trust the requirements, and may read outside their buffers without them.
 size_t Trials::firstSegmentThatCannotRun() const {
-  for (const auto& [segment, requirement] : model_.lowered.requirements) {
+  for (const auto& [segment, requirement] : model_.requirements) {
     if (isKnown(requirement.nonNegative) && evaluate(requirement.nonNegative, sizes_) < 0) return segment;
   }
   return SIZE_MAX;
@@ -82,7 +83,7 @@ void Trials::chooseStateSizes() {
   const SizeValues given = sizes_;
   for (const int64_t length : {128, 0}) {
     sizes_ = given;
-    for (const LoweredState& state : model_.lowered.states)
+    for (const LoweredState& state : model_.states)
       forEachVariable(product(state.stage->shape),
                       [&](const Atom& size) { sizes_.emplace(size.name, length); });
     if (firstSegmentThatCannotRun() == SIZE_MAX) return;
@@ -90,7 +91,7 @@ void Trials::chooseStateSizes() {
 }
 
 Bundle Trials::compile(const Trial& trial) {
-  Program& program = model_.lowered.program;
+  Program& program = model_.program;
   const size_t stageCount = program.stages().size();
   BundleBuilder builder(target_, program);
   Plan& plan = builder.plan();
@@ -114,4 +115,4 @@ Bundle Trials::compile(const Trial& trial) {
   return bundle;
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln

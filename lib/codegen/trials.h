@@ -2,14 +2,15 @@
 #pragma once
 
 #include "lib/codegen/compile.h"
+#include "lib/lower/lower.h"
 #include "lib/schedule/schedule.h"
 
-namespace kiln::vulkan {
+namespace kiln {
 
 struct Trial {
   std::string key;  ///< see `tuningKey`
   const Stage* kernel;
-  Schedules candidates;
+  vulkan::Schedules candidates;
   double cost = 0;  ///< a guess, in operations, for all the kernels that have this key
 };
 
@@ -29,9 +30,9 @@ class Trials {
   void chooseStateSizes();
 
   const Target& target_;
-  DeviceModel model_;
+  LoweredModel model_;
   SizeValues sizes_;
   std::vector<Trial> trials_;
 };
 
-}  // namespace kiln::vulkan
+}  // namespace kiln

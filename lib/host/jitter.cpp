@@ -31,7 +31,7 @@ Array jittered(const Array& result, const Value& body, Run& run) {
   if (std::ranges::none_of(nodes, isInexact) &&
       (byteSize(type) > 2 || std::ranges::none_of(nodes, isArithmetic)))
     return result;
-  // Vulkan allows exp about this relative error, and the types of 16 bits are moved by their last bit.
+  // A GPU may have about this relative error in exp, and the types of 16 bits are moved by their last bit.
   const double most = type == ElementType::Float16    ? 0x1p-10
                       : type == ElementType::Bfloat16 ? 0x1p-7
                                                       : 0x1p-18;

@@ -76,7 +76,8 @@ class Machine {
   }
 
   void compute(const Stage& stage) {
-    if (stage.body->opcode == Opcode::Glsl) throw InputError("it is written in GLSL, which needs a device");
+    if (stage.body->opcode == Opcode::Source)
+      throw InputError("it is a plugin's shader, which needs a device");
     const Integers shape = evaluate(stage.shape, sizes_);
     if (countElements(shape) == 0) {
       values_.insert_or_assign(&stage, Array(stage.type, shape, Buffer()));

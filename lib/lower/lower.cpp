@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kiln/ir/decomposition.h"
 #include "lib/lower/analysis.h"
 #include "lib/lower/lowering.h"
 #include "lib/lower/passes/passes.h"
@@ -76,21 +77,23 @@ void Lowering::addModel(const Graph& graph, const std::vector<StatePair>& states
   finishStates();
 }
 
-LoweredModel lower(const Ir& ir, const LoweringOptions& options, const std::vector<StatePair>& states) {
+LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
   LoweredModel model;
-  Lowering(model).addModel(ir.getMainGraph(), states);
+  model.ir = ir.clone();
+  decompose(*model.ir, [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
+  Lowering(model).addModel(model.ir->getMainGraph(), states);
   Stages roots;
   for (const Control& control : model.program.controls()) {
     if (control.source) roots.push_back(control.source);
   }
   for (const LoweredPort& output : model.outputs) roots.push_back(output.stage);
-  model.kernels = fuse(model.program, roots, options.bindings);
+  model.kernels = fuse(model.program, roots, target.bindings);
   std::ranges::stable_sort(model.kernels, {}, &Stage::segment);
-  fuseStatistics(model, options.bindings);
-  fuseAttention(model, options.bindings);
-  if (options.usesWinograd) applyWinograd(model, options);
+  fuseStatistics(model, target.bindings);
+  fuseAttention(model, target.bindings);
+  if (target.usesWinograd) applyWinograd(model, target);
   alignOperandLayouts(model);
-  splitContractions(model, options.resultsToFill);
+  splitContractions(model, target.resultsToFill);
   return model;
 }
 

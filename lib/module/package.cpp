@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "backends/vulkan/printer/spirv.h"
 #include "kiln/support/version.h"
 #include "lib/bundle/manifest.h"
 #include "lib/bundle/zip.h"
@@ -46,7 +45,7 @@ ConvertOptions optionsFrom(const Setting& setting) {
 
 class Packager {
  public:
-  Packager(const vulkan::Target& target, const Report& report) : target_(target), report_(report) {
+  Packager(const Target& target, const Report& report) : target_(target), report_(report) {
     bundle_.producer = concat("kiln ", version);
     bundle_.target = target.name;
   }
@@ -113,8 +112,9 @@ class Packager {
       const ConvertOptions options = optionsFrom(setting);
       const std::unique_ptr<Ir> ir = importWithStates(path, options.import, options.states);
       runStages(*ir, options.compiler);
-      vulkan::chooseShaderCache(options.compiler.cacheFolder());
-      part = vulkan::compileBundle(*ir, target_, options.states);
+      Target target = target_;
+      target.cacheFolder = options.compiler.cacheFolder();
+      part = compileBundle(*ir, target, options.states);
       part.dropSources();
     }
     part.plans[0].name = name;
@@ -141,7 +141,7 @@ class Packager {
     checkNamesDiffer(bundle_);
   }
 
-  const vulkan::Target& target_;
+  const Target& target_;
   const Report& report_;
   Bundle bundle_;
 };
@@ -149,7 +149,7 @@ class Packager {
 }  // namespace
 
 void package(const PackageOptions& options, const Report& report) {
-  Packager packager(vulkan::targetNamed(options.target), report);
+  Packager packager(targetNamed(options.target), report);
   loadPlugins(options.plugins);
   for (const std::string& path : options.inputs) packager.addInput(path);
   const Bundle& bundle = packager.bundle();

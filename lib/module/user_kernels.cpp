@@ -15,7 +15,7 @@ namespace {
 
 using Block = vulkan::ShaderInterface::Block;
 
-void addFields(const Setting& description, const vulkan::Target& target, Bundle& bundle) {
+void addFields(const Setting& description, const Target& target, Bundle& bundle) {
   int64_t end = 0;
   for (const auto& [name, setting] : entriesOf(description, "fields")) {
     const Parameter declared = parseDeclaration(name, *setting);
@@ -92,7 +92,7 @@ class KernelCompiler {
         scope_(kernel_.signature, setting),
         preamble_{kernel_.signature, {}, {}, {}, find(setting, "threads") != nullptr} {}
 
-  void addTo(Bundle& bundle, const std::string& descriptionPath, const vulkan::Target& target) {
+  void addTo(Bundle& bundle, const std::string& descriptionPath, const Target& target) {
     vulkan::ShaderSource source = readSource(descriptionPath);
     isWhole_ = hasVersion(source.text);
     const std::vector<Expr> extents = readExtents();
@@ -254,7 +254,7 @@ class KernelCompiler {
   }
 
   std::array<Expr, 3> gridFor(const std::vector<Expr>& extents, const std::array<int64_t, 3>& workgroupSize,
-                              const vulkan::Target& target) const {
+                              const Target& target) const {
     std::array<Expr, 3> grid{1, 1, 1};
     for (size_t axis = 0; axis < extents.size(); ++axis)
       grid[axis] = preamble_.hasThreads ? ceilDiv(extents[axis], workgroupSize[axis]) : extents[axis];
@@ -273,7 +273,7 @@ class KernelCompiler {
 
 }  // namespace
 
-Bundle compileUserKernels(const Setting& description, const std::string& path, const vulkan::Target& target) {
+Bundle compileUserKernels(const Setting& description, const std::string& path, const Target& target) {
   Bundle bundle;
   addFields(description, target, bundle);
   for (const auto& [name, setting] : entriesOf(description, "kernels")) {

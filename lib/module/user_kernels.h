@@ -1,12 +1,12 @@
 // The fields and the GLSL kernels of a description.
 #pragma once
 
+#include "lib/bundle/bundle.h"
 #include "lib/pipeline/settings.h"
-#include "lib/schedule/target.h"
 
 namespace kiln::module {
 
 /// `path` is the description's own. The fields are in the result's only storage.
-Bundle compileUserKernels(const Setting& description, const std::string& path, const vulkan::Target& target);
+Bundle compileUserKernels(const Setting& description, const std::string& path, const Target& target);
 
 }  // namespace kiln::module

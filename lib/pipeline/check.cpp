@@ -55,8 +55,8 @@ bool isFinite(const Array& array) {
 
 }  // namespace
 
-Checker::Checker(const ConvertOptions& options, const vulkan::Target& target, const Ir& imported,
-                 Executor execute, const Report& report, const Report& warn)
+Checker::Checker(const ConvertOptions& options, const Target& target, const Ir& imported, Executor execute,
+                 const Report& report, const Report& warn)
     : options_(options),
       target_(target),
       execute_(std::move(execute)),
@@ -170,7 +170,7 @@ Bundle Checker::compile(const Ir& ir, Loop loop, const Strings& exposed) const {
     if (tensor && !tensor->isOutput()) copy->getMainGraph().addOutput(tensor);
   }
   if (loop == Loop::Lacking) addMainLoop(*copy, options_.compiler.batchesPerStep);
-  return vulkan::compileBundle(*copy, target_, options_.states);
+  return compileBundle(*copy, target_, options_.states);
 }
 
 std::vector<NamedArrays> Checker::run(const Bundle& bundle) const {

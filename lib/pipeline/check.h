@@ -4,7 +4,7 @@
 #include "lib/pipeline/comparison.h"
 #include "lib/pipeline/samples.h"
 #include "lib/pipeline/stages.h"
-#include "lib/schedule/target.h"
+#include "lib/plan/target.h"
 
 namespace kiln {
 
@@ -21,7 +21,7 @@ struct OutputCheck {
 class Checker {
  public:
   /// Reads or makes the samples, and gets their expected outputs. `imported` is not used afterwards.
-  Checker(const ConvertOptions& options, const vulkan::Target& target, const Ir& imported, Executor execute,
+  Checker(const ConvertOptions& options, const Target& target, const Ir& imported, Executor execute,
           const Report& report, const Report& warn);
 
   double tolerance() const { return tolerance_; }
@@ -67,7 +67,7 @@ class Checker {
                                          const NamedArrays& results) const;
 
   const ConvertOptions& options_;
-  const vulkan::Target& target_;
+  const Target& target_;
   Executor execute_;
   double tolerance_;
   std::unique_ptr<Ir> reference_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "backends/vulkan/printer/spirv.h"
 #include "lib/codegen/compile.h"
 #include "lib/onnx/export.h"
 #include "lib/pipeline/diagnosis.h"
@@ -30,7 +29,7 @@ void dump(const Ir& ir, const ConvertOptions& options, Checkpoint checkpoint) {
 
 /// Comes before any model is read, so that a slip is reported at once.
 void checkOptions(const ConvertOptions& options) {
-  vulkan::targetNamed(options.target);
+  targetNamed(options.target);
   checkNames(options.compiler);
   const CheckOptions& check = options.check;
   if (!options.states.empty() && !options.needsBundle())
@@ -83,9 +82,8 @@ std::string exportPath(const ConvertOptions& options, const std::string& stem) {
          (options.outputModel.empty() ? stem + ".optimized.onnx" : options.outputModel);
 }
 
-Bundle compile(const Ir& ir, const vulkan::Target& target, const ConvertOptions& options,
-               const Report& report) {
-  Bundle bundle = vulkan::compileBundle(ir, target, options.states);
+Bundle compile(const Ir& ir, const Target& target, const ConvertOptions& options, const Report& report) {
+  Bundle bundle = compileBundle(ir, target, options.states);
   if (!options.compiler.keepGlsl) bundle.dropSources();
   for (const auto& [name, text] : options.compiler.blobs)
     bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
@@ -97,8 +95,8 @@ Bundle compile(const Ir& ir, const vulkan::Target& target, const ConvertOptions&
 /// All but writing the bundle. `exportIt` is given the transformed model.
 Conversion convertModel(const ConvertOptions& options, const ConvertServices& services, OutputFiles& files,
                         const std::function<void(const Ir&)>& exportIt) {
-  vulkan::chooseShaderCache(options.compiler.cacheFolder());
-  vulkan::Target target = vulkan::targetNamed(options.target);
+  Target target = targetNamed(options.target);
+  target.cacheFolder = options.compiler.cacheFolder();
   auto schedules = readSchedules(options, services.device);
 
   services.begin(Phase::Import);

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "kiln/ir/transform.h"
-#include "lib/lower/lower.h"
+#include "lib/lower/state.h"
 #include "lib/onnx/import.h"
 #include "transforms/passes.h"
 #include "transforms/precision/precision.h"

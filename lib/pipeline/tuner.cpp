@@ -67,7 +67,7 @@ Times dispatchTimes(const Plan& plan, const Times& stepTimes) {
 }
 
 /// Returns the index of the candidate to use.
-size_t runTrial(const vulkan::Trial& trial, const Bundle& bundle, const Loader& load, const Report& report) {
+size_t runTrial(const Trial& trial, const Bundle& bundle, const Loader& load, const Report& report) {
   const Plan& plan = bundle.plans[0];
   NamedArrays inputs;
   addSeededInputs(plan, {}, inputs);
@@ -108,10 +108,10 @@ NamedArrays sampleFor(const Plan& plan, const Ir& ir, const Strings& folders) {
 
 }  // namespace
 
-void tune(const Ir& ir, const ConvertOptions& options, vulkan::Target& target, const Loader& load,
+void tune(const Ir& ir, const ConvertOptions& options, Target& target, const Loader& load,
           const Report& report) {
   const auto start = Clock::now();
-  const Bundle before = vulkan::compileBundle(ir, target, options.states);
+  const Bundle before = compileBundle(ir, target, options.states);
   const NamedArrays inputs = sampleFor(before.plans[0], ir, options.check.inputDirectories);
   load(before, inputs);  // refuses inputs that do not fit, before any kernel is trusted with their sizes
   const SizeValues sizes = sizesOf(before.plans[0], inputs);
@@ -119,12 +119,12 @@ void tune(const Ir& ir, const ConvertOptions& options, vulkan::Target& target, c
       "tuning", describeSizes(sizes),
       sizes.empty() || !options.check.inputDirectories.empty() ? "" : "; --input_dir gives other sizes"));
 
-  vulkan::Trials trials(ir, target, options.states, sizes);
-  vulkan::Target tuned = target;
+  Trials trials(ir, target, options.states, sizes);
+  Target tuned = target;
   int64_t timed = 0;
   int64_t changed = 0;
   int64_t left = 0;
-  for (const vulkan::Trial& trial : trials.all()) {
+  for (const Trial& trial : trials.all()) {
     if (target.tuning.contains(trial.key)) continue;
     if (secondsSince(start) > options.tuning.seconds) {
       ++left;
@@ -143,7 +143,7 @@ void tune(const Ir& ir, const ConvertOptions& options, vulkan::Target& target, c
   const bool roundsToHalf = before.needs.features.contains("storageBuffer16BitAccess") ||
                             isLossy(options.compiler.precision.format);
   const double ratio =
-      compareModels(before, vulkan::compileBundle(ir, tuned, options.states), inputs, roundsToHalf, load);
+      compareModels(before, compileBundle(ir, tuned, options.states), inputs, roundsToHalf, load);
   if (ratio < 1) target.tuning = tuned.tuning;
   report(ratio < 1 ? concat("the whole model takes ", std::lround(100 * ratio), "% of the time that it took")
                    : concat("the whole model ", std::isinf(ratio) ? "gave other results" : "was no faster",

@@ -17,7 +17,7 @@ using Loader = std::function<LoadedModel(const Bundle&, const NamedArrays&)>;
 
 /// Adds to `target.tuning` the kernels that it lacks, the costliest first, until the time is up. A schedule
 /// replaces the default only if it gives the same results in less time, alone and then in the whole model.
-void tune(const Ir& ir, const ConvertOptions& options, vulkan::Target& target, const Loader& load,
+void tune(const Ir& ir, const ConvertOptions& options, Target& target, const Loader& load,
           const Report& report);
 
 }  // namespace kiln

@@ -1,8 +1,8 @@
 // From a plan and its sizes to places in memory. Needs no device.
 #pragma once
 
-#include "lib/bundle/bundle.h"
 #include "lib/plan/occupancy.h"
+#include "lib/plan/plan.h"
 
 namespace kiln {
 

@@ -28,7 +28,7 @@ Schedule withSize(const Stage& kernel, const Target& target, int64_t queries, in
                   int64_t partitions) {
   // Each block of keys rescales every sum, so blocks are as long as the size of the code allows.
   const auto [depth, width] = widthsOf(kernel);
-  const int64_t budget = target.usesAddresses() ? 1024 : 256;
+  const int64_t budget = target.isSimd() ? 1024 : 256;
   const int64_t keys = std::clamp<int64_t>(budget * slices / std::max<int64_t>(depth + width, 1), 1, 8);
   return {.kind = Schedule::Kind::Attention,
           .groupRows = queries,
@@ -198,7 +198,7 @@ class RunningAttention {
 }  // namespace
 
 Schedule attentionForOneQuery(const Stage& kernel, const Target& target, int64_t workgroupSize) {
-  if (!target.usesAddresses()) return withSize(kernel, target, 1, 1, workgroupSize);
+  if (!target.isSimd()) return withSize(kernel, target, 1, 1, workgroupSize);
   const auto [depth, width] = widthsOf(kernel);
   const bool fillsLanes = depth % workgroupSize == 0 && width % workgroupSize == 0;
   return withSize(kernel, target, fillsLanes ? 1 : workgroupSize, fillsLanes ? workgroupSize : 1, 1);
@@ -207,11 +207,11 @@ Schedule attentionForOneQuery(const Stage& kernel, const Target& target, int64_t
 Schedules proposeAttention(const Stage& kernel, const Target& target) {
   const Attention attention = attentionOf(kernel);
   const double queries = estimate(AxisGroup(kernel, attention.mixing.rowAxes).extent());
-  const int64_t size = target.usesAddresses() ? target.vectorLanes : 64;
+  const int64_t size = target.isSimd() ? target.simdWidth : 64;
   Schedules schedules;
   if (queries <= static_cast<double>(target.fewRows)) {
     schedules = {attentionForOneQuery(kernel, target, size)};
-  } else if (target.usesAddresses()) {
+  } else if (target.isSimd()) {
     schedules = {withSize(kernel, target, size, 1, 1)};
   } else {
     // A subgroup within one partition reads each key once for all its queries.

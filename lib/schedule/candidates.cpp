@@ -23,12 +23,12 @@ std::string toString(const Schedule& schedule) {
 }
 
 std::string nameOf(Kind kind, const Target& target) {
-  return kind == Kind::RegisterTiles && target.usesAddresses() ? "lane_select"
-                                                               : kindNames.at(static_cast<size_t>(kind));
+  return kind == Kind::RegisterTiles && target.isSimd() ? "lane_select"
+                                                        : kindNames.at(static_cast<size_t>(kind));
 }
 
 Schedules candidateSchedules(const Stage& kernel, const Target& target) {
-  if (kernel.body->opcode == Opcode::Glsl) return {{Kind::Custom}};
+  if (kernel.body->opcode == Opcode::Source) return {{Kind::Custom}};
   if (kernel.body->opcode == Opcode::Scatter) return {{Kind::Scatter}};
   if (findAttention(kernel)) return proposeAttention(kernel, target);
   if (needsRows(kernel)) return proposeRows(kernel, target);
@@ -77,7 +77,7 @@ std::optional<FewRows> scheduleForFewRows(const Stage& kernel, const Target& tar
     schedule = attentionForOneQuery(kernel, target, usual.workgroupSize());
   } else if (usual.kind == Kind::SharedTiles) {
     schedule = matrixVectorOfSize(usual.workgroupSize(), 1, 4);
-  } else if (usual.kind == Kind::RegisterTiles && target.usesAddresses()) {
+  } else if (usual.kind == Kind::RegisterTiles && target.isSimd()) {
     schedule.rows = 1;
   }
   return schedule == usual ? std::nullopt : std::optional(FewRows{isFew, schedule});

@@ -1,8 +1,9 @@
 // Which schedules a kernel may have.
 #pragma once
 
+#include "lib/bundle/bundle.h"
+#include "lib/lower/lower.h"
 #include "lib/schedule/schedule.h"
-#include "lib/schedule/target.h"
 
 namespace kiln::vulkan {
 

@@ -49,13 +49,13 @@ struct Tiling {
   Tiling(const Stage& kernel, const Target& target) {
     if (!findReduction(kernel.body)) findPeriods(kernel, target);
     laneAxes = without(storageOrder(kernel), periodicAxes);
-    if (laneAxes.empty() || (!target.usesAddresses() && periods.empty())) return;
+    if (laneAxes.empty() || (!target.isSimd() && periods.empty())) return;
     const size_t axis = chooseLaneAxis(kernel, laneAxes);
     const Expr& extent = kernel.shape[axis];
     laneAxes = without(laneAxes, {axis});
     // Running on into the next row fills the vectors of a short axis, at the price of scattered broadcasts.
     if (!periods.empty() || !extent.isConstant() ||
-        (extent.constant() % target.vectorLanes != 0 && coverage(extent, target.vectorLanes) > 0.7)) {
+        (extent.constant() % target.simdWidth != 0 && coverage(extent, target.simdWidth) > 0.7)) {
       outerAxes = std::exchange(laneAxes, {});
     }
     laneAxes.push_back(axis);
@@ -69,7 +69,7 @@ struct Tiling {
         periodicAxes.push_back(axis);
         periods.emplace_back(period);
       } else {
-        fillsLanes = fillsLanes || estimate(kernel.shape[axis]) >= static_cast<double>(target.vectorLanes);
+        fillsLanes = fillsLanes || estimate(kernel.shape[axis]) >= static_cast<double>(target.simdWidth);
       }
     }
     if (fillsLanes) return;
@@ -83,16 +83,15 @@ struct Tiling {
 Schedules proposeMaps(const Stage& kernel, const Target& target) {
   if (const auto contraction = findContraction(kernel); contraction && contraction->laneAxis) return {};
   const Tiling tiling(kernel, target);
-  const Expr vectorCount = ceilDiv(AxisGroup(kernel, tiling.laneAxes).extent(), target.vectorLanes);
+  const Expr vectorCount = ceilDiv(AxisGroup(kernel, tiling.laneAxes).extent(), target.simdWidth);
   Schedules schedules{{Schedule::Kind::Map}};
   constexpr size_t smallBody = 40;
   if (!tiling.periods.empty() || nodesOf(kernel.body).size() >= smallBody) return schedules;
   for (const int64_t vectors : {2, 4}) {
     if (mod(vectorCount, vectors) != 0 || vectorCount == 0) break;
     // A GPU gains from loading four elements at once, unless that leaves it too few invocations.
-    const bool isBest =
-        target.usesAddresses() ||
-        (vectors == quad && estimate(vectorCount) >= static_cast<double>(target.resultsToFill));
+    const bool isBest = target.isSimd() || (vectors == quad && estimate(vectorCount) >=
+                                                                   static_cast<double>(target.resultsToFill));
     schedules.insert(isBest ? schedules.begin() : schedules.end(),
                      {.kind = Schedule::Kind::Map, .vectors = vectors});
   }
@@ -105,7 +104,7 @@ void emitMap(Emitter& emitter, const Stage& kernel, const Schedule& schedule) {
   const AxisGroup outerGroup(kernel, tiling.outerAxes);
   const AxisGroup periodic(kernel, tiling.periodicAxes);
   const AxisGroup laneGroup(kernel, tiling.laneAxes);
-  const Expr vectorCount = ceilDiv(laneGroup.extent(), shader.target().vectorLanes);
+  const Expr vectorCount = ceilDiv(laneGroup.extent(), shader.target().simdWidth);
   Shape tiles{outerGroup.extent()};
   for (size_t i = 0; i < tiling.periods.size(); ++i)
     tiles.push_back(ceilDiv(periodic.shape[i], tiling.periods[i]));

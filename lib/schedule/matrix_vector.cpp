@@ -19,7 +19,7 @@ Schedules proposeMatrixVector(const Stage& kernel, const Target& target) {
   constexpr double leastDepth = 64;
   constexpr double mostRows = 64;
   const auto contraction = findContraction(kernel);
-  if (target.usesAddresses() || !contraction || contraction->columnAxes.empty() ||
+  if (target.isSimd() || !contraction || contraction->columnAxes.empty() ||
       contraction->reduction.type() != ElementType::Float32) {
     return {};
   }

@@ -50,8 +50,8 @@ Schedules proposeRegisterTiles(const Stage& kernel, const Target& target) {
   const auto tiling = findTiling(kernel);
   if (!tiling) return {};
   const Expr rowCount = AxisGroup(kernel, tiling->rowAxes).extent();
-  const Expr vectorCount = ceilDiv(kernel.shape[tiling->laneAxis], target.vectorLanes);
-  const bool rowsInnermost = target.usesAddresses() && !tiling->isDepthwise &&
+  const Expr vectorCount = ceilDiv(kernel.shape[tiling->laneAxis], target.simdWidth);
+  const bool rowsInnermost = target.isSimd() && !tiling->isDepthwise &&
                              bytesLoaded(tiling->contraction.right) > bytesLoaded(tiling->contraction.left);
   Schedules tiles;
   for (int64_t vectors = 1; vectors <= (tiling->isDepthwise ? 1 : target.mostVectorsPerRow); ++vectors) {
@@ -64,7 +64,7 @@ Schedules proposeRegisterTiles(const Stage& kernel, const Target& target) {
     }
   }
   keepBest(tiles, 3, [&](const Schedule& tile) { return efficiency(*tiling, rowCount, vectorCount, tile); });
-  if (target.usesAddresses() && !tiling->isDepthwise) {
+  if (target.isSimd() && !tiling->isDepthwise) {
     const Schedule best = tiles[0];
     tiles.emplace_back(best).rowsInnermost = !rowsInnermost;
     tiles.emplace_back(best).steps /= 2;
@@ -77,7 +77,7 @@ void emitRegisterTiles(Emitter& emitter, const Stage& kernel, const Schedule& sc
   const auto tiling = findTiling(kernel);
   if (!tiling)
     return emitMap(emitter, kernel, {});  // a constant operand turned out to be the same everywhere
-  const int64_t lanes = shader.target().vectorLanes;
+  const int64_t lanes = shader.target().simdWidth;
   const AxisGroup laneGroup(kernel, {tiling->laneAxis});
   const AxisGroup rowGroup(kernel, tiling->rowAxes);
   const AxisGroup outerGroup(kernel,

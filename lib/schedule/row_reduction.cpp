@@ -15,7 +15,7 @@ double lengthOf(const Value& reduction) { return estimate(product(extentsOf(redu
 
 bool suitsRows(const Stage& kernel, const Target& target) {
   const Value reduction = findReduction(kernel.body);
-  if (!reduction || lengthOf(reduction) < (target.usesAddresses() ? 16 : 64)) return false;
+  if (!reduction || lengthOf(reduction) < (target.isSimd() ? 16 : 64)) return false;
   Value streamed = reduction;
   if (const auto contraction = findContraction(kernel); contraction && contraction->laneAxis) {
     // Tiles are better unless they would have to gather the right operand.
@@ -24,9 +24,8 @@ bool suitsRows(const Stage& kernel, const Target& target) {
   }
   const bool fewResults = estimate(product(kernel.shape)) < static_cast<double>(target.workgroupSize);
   return fewResults || std::ranges::any_of(reduction->indices, [&](const Expr& variable) {
-           return readsAlong(streamed, variable) &&
-                  (reduction->indices.size() == 1 || !target.usesAddresses() ||
-                   nodesOf(reduction, Opcode::Guard).empty());
+           return readsAlong(streamed, variable) && (reduction->indices.size() == 1 || !target.isSimd() ||
+                                                     nodesOf(reduction, Opcode::Guard).empty());
          });
 }
 
@@ -112,7 +111,7 @@ Schedules proposeRows(const Stage& kernel, const Target& target) {
   const auto rows = [](int64_t width, int64_t vectors, int64_t steps) {
     return Schedule{.kind = Schedule::Kind::Rows, .vectors = vectors, .partitions = width, .steps = steps};
   };
-  if (target.usesAddresses()) return {rows(target.vectorLanes, 1, 8), rows(target.vectorLanes, 1, 4)};
+  if (target.isSimd()) return {rows(target.simdWidth, 1, 8), rows(target.simdWidth, 1, 4)};
   constexpr int64_t narrowest = 32;
   const double length = lengthOf(findReduction(kernel.body));
   const int64_t vectors = length >= quad * narrowest ? quad : 1;

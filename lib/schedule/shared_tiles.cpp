@@ -192,8 +192,7 @@ bool suitsCooperativeMatrices(const Stage& kernel, const Target& target) {
 
 Schedules proposeSharedTiles(const Stage& kernel, const Target& target) {
   const auto contraction = findContraction(kernel);
-  if (target.usesAddresses() || !contraction || contraction->reduction.type() != ElementType::Float32)
-    return {};
+  if (target.isSimd() || !contraction || contraction->reduction.type() != ElementType::Float32) return {};
   const Expr rows = AxisGroup(kernel, contraction->rowAxes).extent();
   const Expr columns = AxisGroup(kernel, contraction->columnAxes).extent();
   constexpr double fewest = 12;

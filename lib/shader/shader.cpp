@@ -139,7 +139,7 @@ Code Shader::condition(const Indices& nonNegative) {
     if (provablyNonNegative(test)) continue;
     // 8n + lane >= 0 exactly when n >= 0, which is uniform.
     if (test.mentions(lane())) {
-      const Expr coarse = floorDiv(test, target_.vectorLanes);
+      const Expr coarse = floorDiv(test, target_.simdWidth);
       if (!coarse.mentions(lane())) test = coarse;
     }
     const Code value = index(test);
@@ -152,7 +152,7 @@ Expr Shader::localIndex(int64_t workgroupSize) {
   if (workgroupSize_ == workgroupSize) return Expr::index("local", workgroupSize);
   if (workgroupSize_ != 0) throw InternalError("a shader has workgroups of two sizes");
   workgroupSize_ = workgroupSize;
-  if (target_.usesAddresses()) {
+  if (target_.isSimd()) {
     // All here, before any loop: lavapipe no longer knows that a value is a constant once it has left one.
     extension("GL_KHR_shader_subgroup_basic");
     line("int local = int(gl_SubgroupInvocationID);");
@@ -164,7 +164,7 @@ Expr Shader::localIndex(int64_t workgroupSize) {
   return Expr::index("local", workgroupSize);
 }
 
-Expr Shader::lane() const { return Expr::index("local", target_.vectorLanes); }
+Expr Shader::lane() const { return Expr::index("local", target_.simdWidth); }
 
 Expr Shader::groupIndex(const Expr& count) {
   const Expr layers = max(ceilDiv(count, target_.mostGroupsPerAxis), 1);

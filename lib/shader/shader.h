@@ -4,7 +4,8 @@
 #include <set>
 #include <unordered_map>
 
-#include "lib/schedule/target.h"
+#include "lib/bundle/bundle.h"
+#include "lib/lower/lower.h"
 
 namespace kiln::vulkan {
 

@@ -20,8 +20,7 @@ std::string doublingBundle(const std::string& target) {
   Tensor* x = graph.addInput("x", ElementType::Float32, {Expr::size("n")});
   graph.addOutput(graph.add("Concat", {x, graph.add("Neg", {x})}, {{"axis", 0}}));
   std::string bytes;
-  writeBundle(vulkan::compileBundle(ir, vulkan::targetNamed(target)),
-              [&](std::string_view piece) { bytes += piece; });
+  writeBundle(compileBundle(ir, targetNamed(target)), [&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 

@@ -17,11 +17,6 @@ constexpr shaderc_env_version vulkanVersion = shaderc_env_version_vulkan_1_1;
 // Drivers optimise again anyway, and it would take five times as long.
 constexpr shaderc_optimization_level optimisation = shaderc_optimization_level_zero;
 
-ShaderCache& chosenCache() {
-  static ShaderCache cache;
-  return cache;
-}
-
 class Includer : public shaderc::CompileOptions::IncluderInterface {
  public:
   shaderc_include_result* GetInclude(const char* requested, shaderc_include_type, const char* requesting,
@@ -72,21 +67,19 @@ std::string cacheKey(const std::string& text) {
 }  // namespace
 
 Buffer compileShader(const ShaderSource& source) {
+  const ShaderCache cache(source.cacheFolder ? std::filesystem::path(*source.cacheFolder)
+                                             : ShaderCache::defaultFolder());
   const std::string key = cacheKey(source.text);
-  if (const std::optional<Buffer> module = chosenCache().find(key)) return *module;
+  if (const std::optional<Buffer> module = cache.find(key)) return *module;
   shaderc::CompileOptions options;
   try {
     const Buffer module = compile(source.text, "kernel", options);
-    chosenCache().store(key, module);
+    cache.store(key, module);
     return module;
   } catch (const Error& error) {
     throw InternalError("the shader for ", quote(source.label),
                         " does not compile: ", split(error.what(), '\n')[0]);
   }
-}
-
-void chooseShaderCache(const std::optional<std::string>& folder) {
-  chosenCache() = ShaderCache(folder ? std::filesystem::path(*folder) : ShaderCache::defaultFolder());
 }
 
 void ShaderQueue::add(ShaderSource source) {

@@ -9,11 +9,8 @@ namespace kiln::vulkan {
 struct ShaderSource {
   std::string label;
   std::string text;
+  std::optional<std::string> cacheFolder = "";  ///< see `Target::cacheFolder`
 };
-
-/// Has generated shaders cached in a folder from now on: in the user's own by default, and in none
-/// if the path is empty. It must not be called while shaders compile.
-void chooseShaderCache(const std::optional<std::string>& folder);
 
 /// A generated shader. Throws InternalError.
 Buffer compileShader(const ShaderSource& source);

@@ -97,11 +97,11 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
 
   adapter.lavapipeRelease = findLavapipeRelease(adapter);
   std::vector<std::string> targets;
-  for (const Profile& profile : allProfiles()) {
+  for (const Target& target : allTargets()) {
     const bool suits =
-        !profile.isForSoftware ||
+        !target.isForSoftware ||
         (adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU && !adapter.isTooOldForCpuTarget());
-    if (suits && profile.offer.lackingIn(adapter.offer).empty()) targets.push_back(profile.target);
+    if (suits && target.offer.lackingIn(adapter.offer).empty()) targets.push_back(target.name);
   }
   adapter.targetList = join(targets, " ");
 }

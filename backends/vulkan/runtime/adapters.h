@@ -6,7 +6,7 @@
 
 #include "backends/vulkan/runtime/vulkan_api.h"
 #include "kiln/runtime_vulkan.h"
-#include "lib/plan/profiles.h"
+#include "lib/plan/target.h"
 
 namespace kiln::runtime {
 

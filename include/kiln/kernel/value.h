@@ -19,7 +19,8 @@ enum class Opcode : uint8_t {
   Reduce,    ///< `operands[0]` folded with `combiner` over the variables `indices`
   Search,    ///< the first value of the variable `indices[0]` where `operands[0]` holds, else its loop size
   Scatter,   ///< see `scatter`; a stage's entire body
-  Glsl,      ///< `source`, which reads the whole of each stage that `operands` load; a stage's entire body
+  Source,    ///< a plugin's shader text in `source`; it reads the stages that `operands` load, and is a whole
+             ///< body
   Cast,
   Bitcast,  ///< between a float and the unsigned integer of its size, or uint32 to a low-precision float
   Select,
@@ -67,6 +68,7 @@ enum class Opcode : uint8_t {
   Equal,
   Less,
   LessEqual,
+  Glsl = Source,  ///< an older name
 };
 
 /// A shared, immutable node. Values with the same node are computed once.

@@ -35,19 +35,19 @@ int64_t countHostSizes(const Stage& kernel, const std::vector<Value>& nodes) {
 
 }  // namespace
 
-int64_t BindingLimits::bindingsFor(const Stage& stage) const {
+int64_t bindingsFor(const Stage& stage, const BindingLimits& limits) {
   const Expr bytes = storageBytes(stage);
-  return bytes.isConstant() ? std::max<int64_t>(ceilDiv(bytes, largestRange).constant(), 1) : 1;
+  return bytes.isConstant() ? std::max<int64_t>(ceilDiv(bytes, limits.largestRange).constant(), 1) : 1;
 }
 
 bool fitsInKernel(const Stage& kernel, const Value& body, const BindingLimits& limits) {
   // This also bounds the depth of recursion over values.
   constexpr size_t mostNodes = 400;
-  int64_t bindings = limits.bindingsFor(kernel);
+  int64_t bindings = bindingsFor(kernel, limits);
   bool hasPool = false;
   for (const Stage* source : sourcesOf(body)) {
-    const bool isPooled = limits.poolsConstants && source->data && limits.bindingsFor(*source) == 1;
-    if (!isPooled || !std::exchange(hasPool, true)) bindings += limits.bindingsFor(*source);
+    const bool isPooled = limits.poolsConstants && source->data && bindingsFor(*source, limits) == 1;
+    if (!isPooled || !std::exchange(hasPool, true)) bindings += bindingsFor(*source, limits);
   }
   if (bindings > limits.mostBuffers) return false;
   const std::vector<Value> nodes = nodesOf(body);

@@ -28,7 +28,7 @@ void fuseStatistics(LoweredModel& model, const BindingLimits& limits);
 void fuseAttention(LoweredModel& model, const BindingLimits& limits);
 
 /// Replaces a 3x3 convolution in float32 with one of fewer multiplications, where that is faster.
-void applyWinograd(LoweredModel& model, const LoweringOptions& options);
+void applyWinograd(LoweredModel& model, const Target& target);
 
 /// Makes the right operand of each contraction contiguous along its columns: by having its producer store
 /// it so if nothing else reads it, and otherwise by a copy.

@@ -288,12 +288,12 @@ bool staysSmall(const Convolution& convolution, const BindingLimits& limits) {
 
 }  // namespace
 
-void applyWinograd(LoweredModel& model, const LoweringOptions& options) {
+void applyWinograd(LoweredModel& model, const Target& target) {
   std::vector<Stage*> kernels;
   for (Stage* kernel : model.kernels) {
     if (const auto convolution = findConvolution(*kernel);
-        convolution && staysSmall(*convolution, options.bindings)) {
-      if (const Filtering* filtering = chooseFiltering(*convolution, options.movementCost))
+        convolution && staysSmall(*convolution, target.bindings)) {
+      if (const Filtering* filtering = chooseFiltering(*convolution, target.movementCost))
         std::ranges::copy(rewriteConvolution(*kernel, *convolution, *filtering, model.program),
                           std::back_inserter(kernels));
     }

@@ -64,7 +64,7 @@ const Pooled& Buffers::pooled() {
   const Target& target = shader_.target();
   BindingLimits limits = target.bindings;
   if (shader_.spillsSizes()) --limits.mostBuffers;
-  if (!pooled_) pooled_ = target.usesAddresses() ? Pooled() : poolSources(output_, limits, program_);
+  if (!pooled_) pooled_ = target.isSimd() ? Pooled() : poolSources(output_, limits, program_);
   return *pooled_;
 }
 
@@ -143,7 +143,7 @@ std::string Buffers::loadLanes(const Stage& stage, const Expr& offset, const Cod
   const std::string type = quadType(stage.type);
   const std::string start = address(stage, offset, guard);
   std::string value;
-  for (int64_t lane = 0; lane < shader_.target().vectorLanes; ++lane) {
+  for (int64_t lane = 0; lane < shader_.target().simdWidth; ++lane) {
     const std::string four = shader_.bind(type, pointer(type, 4, concat(start, " + ", lane / 4 * 16)));
     const std::string element = concat(four, '.', "xyzw"[lane % 4]);
     value = lane == 0 ? element : selectText(concat("isLane", lane), element, value);
@@ -166,7 +166,7 @@ std::vector<Buffers::Element> Buffers::elements(const Stage& stage, const std::s
 }
 
 std::string Buffers::loadText(const Stage& stage, const std::string& offset) {
-  if (shader_.target().usesAddresses()) {
+  if (shader_.target().isSimd()) {
     const std::string place =
         concat("arguments.", nameOf(stage), " + int64_t(", offset, ") * ", byteSize(stage.type));
     return fromStorage(shader_, stage.type, pointer(storageType(stage.type), byteSize(stage.type), place));
@@ -183,8 +183,7 @@ std::string Buffers::loadText(const Stage& stage, const std::string& offset) {
 
 bool Buffers::isInQuad(const Stage& stage, const Expr& offset) {
   const auto keepsAlignment = [](const Term& term) { return term.coefficient % quad == 0; };
-  return !shader_.target().usesAddresses() &&
-         (byteSize(stage.type) == 4 || stage.type == ElementType::Float16) &&
+  return !shader_.target().isSimd() && (byteSize(stage.type) == 4 || stage.type == ElementType::Float16) &&
          std::ranges::all_of(offset.terms(), keepsAlignment) && output_.body->opcode != Opcode::Scatter &&
          &boundFor(stage) == &stage && !isWords(stage) && mod(product(stage.shape), quad) == 0 &&
          piecesOf(stage).size() == 1;
@@ -220,7 +219,7 @@ Code Buffers::load(const Stage& stage, const Indices& position, const Activity& 
   const bool varies = shader_.varies(offset) || isWanted.varies;
   const Code guard = varies ? both(isWanted, activity.isUseful) : isWanted;
 
-  if (shader_.target().usesAddresses()) {
+  if (shader_.target().isSimd()) {
     const Expr firstLane = offset - shader_.lane();
     if (byteSize(stage.type) == 4 && !isWanted.varies && !shader_.varies(firstLane)) {
       return {shader_.bind(type, loadLanes(stage, firstLane, isWanted)), true};
@@ -250,7 +249,7 @@ Code Buffers::load(const Stage& stage, const Indices& position, const Activity& 
 // 64-bit words.
 bool Buffers::storeLanes(const Expr& offset, const std::string& value, const Code& condition) {
   constexpr int64_t leastRange = 128 << 20;  // that Vulkan lets a device have
-  const int64_t lanes = shader_.target().vectorLanes;
+  const int64_t lanes = shader_.target().simdWidth;
   const Expr firstLane = offset - shader_.lane();
   const Expr bytes = storageBytes(output_);
   // What is pinned may be in an application's buffer, which need only have an address.
@@ -285,7 +284,7 @@ void Buffers::store(const Indices& position, const std::string& value, const Cod
   }
 
   std::string statement;
-  if (shader_.target().usesAddresses()) {
+  if (shader_.target().isSimd()) {
     statement =
         concat(pointer(storageType(type), byteSize(type), address(output_, offset, {})), " = ", stored, ';');
   } else {
@@ -299,7 +298,7 @@ void Buffers::store(const Indices& position, const std::string& value, const Cod
 }
 
 bool Buffers::canStoreTogether(const std::vector<Indices>& positions) {
-  if (positions.size() != quad || shader_.target().usesAddresses()) return false;
+  if (positions.size() != quad || shader_.target().isSimd()) return false;
   const Expr first = storageOffset(output_, positions[0]);
   for (int64_t i = 1; i < quad; ++i) {
     if (storageOffset(output_, positions[i]) != first + i) return false;
@@ -325,7 +324,7 @@ std::string Buffers::finish() {
   std::string blocks;
   int binding = 0;
   for (const Stage* stage : stages) {
-    if (shader_.target().usesAddresses()) {
+    if (shader_.target().isSimd()) {
       addresses += concat(" int64_t ", nameOf(*stage), ';');
       continue;
     }

@@ -88,7 +88,7 @@ Code Emitter::emitGuard(const Value& value, Point& point) {
     const Code here{isTaken ? condition.text : '!' + condition.text, condition.varies};
     shader_.open(isTaken ? concat("if (", condition.text, ')') : "else");
     // A vector load is valid only if its first lane is, and a branch that varies does not promise that.
-    const bool needsGuard = condition.varies && shader_.target().usesAddresses();
+    const bool needsGuard = condition.varies && shader_.target().isSimd();
     const Activity activity = point.activity.under(needsGuard ? here : Code());
     const Code side = emitAt(isTaken ? taken : other, {point.bindings, activity});
     shader_.line(result.text, " = ", side.text, ';');
@@ -230,7 +230,7 @@ std::string Emitter::finishSum(const std::string& sum) {
 // slow, since a sum waits on itself and the operands that they share are spilled. So every sum is made to
 // depend on all, through a value that is always zero.
 void Emitter::keepInStep(const Strings& sums) {
-  if (!shader_.target().usesAddresses() || sums.size() < 4) return;
+  if (!shader_.target().isSimd() || sums.size() < 4) return;
   Strings bits;
   for (const std::string& sum : sums) bits.push_back(concat("floatBitsToUint(", sum, ')'));
   const std::string zero = shader_.declare("uint", concat("gl_WorkGroupID.z & (", join(bits, " ^ "), ')'));
@@ -318,7 +318,7 @@ void Emitter::emitResults(const Stage& kernel, std::vector<Point>& points) {
 }
 
 void Emitter::emitResultsApart(const Stage& kernel, std::vector<Point>& points) {
-  if (!shader_.target().usesAddresses()) return emitResults(kernel, points);
+  if (!shader_.target().isSimd()) return emitResults(kernel, points);
   shader_.open("if (arguments.result != 0l)");  // always
   emitResults(kernel, points);
   shader_.close();

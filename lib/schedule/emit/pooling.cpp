@@ -30,8 +30,8 @@ void addPool(std::vector<const Stage*> members, Program& program, Pooled& pooled
 
 Pooled poolSources(const Stage& kernel, const BindingLimits& limits, Program& program) {
   std::vector<const Stage*> sources = sourcesOf(kernel.body);
-  int64_t excess = limits.bindingsFor(kernel) - limits.mostBuffers;
-  for (const Stage* source : sources) excess += limits.bindingsFor(*source);
+  int64_t excess = bindingsFor(kernel, limits) - limits.mostBuffers;
+  for (const Stage* source : sources) excess += bindingsFor(*source, limits);
   if (excess <= 0) return {};
 
   program.setLabel(kernel.label);
@@ -44,8 +44,8 @@ Pooled poolSources(const Stage& kernel, const BindingLimits& limits, Program& pr
     }
     if (members.size() < 2) continue;
     addPool(members, program, pooled);
-    for (const Stage* member : members) excess -= limits.bindingsFor(*member);
-    excess += limits.bindingsFor(*pooled.back().second.pool);
+    for (const Stage* member : members) excess -= bindingsFor(*member, limits);
+    excess += bindingsFor(*pooled.back().second.pool, limits);
   }
   return pooled;
 }

@@ -45,8 +45,7 @@ Indices tileOfWorkgroup(Shader& shader, const Shape& tiles) {
 }
 
 Indices tileOfInvocation(Shader& shader, const Shape& tiles) {
-  if (!shader.target().usesAddresses())
-    return namedPosition(shader, invocationIndex(shader, product(tiles)), tiles);
+  if (!shader.target().isSimd()) return namedPosition(shader, invocationIndex(shader, product(tiles)), tiles);
   shader.localIndex(shader.target().workgroupSize);
   return tileOfWorkgroup(shader, tiles);
 }
@@ -71,7 +70,7 @@ void bindTileElement(Shader& shader, const AxisGroup& axes, const Expr& tile, in
 }
 
 void bindLanes(Shader& shader, const AxisGroup& axes, const Expr& vector, Point& point) {
-  const int64_t lanes = shader.target().vectorLanes;
+  const int64_t lanes = shader.target().simdWidth;
   const Expr along = vector * lanes + shader.lane();
   axes.bindTo(point.bindings, along);
   if (mod(axes.extent(), lanes) != 0) point.activity.isUseful = shader.condition({axes.extent() - 1 - along});

@@ -29,7 +29,7 @@ void combineAcrossWorkgroup(Shader& shader, Opcode combiner, ElementType type, c
     shader.line(total, " = ",
                 operationText(shader, combiner, type, {total, shader.declare(glslType(type), term)}), ';');
   };
-  if (shader.target().usesAddresses() && byteSize(type) <= 4) {
+  if (shader.target().isSimd() && byteSize(type) <= 4) {
     shader.extension("GL_KHR_shader_subgroup_shuffle");
     for (int64_t distance = width / 2; distance > 0; distance /= 2)
       add(concat("subgroupShuffleXor(", total, ", ", distance, "u)"));
