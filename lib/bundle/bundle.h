@@ -9,9 +9,6 @@
 
 namespace kiln {
 
-/// Kernels that use addresses may read this many bytes past the end of any buffer.
-inline constexpr int64_t readSlack = 64;
-
 /// A second form of a kernel, which takes the same arguments and uses cooperative matrices of float16 with
 /// sums of float32. Its specialisation constants 0 to 2 are a matrix's rows, columns and depth, and 3 is the
 /// number of subgroups in a workgroup.

@@ -76,7 +76,7 @@ class Machine {
   }
 
   void compute(const Stage& stage) {
-    if (stage.body->opcode == Opcode::Source)
+    if (stage.body->opcode == Opcode::PluginCode)
       throw InputError("it is a plugin's shader, which needs a device");
     const Integers shape = evaluate(stage.shape, sizes_);
     if (countElements(shape) == 0) {

@@ -196,7 +196,7 @@ std::optional<double> countWork(const Program& program) {
   double work = 0;
   for (const Stage& stage : program.stages()) {
     if (stage.data) continue;
-    if (!stage.body || stage.body->opcode == Opcode::Source) return std::nullopt;
+    if (!stage.body || stage.body->opcode == Opcode::PluginCode) return std::nullopt;
     Shape extents = stage.shape;
     for (const Value& node : nodesOf(stage.body, Opcode::Reduce))
       extents = joined(extents, extentsOf(node->indices));

@@ -180,7 +180,7 @@ class Interpreter {
       }
       case Opcode::Search:
       case Opcode::Scatter:
-      case Opcode::Source: return std::nullopt;
+      case Opcode::PluginCode: return std::nullopt;
       default: {
         const Maybe first = evaluate(operands.front());
         const Maybe last = first ? evaluate(operands.back()) : std::nullopt;

@@ -34,7 +34,7 @@ Expr countOperations(const Stage& kernel) {
 
 Expr countTraffic(const Stage& kernel) {
   // Without a reduction, a gather or a slice reads no more of its source than it has results.
-  const bool visitsAll = findReduction(kernel.body) || kernel.body->opcode == Opcode::Source;
+  const bool visitsAll = findReduction(kernel.body) || kernel.body->opcode == Opcode::PluginCode;
   std::map<const Stage*, int64_t> loads;
   for (const Value& load : nodesOf(kernel.body, Opcode::Load)) ++loads[load->stage];
   Expr bytes = storageBytes(kernel);

@@ -6,7 +6,7 @@ namespace kiln {
 namespace {
 
 void defineKernel(OpBuilder& op, const Facts& result, std::string source) {
-  Node kernel{.opcode = Opcode::Source, .type = arithmeticType(result.type), .source = std::move(source)};
+  Node kernel{.opcode = Opcode::PluginCode, .type = arithmeticType(result.type), .source = std::move(source)};
   for (size_t i = 0; i < op.inputCount(); ++i)
     kernel.operands.push_back(wholeStage(op.program().pin(op.input(i))));
   op.output(result.type, result.shape, [&](const Indices&) { return Value(kernel); }).isPinned = true;

@@ -7,6 +7,9 @@
 
 namespace kiln {
 
+/// Kernels that use addresses may read this many bytes past the end of any buffer.
+inline constexpr int64_t readSlack = 64;
+
 /// A range of a weight, or of one of the plan's tensors.
 struct BufferRange {
   bool isWeight = false;

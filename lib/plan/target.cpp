@@ -87,7 +87,7 @@ std::vector<std::string> DeviceNeeds::lackingIn(const DeviceNeeds& offer) const 
 }
 
 void Target::checkNeeds(const DeviceNeeds& needs) const {
-  const Strings lacks = needs.lackingIn(offer);
+  const std::vector<std::string> lacks = needs.lackingIn(offer);
   if (lacks.empty() || !isStrict) return;
   const auto suits = [&](const Target& other) {
     return other.isStrict && needs.lackingIn(other.offer).empty();
@@ -104,7 +104,7 @@ const std::vector<Target>& allTargets() {
 }
 
 const Target& targetNamed(const std::string& name) {
-  Strings names;
+  std::vector<std::string> names;
   for (const Target& target : allTargets()) {
     if (target.name == name) return target;
     names.push_back(target.name);

@@ -28,7 +28,7 @@ std::string nameOf(Kind kind, const Target& target) {
 }
 
 Schedules candidateSchedules(const Stage& kernel, const Target& target) {
-  if (kernel.body->opcode == Opcode::Source) return {{Kind::Custom}};
+  if (kernel.body->opcode == Opcode::PluginCode) return {{Kind::Custom}};
   if (kernel.body->opcode == Opcode::Scatter) return {{Kind::Scatter}};
   if (findAttention(kernel)) return proposeAttention(kernel, target);
   if (needsRows(kernel)) return proposeRows(kernel, target);

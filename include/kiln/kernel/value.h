@@ -19,8 +19,9 @@ enum class Opcode : uint8_t {
   Reduce,    ///< `operands[0]` folded with `combiner` over the variables `indices`
   Search,    ///< the first value of the variable `indices[0]` where `operands[0]` holds, else its loop size
   Scatter,   ///< see `scatter`; a stage's entire body
-  Source,    ///< a plugin's shader text in `source`; it reads the stages that `operands` load, and is a whole
-             ///< body
+  /// A plugin's shader text, in `source`. It reads the whole of each stage that `operands` load, and is a
+  /// stage's entire body.
+  PluginCode,
   Cast,
   Bitcast,  ///< between a float and the unsigned integer of its size, or uint32 to a low-precision float
   Select,
@@ -68,7 +69,7 @@ enum class Opcode : uint8_t {
   Equal,
   Less,
   LessEqual,
-  Glsl = Source,  ///< an older name
+  Glsl = PluginCode,  ///< an older name
 };
 
 /// A shared, immutable node. Values with the same node are computed once.
