@@ -5,6 +5,8 @@
 
 namespace kiln {
 
+struct PrecisionOptions;
+
 /// Turns into weights the results that inference already knows: static shapes, and what follows from them.
 bool foldShapes(Graph& graph);
 /// Turns into weights the results of operators on weights, unless they would grow or take long to compute.
@@ -18,6 +20,11 @@ bool pruneWeights(Graph& graph);
 
 /// Stores a weight that repeats along an axis as one period and a Tile.
 bool foldPeriodicWeights(Graph& graph);
+
+/// These keep the types of the graph's inputs and outputs. The caller must verify the graph afterwards.
+void convertToFloat32(Graph& graph);
+void convertToFloat16(Graph& graph);  ///< The graph must be in float32.
+void quantiseWeights(Graph& graph, const PrecisionOptions& options);
 
 /// The tensors that decide shapes, such as a Resize's scales. They must stay known.
 std::unordered_set<const Tensor*> findSettings(const Graph& graph);

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -133,6 +134,10 @@ void registerActivations() {
   registerActivation("ThresholdedRelu", [](X x, With a) { return where(less(a.real("alpha", 1), x), x, 0); });
   registerOp("PRelu", parametricRelu);
 
+  registerProperties({"Elu", "HardSwish", "LeakyRelu", "PRelu", "Selu"}, {KeepsRange});
+  registerProperties({"Relu"}, {KeepsRange, CarriesErrors, KeepsSignOfZero});
+  registerProperties({"HardSigmoid", "Sigmoid"}, {Saturates});
+  registerProperties({"Gelu", "Mish", "Softplus", "Swish"}, {Averages});
   registerDecomposition("Gelu", {decomposeGelu, 20});
   registerDecomposition("HardSwish", {decomposeHardSwish, 14});
   registerDecomposition("Swish", {decomposeSwish, 24});

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -286,6 +287,8 @@ void registerAttention() {
   registerOp("Attention", attention);
 
   registerOp("RotaryEmbedding", rotaryEmbedding);
+  registerProperties({"Attention"}, {Normalises, Expensive});
+  registerProperties({"RotaryEmbedding"}, {Averages});
   registerDecomposition("Attention", {decomposeAttention, 23});
   registerDecomposition("RotaryEmbedding", {decomposeRotaryEmbedding, 23});
 }

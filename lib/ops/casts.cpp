@@ -1,5 +1,6 @@
 #include "kiln/support/short_real.h"
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -70,6 +71,8 @@ void registerCasts() {
              [](OpBuilder& op) { castTo(op, elementTypeOfCode(op.attributes().get<int64_t>("to"))); });
   registerOp("CastLike", [](OpBuilder& op) { castTo(op, op.input(1).type); });
 
+  registerProperties({"BitCast"}, {FixedTypes});
+  registerProperties({"Cast"}, {CarriesErrors, KeepsSignOfZero});
   for (const char* type : {"Cast", "CastLike"}) {
     registerGradient(type, [](Backward& b) {
       return b.index == 0 ? b.add("Cast", {b.dy}, toType(b.x->type())) : b.filledLike(b.x, 0);

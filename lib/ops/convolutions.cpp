@@ -1,6 +1,7 @@
 // Convolutions of any rank and grouping. Channels are the innermost reduction and the contiguous axis of the
 // result, so that one convolution reads another's output in order.
 #include "lib/ops/interpolation.h"
+#include "lib/ops/properties.h"
 #include "lib/ops/window.h"
 
 namespace kiln::ops {
@@ -233,6 +234,9 @@ void registerConvolutions() {
   registerOp("DeformConv", deformableConvolution);
   registerOp("ConvTranspose", transposedConvolution);
 
+  registerProperties({"Conv", "ConvTranspose"}, {Float16Layer, Expensive});
+  registerWeights({"Conv", "DeformConv"}, [](const Op&) { return WeightUses{{1, 0, 1}}; });
+  registerWeights({"ConvTranspose"}, [](const Op&) { return WeightUses{{1, 1, 0}}; });
   registerGradient("Conv", convolutionGradient);
 }
 

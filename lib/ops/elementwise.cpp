@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -223,6 +224,19 @@ void registerElementwise() {
                                 [](const Values& x) { return select(x[0], x[1], x[2]); }));
   });
 
+  registerProperties({"Identity"}, {MovesData, CarriesErrors, KeepsSignOfZero});
+  registerProperties({"Abs", "Add", "Sub"}, {KeepsRange, CarriesErrors});
+  registerProperties({"Div", "Mul", "Neg", "Where"}, {KeepsRange, CarriesErrors, KeepsSignOfZero});
+  registerProperties({"Clip", "Max", "Min"}, {KeepsRange, Clamps, CarriesErrors, KeepsSignOfZero});
+  registerProperties({"Erf", "Tanh"}, {Saturates});
+  registerProperties({"Cos", "Sin", "Tan"}, {AmplifiesErrors});
+  registerProperties({"Ceil", "Floor", "Mod", "Round"}, {AmplifiesErrors, Discontinuous});
+  registerProperties({"Acos", "Acosh", "Asin", "Atanh", "Log", "Reciprocal", "Sqrt"}, {NeedsAllDigits});
+  registerProperties({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign"},
+                     {NeedsAllDigits, Discontinuous});
+  registerProperties({"Sqrt", "Sum"}, {CarriesErrors});
+  registerProperties({"Atan", "Ceil", "Floor", "Round", "Sin", "Sqrt", "Tanh"}, {KeepsSignOfZero});
+  registerProperties({"Add", "And", "Mul", "Or"}, {Commutative});
   registerGradients();
 }
 

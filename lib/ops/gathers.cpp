@@ -1,6 +1,7 @@
 // Operators that read at positions given by data.
 #include "lib/ops/common.h"
 #include "lib/ops/index_checks.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -73,6 +74,12 @@ void reverseSequences(OpBuilder& op) {
     return atPosition(op, where(less(time, length), length - 1 - time, time), x.shape[axes[1]],
                       [&](const Expr& source) { return x(replaced(at, axes[1], source)); });
   });
+}
+
+WeightUses lookupTable(const Op& op) {
+  const size_t last = op.input(0)->rank() - 1;
+  const size_t axis = toAxis(op.attributes().integer("axis", 0), last + 1);
+  return {{.input = 0, .channelAxis = axis, .depthAxis = axis == last ? last - 1 : last}};
 }
 
 Tensor* extentAlong(Backward& b, Tensor* tensor, int64_t axis) {
@@ -151,6 +158,9 @@ void registerGathers() {
   registerOp("GatherND", gatherTuples);
   registerOp("ReverseSequence", reverseSequences);
 
+  registerProperties({"Gather", "GatherElements", "GatherND"}, {MovesData});
+  registerProperties({"Gather"}, {Float16Layer, CarriesErrors, KeepsSignOfZero});
+  registerWeights({"Gather"}, lookupTable);
   registerGradient("Gather", gatherGradient);
   registerGradient("GatherElements", gatherElementsGradient);
 }

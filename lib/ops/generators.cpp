@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -60,6 +61,7 @@ void registerGenerators() {
   registerOp("OneHot", oneHot);
   registerOp("Shape", shapeOf);
   registerOp("Size", sizeOf);
+  registerProperties({"Shape", "Size"}, {ReadsOnlyShape});
 }
 
 }  // namespace kiln::ops

@@ -1,6 +1,8 @@
 // GridSample, and the pools over regions of interest.
 #include "lib/ops/interpolation.h"
 
+#include "lib/ops/properties.h"
+
 namespace kiln::ops {
 namespace {
 
@@ -217,6 +219,7 @@ void registerInterpolation() {
   registerOp("GridSample", gridSample);
   registerOp("MaxRoiPool", poolRegions);
   registerOp("RoiAlign", alignRegions);
+  registerProperties({"GridSample", "MaxRoiPool", "RoiAlign"}, {TakesCoordinates});
 }
 
 }  // namespace kiln::ops

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "lib/ops/passes.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -68,6 +69,7 @@ void registerLogarithms() {
                            [](GraphBuilder& b, Tensor* x) { return b.add("Log", {b.add("Add", {x, 1.0})}); });
   registerOp("LogCumSumExp", cumulativeLogSumExp);
 
+  registerProperties({"Log1p"}, {NeedsAllDigits});
   registerSlope("Expm1", [](Backward& b) { return b.add("Exp", {b.x}); });
   registerGradient("Log1p", [](Backward& b) { return b.add("Div", {b.dy, b.add("Add", {b.x, 1.0})}); });
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -215,6 +216,16 @@ Tensors decomposeGeneralProduct(GraphBuilder& b, const Op& op) {
   return {hasBias ? b.add("Add", {result, times(op.input(2), "beta")}) : result};
 }
 
+WeightUses factors(const Op& op) {
+  WeightUses uses;
+  for (size_t index = 0; index < (op.type() == "Einsum" ? op.inputs().size() : 2); ++index) {
+    const size_t last = op.input(index)->rank() - 1;
+    const bool sumsRows = (index > 0) != op.attributes().flag(index == 0 ? "transA" : "transB");
+    uses.push_back(sumsRows ? WeightUse{index, last, last - 1} : WeightUse{index, last - 1, last});
+  }
+  return uses;
+}
+
 }  // namespace
 
 const Stage& multiplyMatrices(OpBuilder& op, const Stage& left, const Stage& right) {
@@ -246,6 +257,8 @@ void registerMatrixProducts() {
   registerOp("MatMul",
              [](OpBuilder& op) { op.setOutput(0, multiplyMatrices(op, op.input(0, 1), op.input(1, 1))); });
 
+  registerProperties({"Einsum", "Gemm", "MatMul"}, {Float16Layer, Expensive});
+  registerWeights({"Einsum", "Gemm", "MatMul"}, factors);
   registerDecomposition("Gemm", {decomposeGeneralProduct});
   registerDecomposition("GroupedMatMul", {decomposeGroupedProduct, 29});
   registerGradient("MatMul", matrixProductGradient);

@@ -1,6 +1,7 @@
 // Softmax and the norms. Statistics are kept in the arithmetic type, however narrow the data is.
 #include "lib/ops/common.h"
 #include "lib/ops/graph_helpers.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -278,6 +279,9 @@ void registerNormalisations() {
   registerOp("RMSNormalization", rootMeanSquareNormalisation);
   registerOp("Softmax", [](OpBuilder& op) { softmax(op, false); });
 
+  registerProperties({"BatchNormalization", "GroupNormalization", "InstanceNormalization",
+                      "LayerNormalization", "LpNormalization", "LRN", "RMSNormalization", "Softmax"},
+                     {Normalises});
   registerDecomposition("BatchNormalization", {decomposeBatchNorm});
   registerDecomposition("InstanceNormalization", {decomposeInstanceNorm});
   registerDecomposition("LayerNormalization", {decomposeLayerNorm, 17});

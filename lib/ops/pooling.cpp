@@ -1,6 +1,7 @@
 // Pools of any rank.
 #include <algorithm>
 
+#include "lib/ops/properties.h"
 #include "lib/ops/window.h"
 
 namespace kiln::ops {
@@ -171,6 +172,8 @@ void registerPooling() {
                         [&](const Value& sum) { return raised(sum, 1 / normOrder(op)); }));
   });
 
+  registerProperties({"AveragePool", "GlobalAveragePool"}, {Averages});
+  registerProperties({"GlobalMaxPool", "MaxPool"}, {KeepsRange});
   registerDecomposition("GlobalAveragePool", asReduction("ReduceMean"));
   registerDecomposition("GlobalMaxPool", asReduction("ReduceMax"));
   registerGradient("AveragePool", poolGradient);

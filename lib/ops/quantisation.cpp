@@ -1,5 +1,6 @@
 // Quantised operators. Their products are exact, in int32.
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -129,6 +130,7 @@ void registerQuantisation() {
         op, multiplyMatrices(op, centred(op, op.input(0, 1), 2, -2), centred(op, op.input(3, 1), 5, -1)), -2,
         -1);
   });
+  registerProperties({"DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"}, {FixedTypes});
 }
 
 }  // namespace kiln::ops

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -127,6 +128,9 @@ void range(OpBuilder& op) {
 
 }  // namespace
 
-void registerRanges() { registerOp("Range", range); }
+void registerRanges() {
+  registerOp("Range", range);
+  registerProperties({"Range"}, {AmplifiesErrors});
+}
 
 }  // namespace kiln::ops

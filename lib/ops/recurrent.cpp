@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/ops/passes.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -242,6 +243,7 @@ void registerRecurrent() {
   registerOp("GRU", gatedRecurrence);
   registerOp("LSTM", longShortTermMemory);
   registerOp("RNN", simpleRecurrence);
+  registerWeights({"GRU", "LSTM", "RNN"}, [](const Op&) { return WeightUses{{1, 1, 2}, {2, 1, 2}}; });
 }
 
 }  // namespace kiln::ops

@@ -4,6 +4,7 @@
 
 #include "lib/ops/common.h"
 #include "lib/ops/passes.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -158,6 +159,9 @@ void registerReductions() {
   registerOp("CumSum", [](OpBuilder& op) { cumulative(op, Add); });
   registerOp("Hardmax", hardmax);
 
+  registerProperties({"ReduceLogSum"}, {NeedsAllDigits});
+  registerProperties({"ReduceMax", "ReduceMin"}, {KeepsRange});
+  registerProperties({"ReduceMean"}, {Averages});
   registerGradient("ReduceL2", lengthGradient);
   registerGradient("ReduceLogSumExp", [](Backward& b) {
     return b.add("Mul", {withAxes(b, b.dy), b.add("Exp", {b.add("Sub", {b.x, withAxes(b, b.y)})})});

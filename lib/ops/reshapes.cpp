@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -171,6 +172,9 @@ void registerReshapes() {
   registerOp("Transpose", transpose);
   registerOp("Unsqueeze", unsqueeze);
 
+  registerProperties({"DepthToSpace", "SpaceToDepth"}, {MovesData});
+  registerProperties({"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"},
+                     {MovesData, CarriesErrors, KeepsSignOfZero});
   registerGradient("Transpose", transposeGradient);
   for (const char* type : {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}) {
     registerGradient(type, [](Backward& b) { return b.reshapedLike(b.dy, b.x); });

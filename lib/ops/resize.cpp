@@ -5,6 +5,7 @@
 
 #include "lib/expr/float_sizes.h"
 #include "lib/ops/interpolation.h"
+#include "lib/ops/properties.h"
 #include "lib/ops/resize_axes.h"
 
 namespace kiln::ops {
@@ -220,6 +221,7 @@ class Resizer {
 
 void registerResize() {
   registerOp("Resize", [](OpBuilder& op) { Resizer(op).build(); });
+  registerProperties({"Resize"}, {MovesData, TakesCoordinates});
 }
 
 }  // namespace kiln::ops

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -215,6 +216,8 @@ void registerSlicing() {
   registerOp("Tile", tile);
   registerOp("Trilu", triangle);
 
+  registerProperties({"Expand", "Slice", "Split", "Tile"}, {MovesData, CarriesErrors, KeepsSignOfZero});
+  registerProperties({"Concat", "Pad"}, {KeepsRange, CarriesErrors, KeepsSignOfZero});
   registerGradient("Concat", concatenationGradient);
   registerGradient("Expand", [](Backward& b) { return b.unbroadcast(b.dy); });
   registerGradient("Pad", padGradient);

@@ -1,6 +1,7 @@
 // Operators that change nothing.
 #include <algorithm>
 
+#include "lib/ops/properties.h"
 #include "transforms/downstream.h"
 #include "transforms/patterns/patterns.h"
 
@@ -26,7 +27,7 @@ bool removeNeutralOperand(Match& match) {
            (isFilledWith(match.input(0), 0) && replaceWithOperand(match, 2));
   }
   const double neutral = type == "Add" || type == "Sub" || type == "Or" ? 0 : 1;
-  const bool commutes = type != "Sub" && type != "Div" && type != "Pow";
+  const bool commutes = hasProperty(match.root(), ops::Commutative);
   const size_t kept = commutes && !isFilledWith(match.input(1), neutral) ? 1 : 0;
   if (!isFilledWith(match.input(1 - kept), neutral)) return false;
   // Adding 0 turns -0 into 0.

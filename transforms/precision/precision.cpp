@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "transforms/precision/layers.h"
+#include "lib/ops/properties.h"
 #include "transforms/transforms.h"
 
 namespace kiln {
@@ -50,7 +50,7 @@ Strings markSkipped(Ir& ir, const PrecisionOptions& options) {
 
 Strings narrowableLayers(const Ir& ir) {
   std::vector<Op*> layers = allOps(ir);
-  std::erase_if(layers, [](const Op* op) { return op->keepsPrecision() || weightUsesOf(*op).empty(); });
+  std::erase_if(layers, [](const Op* op) { return op->keepsPrecision() || ops::weightUsesOf(*op).empty(); });
   std::map<std::string, int> counts;
   for (const Op* op : layers) ++counts[op->name()];
   Strings names;

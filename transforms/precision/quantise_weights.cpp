@@ -4,7 +4,9 @@
 #include <span>
 
 #include "kiln/ir/builder.h"
-#include "transforms/precision/layers.h"
+#include "lib/ops/properties.h"
+#include "transforms/precision/precision.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 namespace {
@@ -118,7 +120,7 @@ Quantised inBlocks(const Array& weight, size_t axis, int64_t blockSize) {
 }
 
 /// Small weights are not worth their scales, and a table of masks has no scale at all.
-bool isWorthQuantising(const Array& weight, const WeightUse& use) {
+bool isWorthQuantising(const Array& weight, const ops::WeightUse& use) {
   constexpr int64_t fewestElements = 256;
   constexpr int64_t fewestInChannel = 8;
   constexpr double largest = 1e4;
@@ -131,7 +133,7 @@ bool isWorthQuantising(const Array& weight, const WeightUse& use) {
   return true;
 }
 
-Quantised quantise(const Array& weight, const WeightUse& use, const PrecisionOptions& options) {
+Quantised quantise(const Array& weight, const ops::WeightUse& use, const PrecisionOptions& options) {
   // The scale of a shorter block would take as much room as 4 bits save.
   constexpr int64_t shortestBlock = 16;
   if (options.format == Precision::Int4Weight && weight.shape()[use.depthAxis] >= shortestBlock)
@@ -145,7 +147,7 @@ void quantiseWeights(Graph& graph, const PrecisionOptions& options) {
   std::map<std::tuple<const Tensor*, size_t, size_t>, Tensor*> done;
   for (Op* op : graph.ops()) {
     if (op->keepsPrecision()) continue;
-    for (const WeightUse& use : weightUsesOf(*op)) {
+    for (const ops::WeightUse& use : ops::weightUsesOf(*op)) {
       const Tensor* weight = op->input(use.input);
       Tensor*& result = done[{weight, use.channelAxis, use.depthAxis}];
       if (!result && isWorthQuantising(weight->data(), use)) {

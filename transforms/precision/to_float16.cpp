@@ -4,16 +4,17 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
-#include <set>
 
 #include "kiln/ir/builder.h"
-#include "transforms/precision/layers.h"
+#include "lib/ops/properties.h"
 #include "transforms/precision/retyper.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 namespace {
 
 using enum ElementType;
+using namespace ops;
 
 /// What is known of a real tensor's range.
 enum class Bound : uint8_t {
@@ -21,40 +22,6 @@ enum class Bound : uint8_t {
   Moderate,  ///< a layer may take it in half
   Half,      ///< it is in half, or comes from what is
 };
-
-using Types = std::set<std::string>;
-
-/// These run in half if their first input is.
-const Types moves{"DepthToSpace", "Expand",  "Flatten",   "Gather",   "GatherElements", "GatherND",
-                  "Identity",     "Reshape", "Resize",    "Slice",    "SpaceToDepth",   "Split",
-                  "Squeeze",      "Tile",    "Transpose", "Unsqueeze"};
-/// These do if all their inputs are.
-const Types gentle{"Abs",       "Add",       "Clip",      "Concat",    "Elu",  "GlobalMaxPool",
-                   "HardSwish", "LeakyRelu", "Max",       "MaxPool",   "Min",  "Neg",
-                   "Pad",       "PRelu",     "ReduceMax", "ReduceMin", "Relu", "Selu",
-                   "Sub",       "Where",     "Mul",       "Div"};
-const Types bounded{"Erf", "HardSigmoid", "Sigmoid", "Tanh"};
-/// These need float32 inside, but give results no larger than their first input.
-const Types averages{"AveragePool", "Gelu", "GlobalAveragePool", "Mish", "ReduceMean", "RotaryEmbedding",
-                     "Softplus",    "Swish"};
-/// Likewise, with results of a moderate size whatever they take.
-const Types norms{"Attention",
-                  "BatchNormalization",
-                  "GroupNormalization",
-                  "InstanceNormalization",
-                  "LayerNormalization",
-                  "LpNormalization",
-                  "LRN",
-                  "RMSNormalization",
-                  "Softmax"};
-/// A small error in the operand of one of these is a large one in its result.
-const Types sensitive{"Ceil", "Cos", "Floor", "Mod", "Range", "Round", "Sin", "Tan"};
-/// These depend on digits that half drops: those of a tiny operand, of one near 1, or of one near the other.
-const Types delicate{"Acos",    "Acosh",          "Asin",         "Atanh",       "Equal",
-                     "Greater", "GreaterOrEqual", "Less",         "LessOrEqual", "Log",
-                     "Log1p",   "Reciprocal",     "ReduceLogSum", "Sign",        "Sqrt"};
-/// Their real inputs after the first are coordinates.
-const Types samplers{"GridSample", "MaxRoiPool", "Resize", "RoiAlign"};
 
 bool isFloat32(const Tensor* tensor) { return tensor && tensor->type() == Float32; }
 
@@ -78,9 +45,9 @@ std::unordered_set<const Op*> findExactOps(const std::vector<Op*>& ops) {
   for (const Op* op : ops | std::views::reverse) {
     const bool truncates = op->type() == "Cast" && !isReal(op->output()->type());
     const bool needsAll =
-        truncates || sensitive.contains(op->type()) || (exact.contains(op) && weightUsesOf(*op).empty());
+        truncates || hasProperty(*op, AmplifiesErrors) || (exact.contains(op) && weightUsesOf(*op).empty());
     for (size_t index = 0; index < op->inputs().size(); ++index) {
-      if (isFloat32(op->input(index)) && (needsAll || (index > 0 && samplers.contains(op->type()))))
+      if (isFloat32(op->input(index)) && (needsAll || (index > 0 && hasProperty(*op, TakesCoordinates))))
         exact.insert(op->input(index)->producer());
     }
   }
@@ -90,7 +57,7 @@ std::unordered_set<const Op*> findExactOps(const std::vector<Op*>& ops) {
 bool isDelicateOperand(const Op& op, size_t index) {
   if (op.type() == "Div") return index == 1;
   if (op.type() == "Pow") return index == 0 && scalarValue(op.input(1)).value_or(0) < 1;
-  return delicate.contains(op.type());
+  return hasProperty(op, NeedsAllDigits);
 }
 
 /// The elementwise operators and views that lead to a delicate operand. In half, Log(1 - Sigmoid(h)) is
@@ -101,8 +68,9 @@ std::unordered_set<const Op*> findDelicateOps(const std::vector<Op*>& ops) {
     for (size_t index = 0; index < op->inputs().size(); ++index) {
       const Op* producer = isFloat32(op->input(index)) ? op->input(index)->producer() : nullptr;
       if (!producer || (!found.contains(op) && !isDelicateOperand(*op, index))) continue;
-      const std::string& type = producer->type();
-      if (moves.contains(type) || gentle.contains(type) || bounded.contains(type)) found.insert(producer);
+      if (hasProperty(*producer, MovesData) || hasProperty(*producer, KeepsRange) ||
+          hasProperty(*producer, Saturates))
+        found.insert(producer);
     }
   }
   return found;
@@ -114,8 +82,7 @@ bool hasInexactBound(const Op& op) {
     return isFloat32(input) && input->isWeight() &&
            input->data().converted(Float16).reals() != input->data().reals();
   };
-  return (op.type() == "Clip" || op.type() == "Max" || op.type() == "Min") &&
-         std::ranges::any_of(op.inputs(), isInexact);
+  return hasProperty(op, Clamps) && std::ranges::any_of(op.inputs(), isInexact);
 }
 
 class Narrowing {
@@ -126,14 +93,14 @@ class Narrowing {
 
   void run() {
     for (Op* op : ops_) {
-      if (op->type() == "Shape" || op->type() == "Size") continue;
-      const std::vector<WeightUse> uses = weightUsesOf(*op);
+      if (hasProperty(*op, ReadsOnlyShape)) continue;
+      const WeightUses uses = weightUsesOf(*op);
       const bool mayNarrow = !op->keepsPrecision() && !exact_.contains(op) && !hasInexactBound(*op);
       const Bound range = uses.empty() ? rangeOfResult(*op) : rangeOfLayer(*op, uses);
-      const bool staysWide = norms.contains(op->type()) || averages.contains(op->type());
+      const bool staysWide = hasProperty(*op, Normalises) || hasProperty(*op, Averages);
       const bool isHalf = mayNarrow && range == Bound::Half && !staysWide;
       for (size_t index = 0; index < op->inputs().size(); ++index) {
-        const bool isData = index == 0 || !moves.contains(op->type());
+        const bool isData = index == 0 || !hasProperty(*op, MovesData);
         if (isFloat32(op->input(index))) retyper_.feed(op, index, isHalf && isData ? Float16 : Float32);
       }
       if (!isHalf && !op->keepsPrecision()) storeWeightsInHalf(op, uses);
@@ -150,9 +117,8 @@ class Narrowing {
     return ranges_.contains(tensor) ? ranges_.at(tensor) : Bound::Moderate;
   }
 
-  Bound rangeOfLayer(const Op& op, const std::vector<WeightUse>& uses) const {
-    const bool isRecurrent = op.type() == "LSTM" || op.type() == "GRU" || op.type() == "RNN";
-    if (isRecurrent || op.type() == "DeformConv") return Bound::Unbounded;
+  Bound rangeOfLayer(const Op& op, const WeightUses& uses) const {
+    if (!hasProperty(op, Float16Layer)) return Bound::Unbounded;
     // With nothing to sum, a product is a scaling, as of positions by frequencies.
     if (op.type() == "MatMul" && op.input(uses[0].input)->shape()[uses[0].depthAxis] == 1)
       return Bound::Unbounded;
@@ -180,22 +146,21 @@ class Narrowing {
 
   static bool isSafeProduct(const Op& op) {
     const auto isLimited = [](const Tensor* factor) {
-      return factor->isWeight() || (factor->producer() && bounded.contains(factor->producer()->type()));
+      return factor->isWeight() || (factor->producer() && hasProperty(*factor->producer(), Saturates));
     };
     if (op.type() == "Div") return op.input(1)->isWeight();
     return op.type() != "Mul" || std::ranges::any_of(op.inputs(), isLimited);
   }
 
   Bound rangeOfResult(const Op& op) const {
-    const std::string& type = op.type();
-    if (type == "Cast" && byteSize(op.input(0)->type()) == 1) return Bound::Moderate;
+    if (op.type() == "Cast" && byteSize(op.input(0)->type()) == 1) return Bound::Moderate;
     if (!isFloat32(op.output()) || op.inputs().empty()) return Bound::Unbounded;
-    if (norms.contains(type) || bounded.contains(type))
+    if (hasProperty(op, Normalises) || hasProperty(op, Saturates))
       return std::max(rangeOf(op.input(0)), Bound::Moderate);
-    if (moves.contains(type) || averages.contains(type)) {
+    if (hasProperty(op, MovesData) || hasProperty(op, Averages)) {
       return op.input(0)->isWeight() && !fitsHalf(op.input(0)) ? Bound::Unbounded : rangeOf(op.input(0));
     }
-    if (!gentle.contains(type) || !isSafeProduct(op)) return Bound::Unbounded;
+    if (!hasProperty(op, KeepsRange) || !isSafeProduct(op)) return Bound::Unbounded;
     std::optional<Bound> least;
     for (const Tensor* input : op.inputs()) {
       if (!isFloat32(input)) continue;
@@ -207,7 +172,7 @@ class Narrowing {
 
   /// A layer that computes in float32 can still be small, unless its weights are a few frequencies or a table
   /// that must be exact.
-  void storeWeightsInHalf(Op* op, const std::vector<WeightUse>& uses) {
+  void storeWeightsInHalf(Op* op, const WeightUses& uses) {
     constexpr int64_t shallow = 4;
     for (const WeightUse& use : uses) {
       const Tensor* weight = op->input(use.input);

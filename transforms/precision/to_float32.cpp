@@ -1,7 +1,6 @@
-#include <algorithm>
-
-#include "transforms/precision/layers.h"
+#include "lib/ops/properties.h"
 #include "transforms/precision/retyper.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 namespace {
@@ -13,8 +12,8 @@ bool isConverted(ElementType type) { return type == Float16 || type == Bfloat16 
 
 /// Its types are part of its meaning, or are not known to follow from its inputs'.
 bool keepsTypes(const Op& op) {
-  return !op.bodies().empty() || op.attributes().contains("dtype") || op.type() == "BitCast" ||
-         op.type().ends_with("uantizeLinear") || op.type().find('.') != std::string::npos;
+  return !op.bodies().empty() || op.attributes().contains("dtype") || hasProperty(op, ops::FixedTypes) ||
+         op.type().find('.') != std::string::npos;
 }
 
 }  // namespace

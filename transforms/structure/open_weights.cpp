@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "lib/ops/properties.h"
 #include "transforms/transforms.h"
 
 namespace kiln {
@@ -9,7 +10,7 @@ std::unordered_set<const Tensor*> findSettings(const Graph& graph) {
   std::unordered_set<const Tensor*> settings;
   for (const Op* op : graph.ops() | std::views::reverse) {
     const bool feedsOne =
-        op->type() != "Shape" && op->type() != "Size" &&
+        !hasProperty(*op, ops::ReadsOnlyShape) &&
         std::ranges::any_of(op->outputs(), [&](const Tensor* output) { return settings.contains(output); });
     for (size_t i = 0; i < op->inputs().size(); ++i) {
       if (feedsOne || op->needsValueOf(i)) settings.insert(op->input(i));

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "lib/ops/properties.h"
 #include "transforms/signature.h"
 #include "transforms/transforms.h"
 
@@ -30,10 +31,7 @@ std::string kindOf(const Op& op) {
   return text;
 }
 
-double worthOf(const Op& op) {
-  static const Strings heavy{"Attention", "Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"};
-  return std::ranges::count(heavy, op.type()) > 0 ? 1000 : 0.1;
-}
+double worthOf(const Op& op) { return hasProperty(op, ops::Expensive) ? 1000 : 0.1; }
 
 /// Depth first from the outputs. What several layers share, such as a mask, would land inside the first of
 /// them, so it is brought forward to just after the last operator that it depends on.
