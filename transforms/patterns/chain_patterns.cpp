@@ -223,7 +223,8 @@ void registerChains() {
   define("fuse_consecutive_reshape", {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}, [](Match& match) {
     // A run of Squeezes or of Unsqueezes is left to its own pattern.
     const Op* first = match.input(0)->producer();
-    return !(first && first->type() == match.root().type() && first->type().ends_with("queeze")) &&
+    const std::string& type = match.root().type();
+    return !(first && first->type() == type && (type == "Squeeze" || type == "Unsqueeze")) &&
            fuseReshapes(match);
   });
   define("fuse_consecutive_transpose", {"Reshape", "Transpose"}, [](Match& match) {

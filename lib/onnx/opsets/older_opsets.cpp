@@ -156,10 +156,10 @@ int64_t firstOpsetForTypesOf(const Op& op) {
 
 void downgrade(OpSpec& spec, int64_t opset) {
   const Tensor* second = spec.inputs.size() > 1 ? spec.inputs[1] : nullptr;
-  const std::optional<Integers> list =
-      spec.type == "Split" || spec.type.ends_with("queeze") || axesBecameInput(spec.type) > 0
-          ? integerValues(second)
-          : std::nullopt;
+  const std::optional<Integers> list = spec.type == "Split" || spec.type == "Squeeze" ||
+                                               spec.type == "Unsqueeze" || axesBecameInput(spec.type) > 0
+                                           ? integerValues(second)
+                                           : std::nullopt;
   if (opset < 13 && list && axesBecameInput(spec.type) == 0) {
     spec.attributes[spec.type == "Split" ? "split" : "axes"] = *list;
     spec.inputs.pop_back();
