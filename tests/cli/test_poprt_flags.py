@@ -186,6 +186,15 @@ def test_a_periodic_weight_shrinks(tmp_path):
     assert sorted(list(weight.dims) for weight in onnx.load(export).graph.initializer) == [[2], [2, 3], [48]]
 
 
+def test_a_periodic_weight_that_decides_a_shape_stays_whole(tmp_path):
+    model = infer_outputs(
+        "float[1] x, int64[1] i", "n = Gather(sizes, i)  y = Expand(x, n)", sizes=np.tile([2, 3], 32)
+    )
+    feed = {"x": normal(1), "i": np.array([5])}
+    export, _ = check_model(model, tmp_path, feed, flags=["--fold_periodic_initializer"], targets=["cpu"])
+    assert [list(weight.dims) for weight in onnx.load(export).graph.initializer] == [[64]]
+
+
 def test_weights_that_a_run_may_replace_and_blobs(tmp_path):
     (tmp_path / "labels").write_bytes(b"cat\0dog")
     options = ["constant_weights=False", f"opaque_blobs={{note: 'a, b', labels: @{tmp_path}/labels}}"]

@@ -28,24 +28,19 @@ Array onePeriod(const Array& data, size_t axis) {
 
 /// Runtimes have a Tile for these types at every opset.
 bool mayTile(const Tensor& weight) {
-  const auto needsIt = [&](const Op* op) {
-    for (size_t i = 0; i < op->inputs().size(); ++i) {
-      if (op->input(i) == &weight && op->needsValueOf(i)) return true;
-    }
-    return false;
-  };
   using enum ElementType;
   return std::ranges::count(std::vector{Float32, Float16, Float64, Int32, Int64}, weight.type()) > 0 &&
-         weight.data().size() > 0 && std::ranges::none_of(weight.consumers(), needsIt);
+         weight.data().size() > 0;
 }
 
 }  // namespace
 
 bool foldPeriodicWeights(Graph& graph) {
   constexpr size_t bytesOfTile = 128;
+  const std::unordered_set<const Tensor*> settings = findSettings(graph);
   bool changed = false;
   for (Tensor* weight : graph.weights()) {
-    if (!mayTile(*weight)) continue;
+    if (settings.contains(weight) || !mayTile(*weight)) continue;
     Array period = weight->data();
     Integers repeats = period.shape();
     for (size_t axis = 0; axis < repeats.size(); ++axis) {
