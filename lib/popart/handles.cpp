@@ -27,7 +27,7 @@ int64_t TensorInfo::nelms() const {
   return std::ranges::count(shape_, -1) > 0 ? -1 : kiln::countElements(shape_);
 }
 int64_t TensorInfo::nbytes() const {
-  return nelms() < 0 ? -1 : nelms() * byteSize(detail::elementTypeOf(type_));
+  return nelms() < 0 ? -1 : kiln::countBytes(detail::elementTypeOf(type_), shape_);
 }
 
 std::vector<Op*> Consumers::getOps() const {

@@ -54,7 +54,7 @@ Array Array::ofList(const std::vector<int64_t>& values) {
 
 Array Array::converted(ElementType type) const {
   const int64_t count = size();
-  std::string bytes(count * byteSize(type), '\0');
+  std::string bytes(countBytes(type, shape_), '\0');
   for (int64_t i = 0; i < count; ++i)
     storeScalar(type, bytes.data(), i,
                 isReal(type) && isReal(type_) ? at(i) : castScalar(at(i), type_, type));
