@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "transforms/downstream.h"
 #include "transforms/patterns/patterns.h"
 
 namespace kiln::patterns {

@@ -1,9 +1,8 @@
-#include "transforms/downstream.h"
-
+// Finds later operators that would turn a small change in a tensor into a large one.
 #include <unordered_set>
 
-#include "kiln/ir/builder.h"
 #include "lib/ops/properties.h"
+#include "transforms/patterns/patterns.h"
 
 namespace kiln::patterns {
 namespace {

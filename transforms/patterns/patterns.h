@@ -1,4 +1,4 @@
-// One function for each file of patterns.
+// Helpers that the patterns share, and one registration function for each file of patterns.
 #pragma once
 
 #include "kiln/ir/pattern.h"
@@ -10,6 +10,12 @@ inline void define(std::string name, Strings roots, std::function<bool(Match&)> 
 }
 
 inline bool hasOneUse(const Tensor* tensor) { return tensor->consumers().size() == 1 && !tensor->isOutput(); }
+
+// A pattern that changes a result, however slightly, must check these first.
+/// Whether the tensor is rounded, truncated or compared, directly or after more elementwise arithmetic.
+bool feedsRounding(const Tensor* tensor);
+/// Whether -0 in place of 0 would change a later result, as it changes the sign of 1 / x.
+bool showsSignOfZero(const Tensor* tensor);
 
 void registerAffine();
 void registerAttention();

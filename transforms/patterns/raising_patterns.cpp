@@ -2,7 +2,6 @@
 #include <numbers>
 
 #include "kiln/ir/decomposition.h"
-#include "transforms/downstream.h"
 #include "transforms/patterns/patterns.h"
 
 namespace kiln::patterns {

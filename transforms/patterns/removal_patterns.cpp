@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "lib/ops/properties.h"
-#include "transforms/downstream.h"
 #include "transforms/patterns/patterns.h"
 
 namespace kiln::patterns {
