@@ -42,7 +42,7 @@ double applyToReals(Opcode opcode, double x, double y) {
     case Pow: return std::pow(x, y);
     case Min: return x < y || std::isnan(x) ? x : y;
     case Max: return x > y || std::isnan(x) ? x : y;
-    default: throw InternalError("opcode ", static_cast<int>(opcode), " has no meaning for reals");
+    default: throw InternalError("opcode ", static_cast<int>(opcode), " has no meaning for floats");
   }
 }
 

@@ -62,7 +62,7 @@ Shape InputShapes::of(const onnx::ValueInfoProto& input, Namesakes& namesakes) c
     const auto* fixed = std::get_if<int64_t>(&extent);
     const auto* name = std::get_if<std::string>(&extent);
     if (fixed && *fixed > Expr::largestSize)
-      throw InputError("its extent ", *fixed, " is over the limit of ", Expr::largestSize);
+      throw InputError("its dimension ", *fixed, " is over the limit of ", Expr::largestSize);
     // A name that the user gives is no mere hint.
     const bool isHint = declared && !pins_.contains(*declared) && input.type().tensor_type().has_shape();
     shape.push_back(fixed    ? Expr(*fixed)
@@ -107,7 +107,8 @@ void InputShapes::notePins(const onnx::ValueInfoProto& input, const Extents& cho
   const Extents declared = declaredExtents(input);
   const auto mismatch = [&] {
     return UsageError(flag, " gives ", quote(input.name()), " the shape ", toString(chosen),
-                      ", but the model declares ", toString(declared), "; only dynamic extents can be set");
+                      ", but the model declares ", toString(declared),
+                      "; only dynamic dimensions can be set");
   };
   if (declared.size() != chosen.size()) throw mismatch();
   for (size_t axis = 0; axis < declared.size(); ++axis) {

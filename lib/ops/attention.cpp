@@ -19,7 +19,7 @@ const Stage& byHead(OpBuilder& op, size_t index, const char* headsAttribute) {
   const Stage& x = op.input(index, 3, 4);
   if (x.rank() == 4) return x;
   const int64_t heads = op.attributes().get<int64_t>(headsAttribute);
-  const std::string message = concat("the width ", x.shape[2], " must divide into ", heads, " heads");
+  const std::string message = concat("the hidden size ", x.shape[2], " must divide into ", heads, " heads");
   op.require(Expr(heads) - 1, message);
   op.require(-mod(x.shape[2], heads), message);
   const Expr width = floorDiv(x.shape[2], heads);
@@ -126,10 +126,12 @@ void attention(OpBuilder& op) {
   const Stage& query = byHead(op, Query, "q_num_heads");
   const Stage& key = withPast(op, Key, PastKey);
   const Stage& value = withPast(op, ValueInput, PastValue);
-  op.requireEqual(query.shape[0], key.shape[0], "the batches of the queries and the keys");
+  op.requireEqual(query.shape[0], key.shape[0], "the batch sizes of the queries and the keys");
   for (size_t axis = 0; axis < 3; ++axis)
-    op.requireEqual(key.shape[axis], value.shape[axis], "the extents of the keys and the values");
-  const Expr width = op.requireEqual(query.shape[3], key.shape[3], "the widths of the queries and the keys");
+    op.requireEqual(key.shape[axis], value.shape[axis],
+                    concat("dimension ", axis, " of the keys and of the values"));
+  const Expr width =
+      op.requireEqual(query.shape[3], key.shape[3], "the head sizes of the queries and the keys");
   op.require(-mod(query.shape[1], key.shape[1]), "the query heads must be a multiple of the key heads");
   const Expr groupSize = floorDiv(query.shape[1], key.shape[1]);
   const double cap = attributes.real("softcap", 0);
@@ -224,13 +226,13 @@ void rotaryEmbedding(OpBuilder& op) {
   const Expr rotated = stated == 0 ? x.shape[3] : Expr(stated);
   const Expr half = floorDiv(rotated, 2);
   op.require(min(x.shape[3] - rotated, -mod(rotated, 2)),
-             concat("it must rotate an even part of the width ", x.shape[3]));
+             concat("its rotary dimension must be even, and at most the head size ", x.shape[3]));
   const bool interleaved = op.attributes().flag("interleaved");
   const Shape tableShape{x.shape[0], x.shape[2], half};
   const auto table = [&](size_t index, const Indices& at) {
     const Stage& cache = op.input(index, op.hasInput(3) ? 2 : 3, op.hasInput(3) ? 2 : 3);
     op.require(cache.shape.back() - half,
-               concat("its cache ", cache.shape, " must be at least ", half, " wide"));
+               concat("the last dimension of its cache ", cache.shape, " must be at least ", half));
     const Stage& rows = op.hasInput(3) ? op.input(3, 2, 2) : cache;
     requireBroadcastable(op, sublist(rows.shape, 0, 2), sublist(tableShape, 0, 2));
     const Indices row =

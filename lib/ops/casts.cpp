@@ -44,7 +44,8 @@ const Stage& reinterpreted(OpBuilder& op, const Stage& x, ElementType type) {
 void castBits(OpBuilder& op) {
   const Stage& x = op.input(0);
   const ElementType type = elementTypeOfCode(op.attributes().get<int64_t>("to"));
-  if (bitSize(type) != bitSize(x.type)) throw InputError(x.type, " and ", type, " differ in width; use Cast");
+  if (bitSize(type) != bitSize(x.type))
+    throw InputError(x.type, " and ", type, " differ in their number of bits; use Cast");
   if (bitSize(type) == 6) throw InputError("ONNX does not define it for ", type, "; use Cast");
   op.setOutput(0, reinterpreted(op, reinterpreted(op, x, unsignedLike(type)), type));
 }

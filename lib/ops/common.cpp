@@ -21,7 +21,8 @@ size_t toAxis(int64_t axis, size_t rank) {
 Axes toAxes(const Integers& axes, size_t rank) {
   Axes result;
   for (const int64_t axis : axes) {
-    if (contains(result, toAxis(axis, rank))) throw InputError("the axes ", axes, " name one twice");
+    if (contains(result, toAxis(axis, rank)))
+      throw InputError("the axes ", axes, " name the same axis twice");
     result.push_back(toAxis(axis, rank));
   }
   return result;
@@ -58,15 +59,17 @@ Expr scalarSize(OpBuilder& op, size_t index) {
 const Stage& requireShape(OpBuilder& op, size_t index, const Shape& shape) {
   const Stage& stage = op.input(index, shape.size(), shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    op.requireEqual(stage.shape[axis], shape[axis],
-                    concat("extent ", axis, " of ", quote(op.op().input(index)->name()), " and of ", shape));
+    op.requireEqual(
+        stage.shape[axis], shape[axis],
+        concat("dimension ", axis, " of ", quote(op.op().input(index)->name()), " and of ", shape));
   }
   return stage;
 }
 
 Value scalarInput(OpBuilder& op, size_t index) {
   const Stage& stage = op.input(index);
-  op.requireEqual(product(stage.shape), 1, concat("the size of input ", index, " and of a scalar"));
+  op.requireEqual(product(stage.shape), 1,
+                  concat("the number of elements in input ", index, " and in a scalar"));
   return stage(Indices(stage.rank()));
 }
 
@@ -193,7 +196,7 @@ Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,
     const Expr position = known < 0 ? extent + known : Expr(known);
     for (const Expr& margin : inside({position}, {extent})) {
       op.require(margin,
-                 concat("the index ", index->literal.integer(), " must be inside the extent ", extent));
+                 concat("the index ", index->literal.integer(), " must be inside the dimension ", extent));
     }
     return body(position);
   }

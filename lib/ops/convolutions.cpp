@@ -9,7 +9,7 @@ namespace {
 
 int64_t groupCount(OpBuilder& op, const Stage& weights) {
   const int64_t groups = op.attributes().integer("group", 1);
-  if (groups < 1) throw InputError("its group is ", groups);
+  if (groups < 1) throw InputError("its group is ", groups, ", but must be at least 1");
   op.require(-mod(weights.shape[0], groups),
              concat("the weights ", weights.shape, " must divide into ", groups, " groups"));
   return groups;
@@ -65,7 +65,7 @@ void deformableConvolution(OpBuilder& op) {
   Window window = windowOfWeights(op, weights);
   const Shape places = window.slide(op, sublist(x.shape, 2));
   const int64_t groups = op.attributes().integer("offset_group", 1);
-  if (groups < 1) throw InputError("its offset_group is ", groups);
+  if (groups < 1) throw InputError("its offset_group is ", groups, ", but must be at least 1");
   op.require(-mod(x.shape[1], groups), concat("its channels must divide into ", groups, " offset groups"));
   const Expr taps = product(window.kernel);
   const int64_t rank = std::ssize(places);
@@ -119,7 +119,7 @@ Shape transposedExtents(OpBuilder& op, Window& window, const Shape& input) {
   expectCount(extra.size(), window.rank(), "output paddings");
   Shape stated = toShape(op.attributes().integers("output_shape"));
   if (stated.size() == window.rank() + 2) stated = sublist(stated, 2);
-  if (!stated.empty()) expectCount(stated.size(), window.rank(), "output extents");
+  if (!stated.empty()) expectCount(stated.size(), window.rank(), "output dimensions");
   Shape extents;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const Expr full = (input[axis] - 1) * window.strides[axis] + window.span(axis) + extra[axis];

@@ -47,7 +47,7 @@ void gatherTuples(OpBuilder& op) {
   }
   const size_t indexed = batch + length.constant();
   for (size_t axis = 0; axis < batch; ++axis)
-    op.requireEqual(x.shape[axis], indices.shape[axis], "the batch extents");
+    op.requireEqual(x.shape[axis], indices.shape[axis], "the batch dimensions of the data and the indices");
   requireIndicesInRange(op, indices, sublist(x.shape, batch, indexed));
 
   op.output(x.type, joined(sublist(indices.shape, 0, tupleAxis), sublist(x.shape, indexed)),
@@ -120,7 +120,7 @@ Tensor* gatherElementsGradient(Backward& b) {
   const int64_t rank = std::ssize(b.x->shape());
   const int64_t axis = positiveAxis(b.op.attributes().integer("axis", 0), rank);
   if (replaced(b.y->shape(), axis, 0) != replaced(b.x->shape(), axis, 0)) {
-    throw InputError("its indices must span the data along the other axes");
+    throw InputError("its indices and its data must have the same shape, except along its axis");
   }
   Integers alongAxis(rank - axis, 1);
   alongAxis[0] = -1;

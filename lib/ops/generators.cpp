@@ -40,7 +40,7 @@ void eyeLike(OpBuilder& op) {
 void oneHot(OpBuilder& op) {
   const Stage& indices = op.input(0);
   const Stage& values = op.input(2, 1, 1);
-  op.requireEqual(values.shape[0], 2, "the number of values and 2");
+  op.requireEqual(values.shape[0], 2, "the lengths of its values and of [off_value, on_value]");
   scalarInput(op, 1);
   const Expr depth = isReal(op.input(1).type) ? Expr(op.constant(1).integers()[0]) : op.sizes(1)[0];
   const size_t axis = toAxis(op.attributes().integer("axis", -1), indices.rank() + 1);

@@ -139,7 +139,7 @@ void poolRegions(OpBuilder& op) {
   const Expr regions = op.input(1, 2, 2).shape[0];
   const Stage& boxes = requireShape(op, 1, {regions, 5});
   const Shape bins = toShape(op.attributes().get<Integers>("pooled_shape"));
-  expectCount(bins.size(), 2, "pooled extents");
+  expectCount(bins.size(), 2, "dimensions in pooled_shape");
   const auto edge = [&](const Expr& region, const Expr& index) {
     const Value scaled = boxes({region, index}) * op.attributes().real("spatial_scale", 1);
     return where(less(scaled, 0), -floor(0.5 - scaled), floor(scaled + 0.5));

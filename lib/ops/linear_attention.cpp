@@ -73,7 +73,7 @@ class LinearAttention {
     }
     if (stateHeads_ == 0) stateHeads_ = keyHeads_;
     keyWidth_ = op.requireEqual(headWidth(Query, queryHeads_), headWidth(Key, keyHeads_),
-                                "the widths of the queries and the keys");
+                                "the head sizes of the queries and the keys");
     valueWidth_ = headWidth(Values, stateHeads_);
     checkGates();
   }
@@ -117,7 +117,7 @@ class LinearAttention {
     const Expr width = op_.input(index, 3, 3).shape[2];
     requireShape(op_, index, {batch_, length_, width});
     op_.require(min(width - 1, -mod(width, heads)),
-                concat("the width ", width, " must divide into ", heads, " heads"));
+                concat("the hidden size ", width, " must divide into ", heads, " heads"));
     return floorDiv(width, heads);
   }
 

@@ -19,7 +19,7 @@ void generalMatrixProduct(OpBuilder& op) {
   const Axes leftOrder = attributes.flag("transA") ? Axes{1, 0} : Axes{0, 1};
   const Axes rightOrder = attributes.flag("transB") ? Axes{1, 0} : Axes{0, 1};
   const Expr depth = op.requireEqual(left.shape[leftOrder[1]], right.shape[rightOrder[0]],
-                                     concat("the inner extents of ", left.shape, " and ", right.shape));
+                                     concat("the inner dimensions of ", left.shape, " and ", right.shape));
   const Shape shape{left.shape[leftOrder[0]], right.shape[rightOrder[1]]};
   op.output(left.type, shape, [&](const Indices& at) {
     const Expr inner = op.program().index(depth);
@@ -76,7 +76,7 @@ Labels parseLabels(const std::string& term, size_t ellipsisRank) {
     } else if (std::isalpha(static_cast<unsigned char>(term[i])) != 0) {
       labels.push_back(term[i]);
     } else {
-      throw InputError("its equation has the term ", quote(term));
+      throw InputError("its equation has the invalid term ", quote(term));
     }
   }
   return labels;
@@ -238,7 +238,7 @@ const Stage& multiplyMatrices(OpBuilder& op, const Stage& left, const Stage& rig
   const Shape rows = sublist(left.shape, leftBatchRank, left.rank() - 1);
   const Shape columns = sublist(right.shape, rightBatchRank + 1);
   const Expr depth = op.requireEqual(left.shape.back(), right.shape[rightBatchRank],
-                                     concat("the inner extents of ", left.shape, " and ", right.shape));
+                                     concat("the inner dimensions of ", left.shape, " and ", right.shape));
 
   return op.compute(left.type, joined(joined(batch, rows), columns), [&](const Indices& at) {
     const Indices item = sublist(at, 0, batch.size());

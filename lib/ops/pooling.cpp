@@ -99,7 +99,7 @@ void lpPool(OpBuilder& op) {
 /// For each tap and each place of the window, the offset that it reads in one channel, or -1 in the padding.
 Array tapOffsets(const Backward& b, const Window& window) {
   if (!isStatic(sublist(b.x->shape(), 2)))
-    throw InputError("its spatial extents are dynamic; pin them with --input_shape");
+    throw InputError("its spatial dimensions are dynamic; pin them with --input_shape");
   const Shape input = sublist(b.x->shape(), 2);
   const Shape places = sublist(b.y->shape(), 2);
   Integers offsets;

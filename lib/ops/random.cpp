@@ -49,7 +49,7 @@ void draw(OpBuilder& op, bool isNormal) {
   const Attributes& attributes = op.attributes();
   const Shape shape = op.hasInput(0) ? op.input(0).shape : toShape(attributes.get<Integers>("shape"));
   const ElementType type = typeAttribute(op, "dtype", op.hasInput(0) ? op.input(0).type : Float32);
-  if (!isReal(type)) throw InputError("it cannot draw ", type, " numbers; give it a real dtype");
+  if (!isReal(type)) throw InputError("it cannot draw ", type, " numbers; give it a float dtype");
   const Stream stream(op);
   op.output(type, shape, [&](const Indices& at) {
     const Value unit = stream.uniform(at, shape);

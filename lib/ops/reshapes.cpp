@@ -46,7 +46,7 @@ void reshape(OpBuilder& op) {
       inferred = axis;
       shape[axis] = 1;
     } else if (shape[axis] == 0 && zeroCopies) {
-      if (axis >= x.rank()) throw InputError(message, ", whose 0 has no extent to copy");
+      if (axis >= x.rank()) throw InputError(message, ", whose 0 has no dimension to copy");
       shape[axis] = x.shape[axis];
     } else if (!shape[axis].isConstant() && zeroCopies && axis < x.rank() && shape[axis] != x.shape[axis]) {
       // A size that turns out to be 0 would mean "copy", which is the same only if the input's is 0 too.
@@ -56,7 +56,7 @@ void reshape(OpBuilder& op) {
     }
   }
   if (inferred) {
-    if (product(shape) == 0) throw InputError(message, ", which leaves its -1 undecided");
+    if (product(shape) == 0) throw InputError(message, ", whose -1 is ambiguous beside a 0");
     shape[*inferred] = floorDiv(product(x.shape), product(shape));
   }
   op.require(product(shape) - product(x.shape), message);
@@ -79,7 +79,7 @@ void squeeze(OpBuilder& op) {
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     const Expr& extent = x.shape[axis];
     if (contains(dropped, axis)) {
-      op.requireEqual(extent, 1, concat("the extent of axis ", axis, " and 1"));
+      op.requireEqual(extent, 1, concat("the size of the squeezed axis ", axis, " and 1"));
     } else if (named || extent != 1) {
       kept.push_back(axis);
     }
@@ -119,13 +119,13 @@ void transpose(OpBuilder& op) {
 
 /// The extent divided by `block`, which must be exact.
 Expr blocksIn(OpBuilder& op, const Expr& extent, int64_t block) {
-  op.require(-mod(extent, block), concat("the extent ", extent, " must be a multiple of ", block));
+  op.require(-mod(extent, block), concat("the dimension ", extent, " must be a multiple of ", block));
   return floorDiv(extent, block);
 }
 
 int64_t blockSize(const OpBuilder& op) {
   const int64_t block = op.attributes().get<int64_t>("blocksize");
-  if (block < 1 || block > Expr::largestSize) throw InputError("its blocksize is ", block);
+  if (block < 1 || block > Expr::largestSize) throw InputError("its blocksize ", block, " is out of range");
   return block;
 }
 

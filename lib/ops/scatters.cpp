@@ -149,7 +149,7 @@ void unpool(OpBuilder& op) {
                         window.padBefore[axis] - window.padAfter[axis];
   }
   const Shape shape = op.hasInput(2) ? op.sizes(2) : implied;
-  expectCount(shape.size(), x.rank(), "output extents");
+  expectCount(shape.size(), x.rank(), "output dimensions");
   const Stage& zeros = op.compute(x.type, shape, [&](const Indices&) { return number(x.type, 0); });
   op.setOutput(0, scattered(op, zeros, x, {}, [&](const Indices& at) {
                  Offset offset;
@@ -161,7 +161,7 @@ void unpool(OpBuilder& op) {
 void updateCache(OpBuilder& op) {
   const Stage& cache = op.input(0, 2);
   const size_t axis = toAxis(op.attributes().integer("axis", -2), cache.rank());
-  if (axis == 0) throw InputError("its axis is the batch's");
+  if (axis == 0) throw InputError("its axis must not be 0, which is the batch axis");
   const Expr length = op.input(1, cache.rank(), cache.rank()).shape[axis];
   const Stage& update = requireShape(op, 1, replaced(cache.shape, axis, length));
   op.require(cache.shape[axis] - length, "the update must fit in the cache");

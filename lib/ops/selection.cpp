@@ -38,7 +38,7 @@ void topK(OpBuilder& op) {
   const Stage& x = op.input(0, 1);
   const size_t axis = toAxis(op.attributes().integer("axis", -1), x.rank());
   const Expr count = scalarSize(op, 1);
-  op.require(x.shape[axis] - count, concat("k must be at most the extent ", x.shape[axis]));
+  op.require(x.shape[axis] - count, concat("k must be at most the dimension ", x.shape[axis]));
   Axes swapped = axisRange(0, x.rank());
   std::swap(swapped[axis], swapped.back());
   const Stage& keys =

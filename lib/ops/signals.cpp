@@ -41,7 +41,7 @@ Value fourierSum(OpBuilder& op, const Stage& circle, const Shape& samples, int64
 
 Expr partCount(const Stage& x) {
   if (x.shape.back() != 1 && x.shape.back() != 2)
-    throw InputError("its signal has the shape ", x.shape, ", whose last extent must be 1 or 2");
+    throw InputError("its signal has the shape ", x.shape, ", whose last dimension must be 1 or 2");
   return x.shape.back();
 }
 

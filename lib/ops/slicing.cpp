@@ -68,7 +68,7 @@ void splitAlongAxis(OpBuilder& op) {
                                [&](const Indices& at) { return x(replaced(at, axis, at[axis] + start)); }));
     start = start + lengths[i];
   }
-  op.requireEqual(start, x.shape[axis], "the sum of the lengths and the extent");
+  op.requireEqual(start, x.shape[axis], "the sum of the split sizes and the dimension");
 }
 
 void concatenate(OpBuilder& op) {
@@ -197,9 +197,9 @@ const Stage& concatenated(OpBuilder& op, std::span<const Stage* const> parts, si
   const Stage& tail = concatenated(op, parts.subspan(parts.size() / 2), axis);
   Shape shape;
   for (size_t i = 0; i < head.rank(); ++i) {
-    shape.push_back(i == axis
-                        ? head.shape[i] + tail.shape[i]
-                        : op.requireEqual(head.shape[i], tail.shape[i], concat("the extents of axis ", i)));
+    shape.push_back(i == axis ? head.shape[i] + tail.shape[i]
+                              : op.requireEqual(head.shape[i], tail.shape[i],
+                                                concat("its inputs' sizes along axis ", i)));
   }
   return op.compute(head.type, shape, [&](const Indices& at) {
     const Expr past = at[axis] - head.shape[axis];

@@ -55,7 +55,7 @@ Shape Window::slide(OpBuilder& op, const Shape& input) {
       places.push_back(floorDiv(room, strides[axis]) + 1);
     }
     op.require(places[axis] - 1,
-               concat("its window of ", span(axis), " must fit in the padded extent ", room + span(axis)));
+               concat("its window of ", span(axis), " must fit in the padded dimension ", room + span(axis)));
   }
   return places;
 }

@@ -33,7 +33,7 @@ def test_ranks_that_depend_on_data(tmp_path):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (f"{branches('Identity(x)', 'Unsqueeze(x, last)')}  y = Gemm(t, w)", "do not take the rank"),
+        (f"{branches('Identity(x)', 'Unsqueeze(x, last)')}  y = Gemm(t, w)", "do not accept the rank"),
         (branches("MatMul(x, w)", "MatMul(x, wide)", "y"), "must be equal"),
     ],
     ids=["rank", "size"],

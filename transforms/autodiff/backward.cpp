@@ -66,7 +66,7 @@ Tensor* BackwardPass::find(const std::string& name, const char* flag) const {
   const Graph& graph = ir_.getMainGraph();
   Tensor* tensor = graph.findTensor(name);
   if (tensor && !isReal(tensor->type()))
-    throw UsageError(flag, ": ", quote(name), " is ", tensor->type(), ", and only reals have gradients");
+    throw UsageError(flag, ": ", quote(name), " is ", tensor->type(), ", and only floats have gradients");
   if (tensor) return tensor;
   Strings names;
   for (const Op* op : graph.ops()) {
@@ -91,7 +91,7 @@ BackwardPass::BackwardPass(Ir& ir, std::string loss, Strings variables)
   Graph& graph = ir.getMainGraph();
   find(loss_, "--loss");
   if (variables_.empty())
-    throw UsageError("--loss: the model has no real weights; name the variables with --wrt");
+    throw UsageError("--loss: the model has no float weights; name the variables with --wrt");
   const TensorSet settings = findSettings(graph);
   for (const std::string& name : variables_) {
     Tensor* variable = find(name, "--wrt");

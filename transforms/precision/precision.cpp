@@ -72,11 +72,12 @@ std::string applyPrecision(Ir& ir, const PrecisionOptions& options) {
     return input->defaultValue() && isReal(input->type());
   };
   const auto overridable = std::ranges::count_if(ir.getMainGraph().inputs(), isOverridable);
-  return concat(options.format, ": the weights go from ", before, " to ", weightBytes(ir), " bytes",
-                overridable == 0
-                    ? ""
-                    : concat("; ", overridable, " that are also inputs keep their types, without --passes ",
-                             "remove_initializer_from_input"));
+  return concat(
+      options.format, ": the weights go from ", before, " to ", weightBytes(ir), " bytes",
+      overridable == 0
+          ? ""
+          : concat("; ", overridable, " that are also inputs keep their types; convert them with --passes ",
+                   "remove_initializer_from_input"));
 }
 
 }  // namespace kiln

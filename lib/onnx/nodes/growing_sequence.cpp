@@ -26,7 +26,7 @@ std::optional<int64_t> findRaggedAxis(const Tensors& elements, const Graph& body
   for (const int64_t axis : allAxes(elements[0]->rank())) {
     for (const Tensor* element : elements) {
       if (element->rank() != elements[0]->rank())
-        throw InputError("it appends tensors of two ranks to a sequence");
+        throw InputError("it appends tensors of different ranks to a sequence");
       const Expr& dimension = element->shape()[axis];
       if (dimension != elements[0]->shape()[axis] || mayVary(dimension, body)) return axis;
     }

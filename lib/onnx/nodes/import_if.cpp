@@ -14,9 +14,9 @@ void expectEqualRanks(const Graph& first, const Graph& second) {
     const Tensor& one = *first.outputs()[i];
     const Tensor& other = *second.outputs()[i];
     if (one.rank() == other.rank()) continue;
-    throw RanksDiffer(
-        "its branches give the shapes ", one.shape(), " and ", other.shape(),
-        ", and too many ranks vary before it; settle its condition with --input_shape or --bind");
+    throw RanksDiffer("its branches give the shapes ", one.shape(), " and ", other.shape(),
+                      ", and too many earlier tensors already vary in rank; fix its condition with "
+                      "--input_shape or --bind");
   }
 }
 
@@ -72,7 +72,7 @@ ImportedList NodeImporter::importIf(const NodeCall& call) {
   if (const auto assumed = call.scope.assumptions.find(call.node.input(0));
       assumed != call.scope.assumptions.end())
     return importOnlyBranch(call, assumed->second,
-                            "the nodes after it do not take the rank of that branch's result");
+                            "the nodes after it do not accept the rank of that branch's result");
 
   GraphBuilder builder(outer, call.node.name());
   if (!isStatic(condition->shape())) condition = asScalar(builder, condition);

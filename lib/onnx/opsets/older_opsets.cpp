@@ -198,7 +198,7 @@ void dropLaterDefaults(OpSpec& spec, int64_t opset) {
 }
 
 void expectSameMeaning(const Op& op, const OpSpec& spec, int64_t opset) {
-  if (opset < firstOpsetForMeaningOf(op)) throw InputError("it would compute something else");
+  if (opset < firstOpsetForMeaningOf(op)) throw InputError("it has a different meaning at that opset");
   if (!isLinkedSchemaCurrent(spec.type, opset)) return;
   const onnx::OpSchema& schema = *linkedSchema(spec.type, opset);
   std::map<std::string, ElementType> bound;
