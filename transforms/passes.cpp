@@ -23,10 +23,10 @@ constexpr std::array graphPasses{
     GraphPass{"eliminate_duplicate_nodes", mergeDuplicateOps},
 };
 
-/// It never counts as a change, because a pattern that declines may leave weights behind every time.
+/// This pass never counts as a change, because a pattern that fails to match may leave new weights each time.
 constexpr const char* weightPruning = "eliminate_unused_initializer";
 
-/// PopRT's names for what importing and exporting do anyway.
+/// These are PopRT's names for work that the importer and the exporter always do.
 constexpr std::array alwaysDone{"const_input_shape",    "extract_constant_to_initializer",
                                 "final_check",          "move_subgraph_initializer",
                                 "shape_inference",      "sort_graph",
@@ -36,7 +36,7 @@ bool isOn(const PassSwitches& switches, const char* name, bool fallback = true) 
   return name && switches.contains(name) ? switches.at(name) : fallback;
 }
 
-// Folding can make a value known and so reveal a fault of the model's, which stays an InputError.
+// Folding can make a value known and so reveal a mistake in the model, which must stay an InputError.
 Strings runGraphPasses(Graph& graph, const PassSwitches& switches) {
   Strings applied;
   for (const GraphPass& pass : graphPasses) {

@@ -1,14 +1,14 @@
-// Passes: the patterns, and the work on whole graphs that runs between them. All are switched by name.
+// A pass is a pattern, or a whole-graph step that runs between patterns. Each is switched on or off by name.
 #pragma once
 
 #include "kiln/ir/ir.h"
 
 namespace kiln {
 
-/// Departures from the defaults.
+/// The passes that the user turned on or off, by name.
 using PassSwitches = std::map<std::string, bool>;
 
-/// A pass that only the export goes through, since folding would undo it.
+/// This pass runs only on the export, because constant folding would undo it.
 inline constexpr const char* periodicFolding = "fold_periodic_initializer";
 
 struct PassDescription {
@@ -17,15 +17,15 @@ struct PassDescription {
   State state;
 };
 
-/// Those of plugins too, once they are loaded.
+/// Lists every pass, including those of the plugins that are loaded.
 std::vector<PassDescription> describePasses();
-/// Throws UsageError for an unknown name, or for skipping what is always done.
+/// Throws UsageError for an unknown name, or for skipping a pass that always runs.
 void checkSwitches(const PassSwitches& switches);
 
-/// Runs the passes on every graph until none changes anything. Returns those that did, in the order in which
-/// they first did.
+/// Runs the passes on every graph until nothing changes. Returns the names of those that changed something,
+/// in the order of their first change.
 Strings simplify(Ir& ir, const PassSwitches& switches);
-/// Only the passes on whole graphs: folding, merging duplicates and pruning.
+/// Runs only the whole-graph passes: folding, merging duplicates and pruning.
 void tidy(Ir& ir, const PassSwitches& switches);
 
 }  // namespace kiln

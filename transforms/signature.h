@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-/// Text that is equal for two operators exactly when they do the same to the same inputs.
+/// Returns text that is equal for two operators exactly when they compute the same function of their inputs.
 std::string signatureOf(const Op& op);
 
 }  // namespace kiln

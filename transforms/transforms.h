@@ -7,11 +7,11 @@ namespace kiln {
 
 struct PrecisionOptions;
 
-/// Turns into weights the results that inference already knows: static shapes, and what follows from them.
+/// Replaces results that shape inference already knows, such as static shapes, with weights.
 bool foldShapes(Graph& graph);
-/// Turns into weights the results of operators on weights, unless they would grow or take long to compute.
+/// Evaluates operators whose inputs are all constant, unless the result is much larger or slow to compute.
 bool foldConstants(Graph& graph);
-/// Keeps one of each set of operators that compute the same.
+/// These keep one of each set of identical operators or weights.
 bool mergeDuplicateOps(Graph& graph);
 bool mergeDuplicateWeights(Graph& graph);
 /// These remove what no output depends on. Inputs stay, since they are the interface.
@@ -26,19 +26,19 @@ void convertToFloat32(Graph& graph);
 void convertToFloat16(Graph& graph);  ///< The graph must be in float32.
 void quantiseWeights(Graph& graph, const PrecisionOptions& options);
 
-/// The tensors that decide shapes, such as a Resize's scales. They must stay known.
+/// Finds the tensors whose values decide shapes, such as the scales of a Resize, and what they come from.
 std::unordered_set<const Tensor*> findSettings(const Graph& graph);
-/// The source's real initializers, without those.
-Strings realWeights(const Ir& ir);
-/// Makes each of those an input that has it as the default.
+/// Lists the model's float initializers, except for those that decide shapes.
+Strings floatWeights(const Ir& ir);
+/// Turns each of the `floatWeights` into an input whose default value is the weight.
 void openWeights(Ir& ir);
 
 /// Makes the main graph a loop of `steps` iterations over the old one. Every output, and every input that has
 /// no default, gains a leading axis.
 bool addMainLoop(Ir& ir, int64_t steps);
 
-/// Moves repeated runs of operators into shared graphs, and leaves Call operators. A run must be worth
-/// `threshold`: a product or a convolution counts 1000, and any other operator 0.1.
+/// Moves repeated runs of operators into shared subgraphs, which Call operators invoke. A run must be worth
+/// at least `threshold`, where a matmul or a convolution counts 1000 and any other operator 0.1.
 bool outlineSubgraphs(Graph& graph, double threshold);
 
 /// Registers the built-in patterns, and makes the transforms available by name. Later calls do nothing.

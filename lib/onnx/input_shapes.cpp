@@ -22,7 +22,7 @@ Extents declaredExtents(const onnx::ValueInfoProto& value) {
   for (const auto& dimension : value.type().tensor_type().shape().dim()) {
     ExtentChoice& extent = extents.emplace_back();
     const std::string& name = dimension.dim_param();
-    // Converters write these placeholders for "unknown", without meaning that two such extents are equal.
+    // Converters write these placeholders for "unknown", which does not mean that two such sizes are equal.
     const bool named = !name.empty() && name != "?" && name != "None" && name != "-1" && name != "*";
     if (dimension.has_dim_value() && dimension.dim_value() >= 0) extent = dimension.dim_value();
     if (named) extent = name.starts_with(lateMark) ? "size" + name : name;
@@ -63,7 +63,7 @@ Shape InputShapes::of(const onnx::ValueInfoProto& input, Namesakes& namesakes) c
     const auto* name = std::get_if<std::string>(&extent);
     if (fixed && *fixed > Expr::largestSize)
       throw InputError("its dimension ", *fixed, " is over the limit of ", Expr::largestSize);
-    // A name that the user gives is no mere hint.
+    // A name that the user pins is a requirement, not a hint.
     const bool isHint = declared && !pins_.contains(*declared) && input.type().tensor_type().has_shape();
     shape.push_back(fixed    ? Expr(*fixed)
                     : isHint ? namesakes.sizeFor(*declared)
@@ -74,7 +74,7 @@ Shape InputShapes::of(const onnx::ValueInfoProto& input, Namesakes& namesakes) c
   return shape;
 }
 
-// An input whose extent there is fixed, or that has no such axis, is taken to have no batch.
+// An input whose dimension on that axis is fixed, or that has no such axis, is taken to have no batch.
 void InputShapes::chooseBatch(const onnx::GraphProto& graph, const ImportOptions& options) {
   const ExtentChoice size = *options.batchSize;
   Strings others;

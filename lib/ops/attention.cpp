@@ -14,7 +14,7 @@ constexpr double masked = -std::numeric_limits<double>::infinity();
 
 enum Input : uint8_t { Query, Key, ValueInput, Mask, PastKey, PastValue, ValidLengths };
 
-/// [batch, heads, length, width], whichever of its two forms the input has.
+/// Returns the input as [batch, heads, length, head size], whether it has rank 3 or 4.
 const Stage& byHead(OpBuilder& op, size_t index, const char* headsAttribute) {
   const Stage& x = op.input(index, 3, 4);
   if (x.rank() == 4) return x;
@@ -27,7 +27,7 @@ const Stage& byHead(OpBuilder& op, size_t index, const char* headsAttribute) {
                     [&](const Indices& at) { return x({at[0], at[2], at[1] * width + at[3]}); });
 }
 
-/// The reverse: [batch, length, heads * width].
+/// Converts back to [batch, length, heads * head size].
 const Stage& headsJoined(OpBuilder& op, const Stage& x) {
   const Expr& width = x.shape[3];
   return op.compute(x.type, {x.shape[0], x.shape[2], x.shape[1] * width}, [&](const Indices& at) {
@@ -73,7 +73,7 @@ class Masks {
           mask.type == ElementType::Bool ? where(entry, score, masked) : score + cast(entry, score.type()),
           number(score.type(), masked));
     }
-    // The queries are the last positions of a cache that is kept outside, and follow one that is kept inside.
+    // With an external cache the queries are its last positions. With past_key they come after it.
     Value position = asInt32(at[2] + (op_.hasInput(PastKey) ? op_.input(PastKey).shape[2] : 0));
     const Value key = asInt32(at[3]);
     if (op_.hasInput(ValidLengths)) {
@@ -188,7 +188,7 @@ Tensor* additiveMask(GraphBuilder& b, const Op& op) {
                {mask, b.add("Concat", {Integers(2 * mask->rank() - 1, 0), missing}, {{"axis", 0}}), masked});
 }
 
-/// Only the plain form, which is the one that patterns raise.
+/// This handles only the plain form, which is the one that the patterns produce.
 Tensors decomposeAttention(GraphBuilder& b, const Op& op) {
   const Attributes& attributes = op.attributes();
   const Shape& shape = op.input(Query)->shape();
@@ -198,7 +198,7 @@ Tensors decomposeAttention(GraphBuilder& b, const Op& op) {
       attributes.integer("right_window_size", -1) >= 0) {
     return {};
   }
-  // Keys that were raised from a transposed form go back to it.
+  // If the pattern transposed the keys, this uses the original tensor.
   const Op* transpose = op.input(Key)->producer();
   const bool composes = transpose && transpose->type() == "Transpose";
   Integers order = composes ? permutationOf(*transpose) : allAxes(4);
@@ -253,7 +253,7 @@ void rotaryEmbedding(OpBuilder& op) {
   op.setOutput(0, op.input(0).rank() == 4 ? result : headsJoined(op, result));
 }
 
-/// Likewise. The tables are widened, and not the input narrowed, because every layer shares them.
+/// This handles only the plain form. It doubles the tables, which all layers share, instead of halving x.
 Tensors decomposeRotaryEmbedding(GraphBuilder& b, const Op& op) {
   Tensor* x = op.input(0);
   if (op.input(3) || x->rank() != 4 || op.attributes().flag("interleaved") ||

@@ -29,7 +29,7 @@ ElementType unsignedLike(ElementType type) {
   return types.at(bitSize(type));
 }
 
-/// A kernel sees a narrow real only as a float32, so its bits are had by copying memory.
+/// A kernel sees a low-precision float only as a float32, so its bits are read by copying memory.
 const Stage& reinterpreted(OpBuilder& op, const Stage& x, ElementType type) {
   if (x.type == arithmeticType(x.type) && type == arithmeticType(type)) {
     return op.compute(type, x.shape, [&](const Indices& at) {

@@ -5,9 +5,10 @@
 namespace kiln::ops {
 namespace {
 
-void requireStretchable(OpBuilder& op, const Expr& extent, const Expr& target, const std::string& message) {
-  if (extent != target && extent != 1)
-    op.require(-min(distance(extent, target), distance(extent, 1)), message);
+void requireStretchable(OpBuilder& op, const Expr& dimension, const Expr& target,
+                        const std::string& message) {
+  if (dimension != target && dimension != 1)
+    op.require(-min(distance(dimension, target), distance(dimension, 1)), message);
 }
 
 }  // namespace
@@ -113,7 +114,7 @@ Indices broadcastPosition(const Shape& shape, const Indices& position, const Sha
     if (shape[axis] == 1) {
       source[axis] = 0;
     } else if (shape[axis] != full && !isCutFrom(shape[axis], full)) {
-      source[axis] = min(source[axis], shape[axis] - 1);  // it may turn out to be 1
+      source[axis] = min(source[axis], shape[axis] - 1);  // The dimension may be 1 at run time.
     }
   }
   return source;
@@ -164,9 +165,9 @@ Value loadReduced(const Stage& reduced, const Indices& position) {
   return reduced(source);
 }
 
-Value atPosition(OpBuilder& op, const Value& position, const Expr& extent,
+Value atPosition(OpBuilder& op, const Value& position, const Expr& dimension,
                  const std::function<Value(const Expr&)>& body) {
-  const Expr variable = op.program().index(extent);
+  const Expr variable = op.program().index(dimension);
   return lookup(position, variable, body(variable));
 }
 
@@ -189,19 +190,19 @@ Tensor* isExtreme(Backward& b, Tensor* x, Tensor* extreme) {
   return b.add("Or", {b.add("Equal", {x, extreme}), b.add("Not", {b.add("Equal", {x, x})})});
 }
 
-Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,
+Value atDataIndex(OpBuilder& op, const Value& index, const Expr& dimension,
                   const std::function<Value(const Expr&)>& body) {
   if (index->opcode == Opcode::Constant && !isReal(index.type())) {
     const int64_t known = std::clamp(index->literal.integer(), -2 * Expr::largestSize, 2 * Expr::largestSize);
-    const Expr position = known < 0 ? extent + known : Expr(known);
-    for (const Expr& margin : inside({position}, {extent})) {
+    const Expr position = known < 0 ? dimension + known : Expr(known);
+    for (const Expr& margin : inside({position}, {dimension})) {
       op.require(margin,
-                 concat("the index ", index->literal.integer(), " must be inside the dimension ", extent));
+                 concat("the index ", index->literal.integer(), " must be inside the dimension ", dimension));
     }
     return body(position);
   }
-  const Expr variable = op.program().index(extent);
-  return lookup(where(less(index, 0), index + countAs(index.type(), extent), index), variable,
+  const Expr variable = op.program().index(dimension);
+  return lookup(where(less(index, 0), index + countAs(index.type(), dimension), index), variable,
                 body(variable));
 }
 

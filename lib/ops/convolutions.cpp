@@ -34,7 +34,7 @@ Value addBias(OpBuilder& op, const Value& sum, const Stage* bias, const Expr& ch
   return sum + (*bias)({channel});
 }
 
-/// Gives the input that a tap meets, for a position of the output whose channel is that of the input.
+/// Reads the input under one kernel tap. `at` is an output position, but with an input channel.
 using Sampler = std::function<Value(const Indices& at, const Indices& tap)>;
 
 const Stage& sumOverTaps(OpBuilder& op, const Stage& x, const Stage& weights, const Stage* bias,
@@ -113,8 +113,8 @@ void columnsToImage(OpBuilder& op) {
   });
 }
 
-/// Settles the padding, which crops the full result, and returns what is left.
-Shape transposedExtents(OpBuilder& op, Window& window, const Shape& input) {
+/// Resolves the padding, which crops the full result, and returns the remaining dimensions.
+Shape transposedDimensions(OpBuilder& op, Window& window, const Shape& input) {
   const Integers extra = op.attributes().integers("output_padding", Integers(window.rank()));
   expectCount(extra.size(), window.rank(), "output paddings");
   Shape stated = toShape(op.attributes().integers("output_shape"));
@@ -143,7 +143,7 @@ void transposedConvolution(OpBuilder& op) {
   const Expr depth = floorDiv(weights.shape[0], groups);
   const Expr features = weights.shape[1] * groups;
   Window window = windowOfWeights(op, weights);
-  const Shape extents = transposedExtents(op, window, sublist(x.shape, 2));
+  const Shape extents = transposedDimensions(op, window, sublist(x.shape, 2));
   const size_t rank = window.rank();
 
   Shape periods;

@@ -34,7 +34,7 @@ void registerComparison(const std::string& type, Opcode opcode, size_t smaller) 
   registerMap(type, 2, truth, [=](const Values& x) { return apply(opcode, x[smaller], x[1 - smaller]); });
 }
 
-/// A chain of stages, so that fusion can cut it where a kernel would need too many buffers.
+/// This builds a chain of stages, so that fusion can cut it where a kernel would need too many buffers.
 const Stage& foldInputs(OpBuilder& op, Opcode opcode) {
   const Stage* total = &op.input(0);
   for (size_t i = 1; i < op.inputCount(); ++i) {

@@ -82,19 +82,19 @@ WeightUses lookupTable(const Op& op) {
   return {{.input = 0, .channelAxis = axis, .depthAxis = axis == last ? last - 1 : last}};
 }
 
-Tensor* extentAlong(Backward& b, Tensor* tensor, int64_t axis) {
+Tensor* dimensionAlong(Backward& b, Tensor* tensor, int64_t axis) {
   return b.add("Gather", {b.shapeOf(tensor), wholeNumber(axis)});
 }
 
-/// `shape` with the list of one `extent` in place of an axis.
-Tensor* withExtent(Backward& b, Tensor* shape, int64_t axis, Tensor* extent) {
+/// Returns `shape` with one axis replaced by `dimension`, which is a list of one element.
+Tensor* withDimension(Backward& b, Tensor* shape, int64_t axis, Tensor* dimension) {
   Tensor* before = b.add("Slice", {shape, Integers{0}, Integers{axis}});
   Tensor* after = b.add("Slice", {shape, Integers{axis + 1}, Integers{INT64_MAX}});
-  return b.add("Concat", {before, extent, after}, {{"axis", 0}});
+  return b.add("Concat", {before, dimension, after}, {{"axis", 0}});
 }
 
-/// A product with a matrix of zeros and ones, for opsets whose scatters cannot add. It spreads an infinity.
-Tensor* addUpByProduct(Backward& b, Tensor* values, int64_t axis, Tensor* indices) {
+/// Multiplies by a one-hot matrix, for opsets whose scatters cannot add. An infinity makes other sums NaN.
+Tensor* addUpByMatMul(Backward& b, Tensor* values, int64_t axis, Tensor* indices) {
   Tensor* hits = b.add("Equal", {b.add("Unsqueeze", {indices, Integers{1}}), positionsAlong(b, b.x, axis)});
   Tensor* matrix = b.add("Cast", {hits}, toType(values->type()));
   Integers swapped = allAxes(values->rank());
@@ -105,13 +105,13 @@ Tensor* addUpByProduct(Backward& b, Tensor* values, int64_t axis, Tensor* indice
 
 Tensor* wrappedIndices(Backward& b, int64_t axis) {
   Tensor* indices = b.add("Cast", {b.op.input(1)}, toType(ElementType::Int64));
-  return b.add("Mod", {indices, extentAlong(b, b.x, axis)});
+  return b.add("Mod", {indices, dimensionAlong(b, b.x, axis)});
 }
 
 Tensor* gatherGradient(Backward& b) {
   const int64_t axis = positiveAxis(b.op.attributes().integer("axis", 0), b.x->rank());
   Tensor* indices = b.add("Reshape", {wrappedIndices(b, axis), Integers{-1}});
-  Tensor* shape = withExtent(b, b.shapeOf(b.x), axis, b.shapeOf(indices));
+  Tensor* shape = withDimension(b, b.shapeOf(b.x), axis, b.shapeOf(indices));
   return putBackAt(b, b.add("Reshape", {b.dy, shape}, {{"allowzero", 1}}), axis, indices,
                    indices->shape()[0] != 1);
 }
@@ -134,22 +134,23 @@ Tensor* gatherElementsGradient(Backward& b) {
 }  // namespace
 
 Tensor* positionsAlong(Backward& b, Tensor* tensor, int64_t axis) {
-  return b.add("Range", {wholeNumber(0), extentAlong(b, tensor, axis), wholeNumber(1)});
+  return b.add("Range", {wholeNumber(0), dimensionAlong(b, tensor, axis), wholeNumber(1)});
 }
 
 Tensor* putBackAt(Backward& b, Tensor* values, int64_t axis, Tensor* indices, bool mayRepeat) {
   constexpr int64_t firstThatAdds = 16;
   if (mayRepeat && b.graph().getIr().rules().opset.value_or(firstThatAdds) < firstThatAdds)
-    return addUpByProduct(b, values, axis, indices);
+    return addUpByMatMul(b, values, axis, indices);
   Integers alongAxis(values->rank() - axis, 1);
   alongAxis[0] = -1;
   Tensor* places = b.add("Expand", {b.add("Reshape", {indices, alongAxis}), b.shapeOf(values)});
-  Tensor* wide = b.add("Cast", {values}, toType(arithmeticType(values->type())));
-  Tensor* extent = b.add("Gather", {b.shapeOf(b.x), Integers{axis}});
-  Tensor* zeros = b.add("Expand", {b.scalar(wide, 0), withExtent(b, b.shapeOf(values), axis, extent)});
+  Tensor* terms = b.add("Cast", {values}, toType(arithmeticType(values->type())));
+  Tensor* dimension = b.add("Gather", {b.shapeOf(b.x), Integers{axis}});
+  Tensor* zeros = b.add("Expand", {b.scalar(terms, 0), withDimension(b, b.shapeOf(values), axis, dimension)});
   Attributes attributes{{"axis", axis}};
   if (mayRepeat) attributes["reduction"] = "add";
-  return b.add("Cast", {b.add("ScatterElements", {zeros, places, wide}, attributes)}, toType(values->type()));
+  return b.add("Cast", {b.add("ScatterElements", {zeros, places, terms}, attributes)},
+               toType(values->type()));
 }
 
 void registerGathers() {

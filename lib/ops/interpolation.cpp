@@ -27,12 +27,12 @@ Taps cubicTaps(const Value& coordinate) {
           {below + 2, outer(2 - part)}};
 }
 
-/// With `aligned` corners the mirrors stand on the end elements, and otherwise just outside them.
-Value reflected(const Value& index, const Expr& extent, bool aligned) {
-  const Value period = asInt32(max(2 * extent - (aligned ? 2 : 0), 1));
+/// With `aligned` corners, indices reflect about the end elements, and otherwise just outside them.
+Value reflected(const Value& index, const Expr& dimension, bool aligned) {
+  const Value period = asInt32(max(2 * dimension - (aligned ? 2 : 0), 1));
   const Value gap = number(Int32, aligned ? 0 : 1);
   const Value place = apply(Remainder, where(less(index, 0), -index - gap, index), period);
-  return where(less(place, asInt32(extent)), place, period - gap - place);
+  return where(less(place, asInt32(dimension)), place, period - gap - place);
 }
 
 void gridSample(OpBuilder& op) {
@@ -49,16 +49,16 @@ void gridSample(OpBuilder& op) {
   op.output(x.type, joined({x.shape[0], x.shape[1]}, places), [&](const Indices& at) {
     std::vector<Taps> axes;
     for (int64_t axis = 0; axis < rank; ++axis) {
-      const Expr& extent = x.shape[2 + axis];
+      const Expr& dimension = x.shape[2 + axis];
       const Value unit = cast(grid(joined(joined({at[0]}, sublist(at, 2)), {rank - 1 - axis})), real) + 1;
       const Value coordinate =
-          aligned ? unit / 2 * countAs(real, extent - 1) : (unit * countAs(real, extent) - 1) / 2;
+          aligned ? unit / 2 * countAs(real, dimension - 1) : (unit * countAs(real, dimension) - 1) / 2;
       Taps taps = mode == "linear"  ? linearTaps(coordinate)
                   : mode == "cubic" ? cubicTaps(coordinate)
                                     : nearestTap(coordinate);
       for (Tap& tap : taps) {
-        if (padding == "border") tap.index = clip(tap.index, 0, asInt32(extent - 1));
-        if (padding == "reflection") tap.index = reflected(tap.index, extent, aligned);
+        if (padding == "border") tap.index = clip(tap.index, 0, asInt32(dimension - 1));
+        if (padding == "reflection") tap.index = reflected(tap.index, dimension, aligned);
       }
       axes.push_back(taps);
     }
@@ -66,7 +66,7 @@ void gridSample(OpBuilder& op) {
   });
 }
 
-/// The greatest of `count` for each of the two spatial axes, over all regions. Every output loops that far.
+/// Returns the largest `count` over all regions, for both spatial axes. Every output loops that far.
 Shape mostSteps(OpBuilder& op, const Expr& regions,
                 const std::function<Value(const Expr&, const Expr&)>& count) {
   return op.readBack(op.compute(Int32, {2}, [&](const Indices& at) {
@@ -121,11 +121,11 @@ void alignRegions(OpBuilder& op) {
       const Value size = binSize(at[0], axis);
       const Value coordinate = edge(at[0], 1 - axis) + countAs(x.type, at[2 + axis]) * size +
                                (countAs(x.type, step[axis]) + 0.5) * size / cast(count, size.type());
-      const Value extent = countAs(x.type, x.shape[2 + axis]);
+      const Value dimension = countAs(x.type, x.shape[2 + axis]);
       isSample = both(isSample, less(asInt32(step[axis]), count));
-      isInside = both(isInside, both(lessEqual(-1, coordinate), lessEqual(coordinate, extent)));
+      isInside = both(isInside, both(lessEqual(-1, coordinate), lessEqual(coordinate, dimension)));
       samples = samples * apply(Max, count, number(Int32, 0));
-      axes.push_back(linearTaps(clip(coordinate, 0, extent - 1)));
+      axes.push_back(linearTaps(clip(coordinate, 0, dimension - 1)));
     }
     const Value value = where(isInside, interpolate(op, planes, {at[1]}, axes, combiner), 0);
     const Value total =
@@ -196,12 +196,12 @@ Value interpolate(OpBuilder& op, const Stage& x, const Indices& leading, const s
   const ElementType real = axes[0][0].weight.type();
   std::vector<Corner> corners{{number(Int32, 0), number(real, 1), number(Bool, 1)}};
   for (size_t axis = 0; axis < axes.size(); ++axis) {
-    const Value extent = asInt32(x.shape[leading.size() + axis]);
+    const Value dimension = asInt32(x.shape[leading.size() + axis]);
     std::vector<Corner> extended;
     for (const Corner& corner : corners) {
       for (const auto& [index, weight] : axes[axis]) {
-        extended.push_back({corner.offset * extent + index, weight * corner.weight,
-                            both(corner.isInside, both(lessEqual(0, index), less(index, extent)))});
+        extended.push_back({corner.offset * dimension + index, weight * corner.weight,
+                            both(corner.isInside, both(lessEqual(0, index), less(index, dimension)))});
       }
     }
     corners = std::move(extended);

@@ -55,7 +55,7 @@ Tensors decomposeCausalConvolution(GraphBuilder& b, const Op& op) {
   return results;
 }
 
-/// The state is a matrix of [key width, value width] for each value head. Each token decays it, adds an outer
+/// The state is a matrix of [key size, value size] for each value head. Each token decays it, adds an outer
 /// product to it, and reads it with a query. All of that is in float32.
 class LinearAttention {
  public:

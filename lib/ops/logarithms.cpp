@@ -44,7 +44,7 @@ Value logAddExp(const Value& left, const Value& right) {
                most + apply(Log1p, exp(apply(Min, left, right) - most)));
 }
 
-// One shift for a whole row would not do: the early prefixes would underflow beside a late maximum.
+// One shift for a whole row would make the early prefixes underflow if the maximum comes late.
 void cumulativeLogSumExp(OpBuilder& op) {
   const Stage& x = op.input(0, 1);
   const size_t axis = toAxis(op.attributes().integer("axis", 0), x.rank());

@@ -12,7 +12,7 @@ Value scaled(const Value& value, float factor) {
   return cast(cast(value, ElementType::Float32) * factor, value.type());
 }
 
-void generalMatrixProduct(OpBuilder& op) {
+void gemm(OpBuilder& op) {
   const Stage& left = op.input(0, 2, 2);
   const Stage& right = op.input(1, 2, 2);
   const Attributes& attributes = op.attributes();
@@ -33,7 +33,7 @@ void generalMatrixProduct(OpBuilder& op) {
 }
 
 /// Each row reads its group's matrix in place. Gathering the matrices first would copy one for every token.
-void groupedProduct(OpBuilder& op) {
+void groupedMatMul(OpBuilder& op) {
   const Stage& rows = op.input(0, 2, 2);
   const Stage& weights = op.input(1, 3, 3);
   const Stage& groups = requireShape(op, 2, {rows.shape[0], op.input(2, 2, 2).shape[1]});
@@ -55,7 +55,7 @@ void groupedProduct(OpBuilder& op) {
   });
 }
 
-Tensors decomposeGroupedProduct(GraphBuilder& b, const Op& op) {
+Tensors decomposeGroupedMatMul(GraphBuilder& b, const Op& op) {
   Tensor* weights = op.input(1);
   if (op.attributes().flag("transB")) weights = b.add("Transpose", {weights}, {{"perm", lastAxesSwapped(3)}});
   Tensor* products = b.add(
@@ -154,7 +154,7 @@ Labelled sumOfProducts(OpBuilder& op, const std::vector<Labelled>& operands, con
   return {&result, kept};
 }
 
-/// Left to right, keeping at each step only the labels that something later needs.
+/// Multiplies from left to right, and keeps at each step only the labels that are needed later.
 void einsum(OpBuilder& op) {
   const Equation equation = parseEquation(op);
   const size_t count = equation.inputs.size();
@@ -181,7 +181,7 @@ Tensor* swapLastAxes(Backward& b, Tensor* matrix) {
   return b.add("Transpose", {matrix}, {{"perm", lastAxesSwapped(matrix->rank())}});
 }
 
-Tensor* matrixProductGradient(Backward& b) {
+Tensor* matMulGradient(Backward& b) {
   Tensor* left = b.op.input(0);
   Tensor* right = b.op.input(1);
   Tensor* dy = b.dy;
@@ -196,14 +196,14 @@ Tensor* matrixProductGradient(Backward& b) {
   if (b.index == 0)
     return b.reshapedLike(b.sumTo(b.add("MatMul", {dy, swapLastAxes(b, right)}), left->shape()), b.x);
   if (right->rank() == 2) {
-    // The batch joins the rows, so no product is stored for each of its items.
+    // The batch is flattened into the rows, so that no result is stored for each item.
     left = b.add("Flatten", {left}, {{"axis", -1}});
     dy = b.add("Flatten", {dy}, {{"axis", -1}});
   }
   return b.reshapedLike(b.sumTo(b.add("MatMul", {swapLastAxes(b, left), dy}), right->shape()), b.x);
 }
 
-Tensors decomposeGeneralProduct(GraphBuilder& b, const Op& op) {
+Tensors decomposeGemm(GraphBuilder& b, const Op& op) {
   const Attributes& attributes = op.attributes();
   const auto operand = [&](size_t index, const char* flag) {
     return attributes.flag(flag) ? b.add("Transpose", {op.input(index)}) : op.input(index);
@@ -216,7 +216,7 @@ Tensors decomposeGeneralProduct(GraphBuilder& b, const Op& op) {
   return {hasBias ? b.add("Add", {result, times(op.input(2), "beta")}) : result};
 }
 
-WeightUses factors(const Op& op) {
+WeightUses matMulWeights(const Op& op) {
   WeightUses uses;
   for (size_t index = 0; index < (op.type() == "Einsum" ? op.inputs().size() : 2); ++index) {
     const size_t last = op.input(index)->rank() - 1;
@@ -252,16 +252,16 @@ const Stage& multiplyMatrices(OpBuilder& op, const Stage& left, const Stage& rig
 
 void registerMatrixProducts() {
   registerOp("Einsum", einsum);
-  registerOp("Gemm", generalMatrixProduct);
-  registerOp("GroupedMatMul", groupedProduct);
+  registerOp("Gemm", gemm);
+  registerOp("GroupedMatMul", groupedMatMul);
   registerOp("MatMul",
              [](OpBuilder& op) { op.setOutput(0, multiplyMatrices(op, op.input(0, 1), op.input(1, 1))); });
 
   registerProperties({"Einsum", "Gemm", "MatMul"}, {Float16Layer, Expensive});
-  registerWeights({"Einsum", "Gemm", "MatMul"}, factors);
-  registerDecomposition("Gemm", {decomposeGeneralProduct});
-  registerDecomposition("GroupedMatMul", {decomposeGroupedProduct, 29});
-  registerGradient("MatMul", matrixProductGradient);
+  registerWeights({"Einsum", "Gemm", "MatMul"}, matMulWeights);
+  registerDecomposition("Gemm", {decomposeGemm});
+  registerDecomposition("GroupedMatMul", {decomposeGroupedMatMul, 29});
+  registerGradient("MatMul", matMulGradient);
 }
 
 }  // namespace kiln::ops

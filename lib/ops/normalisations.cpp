@@ -1,4 +1,4 @@
-// Softmax and the norms. Statistics are kept in the arithmetic type, however narrow the data is.
+// Softmax and the norms. Statistics are kept in full precision, even for low-precision data.
 #include "lib/ops/common.h"
 #include "lib/ops/graph_helpers.h"
 #include "lib/ops/properties.h"
@@ -174,9 +174,8 @@ Integers normalisedAxes(const Op& op) {
   return axesFrom(op.attributes().integer("axis", -1), op.input(0)->rank());
 }
 
-/// An input in the type of the statistics. In float16, a square overflows from 256 on and an epsilon
-/// vanishes.
-Tensor* widened(GraphBuilder& b, const Op& op, size_t index) {
+/// Casts an input to full precision. In float16, a square overflows from 256 on and an epsilon vanishes.
+Tensor* inFullPrecision(GraphBuilder& b, const Op& op, size_t index) {
   return castTo(b, op.input(index), arithmeticType(op.input(0)->type()));
 }
 
@@ -188,14 +187,14 @@ Tensor* dividedByRootMeanSquare(GraphBuilder& b, const Op& op, Tensor* x, const 
 }
 
 Tensor* standardised(GraphBuilder& b, const Op& op, const Integers& axes) {
-  Tensor* x = widened(b, op, 0);
+  Tensor* x = inFullPrecision(b, op, 0);
   return dividedByRootMeanSquare(b, op, b.add("Sub", {x, b.add("ReduceMean", {x, axes})}), axes);
 }
 
 Tensor* alongChannels(GraphBuilder& b, const Op& op, size_t index) {
   Integers shape(std::max<size_t>(op.input(0)->rank(), 2) - 1, 1);
   shape[0] = -1;
-  return b.add("Reshape", {widened(b, op, index), shape});
+  return b.add("Reshape", {inFullPrecision(b, op, index), shape});
 }
 
 Tensors scaledByChannel(GraphBuilder& b, const Op& op, Tensor* values) {
@@ -223,7 +222,8 @@ Tensors decomposeLayerNorm(GraphBuilder& b, const Op& op) {
 
 Tensors decomposeRootMeanSquareNorm(GraphBuilder& b, const Op& op) {
   const Integers axes = normalisedAxes(op);
-  return {scaledUnlessByOnes(b, dividedByRootMeanSquare(b, op, widened(b, op, 0), axes), op.input(1))};
+  return {
+      scaledUnlessByOnes(b, dividedByRootMeanSquare(b, op, inFullPrecision(b, op, 0), axes), op.input(1))};
 }
 
 Tensors decomposeBatchNorm(GraphBuilder& b, const Op& op) {
@@ -231,7 +231,7 @@ Tensors decomposeBatchNorm(GraphBuilder& b, const Op& op) {
   const double epsilon = op.attributes().real("epsilon", 1e-5F);
   Tensor* deviation = b.add("Sqrt", {b.add("Add", {alongChannels(b, op, 4), epsilon})});
   return scaledByChannel(
-      b, op, b.add("Div", {b.add("Sub", {widened(b, op, 0), alongChannels(b, op, 3)}), deviation}));
+      b, op, b.add("Div", {b.add("Sub", {inFullPrecision(b, op, 0), alongChannels(b, op, 3)}), deviation}));
 }
 
 Tensors decomposeInstanceNorm(GraphBuilder& b, const Op& op) {
@@ -250,7 +250,7 @@ const Stage& softmaxAlong(OpBuilder& op, const Stage& x, size_t axis, bool logar
   const Stage& most = reduceAxes(op, wide, x.shape, axes, Max, std::cref(x));
   const StageBody shifted = [&](const Indices& at) { return x(at) - loadReduced(most, at); };
   if (logarithmic) {
-    // The terms that are exactly 1 are summed apart, so that they do not round away a small rest.
+    // The terms that are exactly 1 are summed separately, so that the small terms are not rounded away.
     const StageBody isMost = [&](const Indices& at) { return equal(shifted(at), 0); };
     const Stage& ties =
         reduceAxes(op, wide, x.shape, axes, Add, [&](const Indices& at) { return cast(isMost(at), wide); });

@@ -29,7 +29,7 @@ class Pool {
         guard(inside(source, x_.shape), value, literal(value.type(), identityOf(combiner, value.type()))));
   }
 
-  /// What overhangs the padding, under ceil_mode, never counts.
+  /// Taps beyond the padding, which ceil_mode allows, never count.
   Expr countTaps(const Indices& place, bool withPadding) const {
     const Indices start = window_.source(sublist(place, 2), Indices(window_.rank()));
     Expr count = 1;
@@ -131,7 +131,7 @@ Tensor* poolGradient(Backward& b) {
                            Integers{product(sublist(b.x->shape(), 2)).constant()}});
     shares = b.add("Where", {b.add("Equal", {winner, offsets}), dy, 0.0});
   } else {
-    // Pooling ones gives the number of taps inside over the divisor, whatever the operator takes that to be.
+    // Pooling a tensor of ones gives the number of valid taps over the divisor that the operator uses.
     Tensor* isInside = b.add("Cast", {b.add("Greater", {offsets, Integers{-1}})}, toType(b.x->type()));
     Tensor* ones = b.add("Expand", {b.scalar(b.x, 1), evaluate(joined({1, 1}, sublist(b.x->shape(), 2)))});
     Tensor* weight =

@@ -1,4 +1,4 @@
-// Quantised operators. Their products are exact, in int32.
+// Quantised operators. Their matmuls and convolutions are exact, in int32.
 #include "lib/ops/common.h"
 #include "lib/ops/properties.h"
 
@@ -75,8 +75,8 @@ void quantiseDynamically(OpBuilder& op) {
   op.setOutput(2, zero);
 }
 
-/// Like `parameterAt`, but a matrix product's may also have batch axes.
-Value productParameter(OpBuilder& op, size_t index, const Shape& shape, const Indices& at, int64_t axis) {
+/// Like `parameterAt`, but the parameters of a matmul may also have batch axes.
+Value matMulParameter(OpBuilder& op, size_t index, const Shape& shape, const Indices& at, int64_t axis) {
   const Stage& parameter = op.input(index);
   if (parameter.rank() < 2) return parameterAt(op, index, shape, at, axis);
   requireBroadcastable(op, parameter.shape, shape);
@@ -87,7 +87,7 @@ const Stage& centred(OpBuilder& op, const Stage& x, size_t zeroIndex, int64_t ax
   const ElementType type = isReal(x.type) ? Float32 : Int32;
   return op.compute(type, x.shape, [&](const Indices& at) {
     const Value value = cast(x(at), type);
-    return op.hasInput(zeroIndex) ? value - cast(productParameter(op, zeroIndex, x.shape, at, axis), type)
+    return op.hasInput(zeroIndex) ? value - cast(matMulParameter(op, zeroIndex, x.shape, at, axis), type)
                                   : value;
   });
 }
@@ -97,11 +97,11 @@ void outputRequantised(OpBuilder& op, const Stage& sums, int64_t rowAxis, int64_
   const ElementType type = op.input(7).type;
   op.output(type, sums.shape, [&](const Indices& at) {
     const auto scale = [&](size_t index, int64_t axis) {
-      return cast(productParameter(op, index, sums.shape, at, axis), Float32);
+      return cast(matMulParameter(op, index, sums.shape, at, axis), Float32);
     };
     const Value steps =
         cast(sums(at), Float32) * (scale(1, rowAxis) * scale(4, columnAxis) / scale(6, rowAxis));
-    const Value zero = productParameter(op, 7, sums.shape, at, rowAxis);
+    const Value zero = matMulParameter(op, 7, sums.shape, at, rowAxis);
     return isReal(type) ? converted(op, steps + zero, type) : saturated(steps, zero, type);
   });
 }

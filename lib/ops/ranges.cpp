@@ -29,7 +29,7 @@ Value integerCount(const Value& start, const Value& limit, const Value& step) {
   return stepsIn(select(falls, 0 - span, span), select(falls, 0 - wide(step), wide(step)));
 }
 
-/// A float32's magnitude is digits * 2^exponent, but for a factor that all share.
+/// The magnitude of a float32 is digits * 2^exponent, up to a constant factor.
 struct FloatParts {
   explicit FloatParts(const Value& value) {
     const Value bits = bitcast(value, Uint32);

@@ -1,5 +1,5 @@
-// RNN, GRU and LSTM. The inputs' share of every step is one product, and both directions step together.
-// States are [direction, batch, unit], and gates [direction, batch, gate * units + unit].
+// RNN, GRU and LSTM. One matmul projects the inputs of all steps, and both directions step together. States
+// are [direction, batch, unit], and gates [direction, batch, gate * units + unit].
 #include <algorithm>
 
 #include "lib/ops/passes.h"
@@ -10,7 +10,7 @@ namespace {
 
 class Recurrence {
  public:
-  /// Takes the states and the inputs' share of the gates, and gives the next states. The first is the output.
+  /// Computes the next states from the current ones and the projected inputs. The first state is the output.
   using Cell = std::function<Stages(const Stages& states, const StageBody& fromInput)>;
 
   Recurrence(OpBuilder& op, int64_t gates, const Strings& defaultActivations)
@@ -36,7 +36,7 @@ class Recurrence {
   Indices gate(const Indices& at, int64_t index) const { return replaced(at, 2, at[2] + units_ * index); }
   const Stage& state(const StageBody& body) { return op_.compute(type_, shape_, body); }
 
-  /// The share of `count` gates from `first` on that comes from `hidden`, with its bias.
+  /// Projects `hidden` onto `count` gates from `first` on, and adds their bias.
   const Stage& fromHidden(const Stage& hidden, int64_t first, int64_t count) {
     return op_.compute(type_, replaced(shape_, 2, units_ * count), [&](const Indices& at) {
       const Expr row = at[2] + units_ * first;
@@ -135,7 +135,7 @@ class Recurrence {
     return op_.hasInput(4) ? cast(op_.input(4)({at[1]}), ElementType::Int32) : asInt32(steps_);
   }
 
-  /// The time that a step reads, which is also the step that reads a time.
+  /// Maps a step to the time that it reads. The mapping is its own inverse.
   Value timeOf(const Indices& at, const Expr& step) const {
     const Value isForward = less(asInt32(at[0]), direction_ == "reverse" ? 0 : 1);
     return direction_ == "forward" ? asInt32(step)

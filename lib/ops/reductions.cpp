@@ -11,7 +11,7 @@ namespace {
 
 using enum Opcode;
 using Function = std::function<Value(const Value&)>;
-/// Leaves the axes in place, with extent 1.
+/// A reducer leaves the axes in place, with size 1.
 using Reducer = std::function<const Stage&(OpBuilder&, const Stage&, const Axes&)>;
 
 void finishReduction(OpBuilder& op, const Stage& reduced, const Axes& axes) {
@@ -41,8 +41,8 @@ Reducer folding(Opcode combiner, const Function& term = {}, const Function& fini
   };
 }
 
-/// Applies a function of reals to any numeric type.
-Function throughReals(Opcode opcode) {
+/// Applies a float function to any numeric type.
+Function throughFloats(Opcode opcode) {
   return [opcode](const Value& x) {
     return isReal(x.type()) ? apply(opcode, x) : cast(apply(opcode, cast(x, ElementType::Float32)), x.type());
   };
@@ -142,8 +142,8 @@ Tensor* lengthGradient(Backward& b) {
 void registerReductions() {
   const Function square = [](const Value& x) { return x * x; };
   registerReduction("ReduceL1", folding(Add, [](const Value& x) { return abs(x); }));
-  registerReduction("ReduceL2", folding(Add, square, throughReals(Sqrt)));
-  registerReduction("ReduceLogSum", folding(Add, {}, throughReals(Log)));
+  registerReduction("ReduceL2", folding(Add, square, throughFloats(Sqrt)));
+  registerReduction("ReduceLogSum", folding(Add, {}, throughFloats(Log)));
   registerReduction("ReduceLogSumExp", logSumExp);
   registerReduction("ReduceMax", folding(Max));
   registerReduction("ReduceMean", [](OpBuilder& op, const Stage& x, const Axes& axes) -> const Stage& {

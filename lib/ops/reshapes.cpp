@@ -7,7 +7,7 @@
 namespace kiln::ops {
 namespace {
 
-/// For a shape that comes from data, where any entry may turn out to be 0 or -1.
+/// Resolves a data-dependent target shape, any entry of which may be 0 or -1 at run time.
 Shape resolveWhileRunning(OpBuilder& op, const Shape& input, const Shape& wanted, bool zeroCopies,
                           const std::string& message) {
   Shape stated;
@@ -77,15 +77,15 @@ void squeeze(OpBuilder& op) {
   const Axes dropped = named ? toAxes(op.constant(1).integers(), x.rank()) : Axes();
   Axes kept;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    const Expr& extent = x.shape[axis];
+    const Expr& dimension = x.shape[axis];
     if (contains(dropped, axis)) {
-      op.requireEqual(extent, 1, concat("the size of the squeezed axis ", axis, " and 1"));
-    } else if (named || extent != 1) {
+      op.requireEqual(dimension, 1, concat("the size of the squeezed axis ", axis, " and 1"));
+    } else if (named || dimension != 1) {
       kept.push_back(axis);
     }
-    if (!named && !extent.isConstant()) {
-      op.require(distance(extent, 1) - 1,
-                 concat("it names no axes, and the model was converted only for runs in which ", extent,
+    if (!named && !dimension.isConstant()) {
+      op.require(distance(dimension, 1) - 1,
+                 concat("it names no axes, and the model was converted only for runs in which ", dimension,
                         " is not 1; name the axes, or pin the sizes with --input_shape"));
     }
   }
@@ -117,10 +117,10 @@ void transpose(OpBuilder& op) {
   op.setOutput(0, transposed(op, x, order));
 }
 
-/// The extent divided by `block`, which must be exact.
-Expr blocksIn(OpBuilder& op, const Expr& extent, int64_t block) {
-  op.require(-mod(extent, block), concat("the dimension ", extent, " must be a multiple of ", block));
-  return floorDiv(extent, block);
+/// Divides the dimension by `block`, and requires that there is no remainder.
+Expr blocksIn(OpBuilder& op, const Expr& dimension, int64_t block) {
+  op.require(-mod(dimension, block), concat("the dimension ", dimension, " must be a multiple of ", block));
+  return floorDiv(dimension, block);
 }
 
 int64_t blockSize(const OpBuilder& op) {

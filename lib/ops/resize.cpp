@@ -57,7 +57,7 @@ class Resizer {
     if (interpolatesIntegers && mode_ == "linear" && !antialias_ && !resizes.empty()) {
       result = &linearOfIntegers(*result, resizes);
     } else {
-      // Integers are rounded after each axis, so the order shows.
+      // Integers are rounded after each axis, so the order of the axes affects the result.
       if (interpolatesIntegers) std::ranges::sort(resizes, std::greater(), &AxisResize::axis);
       for (const AxisResize& resize : resizes)
         result = mode_ == "nearest" ? &nearest(*result, resize) : &filtered(*result, resize);
@@ -103,7 +103,7 @@ class Resizer {
 
   Value rounded(const Value& position) const {
     if (!rounding_.starts_with("round")) return apply(rounding_ == "floor" ? Floor : Ceil, position);
-    // A position this near to a half is taken for one that rounding errors have moved.
+    // A position this close to a half is treated as a tie that rounding errors have moved.
     constexpr double nearTie = 1e-6;
     const Value pastHalf = position - floor(position) - 0.5;
     const Value goesUp =

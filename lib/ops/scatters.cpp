@@ -33,15 +33,15 @@ class Offset {
   Value isInside_ = number(Bool, 1);
 };
 
-/// Where the update at each position of `shape` goes. Only those that differ along `meeting` can land in one
-/// place.
+/// Says where the update at each position of `shape` goes. Two updates can collide only if their positions
+/// differ along `meeting`.
 struct Placement {
   Shape shape;
   Axes meeting;
   std::function<Offset(const Indices&)> offsetOf;
 };
 
-/// With a combiner, the updates that can meet are walked in order.
+/// With a combiner, the updates that can collide are applied in order.
 const Stage& placed(OpBuilder& op, const Stage& x, const Placement& placement, const StageBody& update,
                     std::optional<Opcode> combiner) {
   const Stage& base = op.program().pin(x);
@@ -54,7 +54,7 @@ const Stage& placed(OpBuilder& op, const Stage& x, const Placement& placement, c
   return result;
 }
 
-/// The mean of each element and its updates. That of integers rounds down.
+/// Averages each element with its updates. The mean of integers rounds down.
 const Stage& averaged(OpBuilder& op, const Stage& x, const Stage& updates, const Placement& placement) {
   const StageBody one = [](const Indices&) { return number(Int32, 1); };
   const Stage& counts = placed(op, op.compute(Int32, x.shape, one), placement, one, Add);

@@ -1,4 +1,4 @@
-// Operators that choose among elements by their values. Most learn their shapes only while they run.
+// Operators that choose among elements by their values. Most have data-dependent dimensions.
 #include <array>
 #include <limits>
 

@@ -25,7 +25,7 @@ const Stage& unitCircle(OpBuilder& op, ElementType type, const Expr& length) {
 /// `sample` takes j and a part.
 Value fourierSum(OpBuilder& op, const Stage& circle, const Shape& samples, int64_t direction,
                  const Expr& frequency, const Expr& part, const StageBody& sample) {
-  // Kernels multiply positions in 32 bits. Up to the other length the factors are packed as a matrix.
+  // Kernels multiply positions in 32 bits. Up to `longestPacked`, the factors are packed as a matrix.
   constexpr int64_t longest = 46340;
   constexpr int64_t longestPacked = 2048;
   const Expr& length = circle.shape[0];

@@ -7,14 +7,14 @@
 namespace kiln::ops {
 namespace {
 
-/// A bound of Slice, with a negative one counted from the end. Sentinels such as INT64_MAX are brought
-/// near, where they mean the same and cannot overflow.
-Expr sliceBound(const Expr& bound, const Expr& extent) {
+/// Resolves a bound of Slice, where a negative one counts from the end. Sentinels such as INT64_MAX are
+/// clamped to values that mean the same and cannot overflow.
+Expr sliceBound(const Expr& bound, const Expr& dimension) {
   if (bound.isConstant()) {
     const int64_t near = std::clamp(bound.constant(), -4 * Expr::largestSize, 4 * Expr::largestSize);
-    return near < 0 ? extent + near : Expr(near);
+    return near < 0 ? dimension + near : Expr(near);
   }
-  return bound + extent * clamp(-bound, 0, 1);
+  return bound + dimension * clamp(-bound, 0, 1);
 }
 
 void slice(OpBuilder& op) {
@@ -35,10 +35,10 @@ void slice(OpBuilder& op) {
   for (size_t i = 0; i < axes.size(); ++i) {
     if (steps[i] == 0) throw InputError("one of its steps is 0");
     const int64_t step = std::clamp(steps[i], -Expr::largestSize, Expr::largestSize);
-    const Expr& extent = x.shape[axes[i]];
-    const Expr highest = step > 0 ? extent : extent - 1;
-    const Expr first = clamp(sliceBound(starts[i], extent), 0, highest);
-    const Expr last = clamp(sliceBound(ends[i], extent), step > 0 ? 0 : -1, highest);
+    const Expr& dimension = x.shape[axes[i]];
+    const Expr highest = step > 0 ? dimension : dimension - 1;
+    const Expr first = clamp(sliceBound(starts[i], dimension), 0, highest);
+    const Expr last = clamp(sliceBound(ends[i], dimension), step > 0 ? 0 : -1, highest);
     shape[axes[i]] = max(ceilDiv(step > 0 ? last - first : first - last, std::abs(step)), 0);
     origin[axes[i]] = first;
     strides[axes[i]] = step;
@@ -97,11 +97,11 @@ void tile(OpBuilder& op) {
   });
 }
 
-Expr foldInside(const std::string& mode, const Expr& index, const Expr& extent) {
-  if (mode == "edge") return clamp(index, 0, extent - 1);
-  if (mode == "wrap") return mod(index, extent);
-  const Expr phase = mod(index, max(2 * extent - 2, 1));
-  return min(phase, 2 * extent - 2 - phase);
+Expr foldInside(const std::string& mode, const Expr& index, const Expr& dimension) {
+  if (mode == "edge") return clamp(index, 0, dimension - 1);
+  if (mode == "wrap") return mod(index, dimension);
+  const Expr phase = mod(index, max(2 * dimension - 2, 1));
+  return min(phase, 2 * dimension - 2 - phase);
 }
 
 void pad(OpBuilder& op) {

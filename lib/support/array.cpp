@@ -23,9 +23,9 @@ Buffer encode(ElementType type, const std::vector<Number>& values) {
 int64_t countElements(const std::vector<int64_t>& shape) {
   constexpr int64_t most = int64_t{1} << 56;  // leaves room to count bytes
   int64_t count = 1;
-  for (const int64_t extent : shape) {
-    if (extent < 0) throw InputError("the shape ", shape, " has a negative dimension");
-    if (__builtin_mul_overflow(count, extent, &count) || count > most) {
+  for (const int64_t dimension : shape) {
+    if (dimension < 0) throw InputError("the shape ", shape, " has a negative dimension");
+    if (__builtin_mul_overflow(count, dimension, &count) || count > most) {
       throw InputError("the shape ", shape, " has too many elements");
     }
   }

@@ -12,7 +12,7 @@ namespace {
 
 using TensorSet = std::unordered_set<const Tensor*>;
 
-/// The real tensors that depend on a variable, and that the loss depends on.
+/// Finds the float tensors that depend on a variable, and that the loss depends on.
 TensorSet findActive(const Graph& graph, const Strings& variables, const std::string& loss) {
   TensorSet varying;
   for (const std::string& name : variables) varying.insert(graph.findTensor(name));
@@ -87,7 +87,7 @@ void BackwardPass::shield(Tensor* tensor) {
 BackwardPass::BackwardPass(Ir& ir, std::string loss, Strings variables)
     : ir_(ir),
       loss_(std::move(loss)),
-      variables_(variables.empty() ? realWeights(ir) : std::move(variables)) {
+      variables_(variables.empty() ? floatWeights(ir) : std::move(variables)) {
   Graph& graph = ir.getMainGraph();
   find(loss_, "--loss");
   if (variables_.empty())
@@ -100,7 +100,7 @@ BackwardPass::BackwardPass(Ir& ir, std::string loss, Strings variables)
       throw UsageError("--wrt: ", quote(name), " decides a shape, and has no gradient");
     if (variable->isWeight()) graph.makeInput(variable);
     if (variable->isInput()) continue;
-    // Adding an unknown zero keeps every user of an intermediate result behind it, whatever the patterns do.
+    // Adding a zero that the patterns cannot see through stops them from bypassing an intermediate result.
     Tensor* zero = graph.addInput("", variable->type(), {});
     temporaryInputs_.push_back(zero->name());
     graph.replaceUses(variable, graph.add("Add", {variable, zero}));

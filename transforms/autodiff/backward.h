@@ -5,12 +5,12 @@
 
 namespace kiln {
 
-/// Comes in two halves, with the forward graph simplified in between.
+/// This runs in two steps, so that the forward graph can be simplified in between.
 class BackwardPass {
  public:
-  /// Shields the loss and the variables from simplification. A weight among them becomes an input that has it
-  /// as the default, so that a caller can give its next value. With no variables, takes every real weight.
-  /// Throws UsageError for a name that does not fit.
+  /// Protects the loss and the variables from simplification. A variable that is a weight becomes an input
+  /// with that default, so that a caller can update it. With no variables, every float weight is one. Throws
+  /// UsageError for a name that is unknown or cannot have a gradient.
   BackwardPass(Ir& ir, std::string loss, Strings variables);
 
   /// Appends an output `Gradient___NAME` for each variable: the gradient of the sum of the loss's elements.

@@ -1,4 +1,4 @@
-// A scale and a shift for each channel, moved into the weights and the bias of the product before them.
+// Folds a per-channel scale and shift into the weights and bias of the matmul or convolution before them.
 #include <algorithm>
 #include <cmath>
 
@@ -14,7 +14,7 @@ struct Affine {
   Numbers shift;
 };
 
-/// The constant's number for each channel of `like`, unless it varies along another axis.
+/// Returns the constant's value for each channel of `like`, or nothing if it varies along another axis.
 std::optional<Numbers> perChannel(const Tensor* constant, const Tensor* like, size_t axis) {
   const auto& value = constant->facts().value;
   const Expr& channels = like->shape()[axis];
@@ -53,30 +53,30 @@ std::optional<Affine> affineOf(const Op& op, size_t operand, size_t axis) {
   return affine;
 }
 
-/// The channel of the result that an element of the weights feeds.
-int64_t channelOf(const Op& product, const Integers& shape, int64_t size, int64_t element) {
+/// Returns the output channel that an element of the weights contributes to.
+int64_t channelOf(const Op& layer, const Integers& shape, int64_t size, int64_t element) {
   const int64_t row = element / (size / shape[0]);
-  if (product.type() == "Conv" || product.attributes().flag("transB")) return row;
-  const int64_t group = row / (shape[0] / product.attributes().integer("group", 1));
+  if (layer.type() == "Conv" || layer.attributes().flag("transB")) return row;
+  const int64_t group = row / (shape[0] / layer.attributes().integer("group", 1));
   return group * shape[1] + element / (size / shape[0] / shape[1]) % shape[1];
 }
 
-/// Nothing if the numbers no longer fit the type, where the separate ones did.
-std::optional<Array> scaledWeights(const Op& product, const Numbers& scale) {
-  const Array& weights = *product.input(1)->facts().value;
+/// Returns nothing if the scaled weights would overflow or underflow their type.
+std::optional<Array> scaledWeights(const Op& layer, const Numbers& scale) {
+  const Array& weights = *layer.input(1)->facts().value;
   const int64_t size = weights.size();
   std::string bytes(weights.bytes().size(), '\0');
   Numbers largest(scale.size());
   for (int64_t i = 0; i < size; ++i) {
-    const int64_t channel = channelOf(product, weights.shape(), size, i);
+    const int64_t channel = channelOf(layer, weights.shape(), size, i);
     const double value = weights.at(i).real() * scale[channel];
     if (!std::isfinite(value)) return std::nullopt;
     largest[channel] = std::max(largest[channel], std::abs(value));
     storeScalar(weights.type(), bytes.data(), i, Scalar::ofReal(value));
   }
   for (const double value : largest) {
-    const auto stored = [&](double wide) {
-      return narrowScalar(weights.type(), Scalar::ofReal(wide)).real();
+    const auto stored = [&](double exact) {
+      return narrowScalar(weights.type(), Scalar::ofReal(exact)).real();
     };
     if (std::isinf(stored(value)) || (byteSize(weights.type()) < 4 && value > 0 && stored(value / 1024) == 0))
       return std::nullopt;
@@ -84,13 +84,13 @@ std::optional<Array> scaledWeights(const Op& product, const Numbers& scale) {
   return Array(weights.type(), weights.shape(), Buffer(std::move(bytes)));
 }
 
-std::optional<Numbers> biasOf(const Op& product, size_t channels) {
-  if (!product.input(2)) return Numbers(channels);
-  if (product.type() != "Gemm")
-    return product.input(2)->facts().value ? std::optional(product.input(2)->facts().value->reals())
-                                           : std::nullopt;
-  auto bias = perChannel(product.input(2), product.output(), 1);
-  for (size_t i = 0; bias && i < channels; ++i) (*bias)[i] *= product.attributes().real("beta", 1);
+std::optional<Numbers> biasOf(const Op& layer, size_t channels) {
+  if (!layer.input(2)) return Numbers(channels);
+  if (layer.type() != "Gemm")
+    return layer.input(2)->facts().value ? std::optional(layer.input(2)->facts().value->reals())
+                                         : std::nullopt;
+  auto bias = perChannel(layer.input(2), layer.output(), 1);
+  for (size_t i = 0; bias && i < channels; ++i) (*bias)[i] *= layer.attributes().real("beta", 1);
   return bias;
 }
 
@@ -100,8 +100,8 @@ double largestOf(const Numbers& numbers) {
   return largest;
 }
 
-/// Whether adding the shift to the bias first changes no more than the last digits of a result. An epsilon
-/// would be lost in the bias, and a large number that is added and then subtracted is a way to round.
+/// Whether merging the shift into the bias changes only the last digits of a result. An epsilon would be lost
+/// in the bias, and some models round by adding a large number and then subtracting it.
 bool mayMerge(const Numbers& bias, const Numbers& shift, ElementType type) {
   const double first = largestOf(bias);
   const double second = largestOf(shift);
@@ -109,22 +109,22 @@ bool mayMerge(const Numbers& bias, const Numbers& shift, ElementType type) {
          (byteSize(type) >= 4 && second > first * 0x1p-12 && std::max(first, second) <= 256);
 }
 
-bool foldInto(Match& match, const Op& product, size_t operand) {
+bool foldInto(Match& match, const Op& layer, size_t operand) {
   constexpr size_t mostCopiedBytes = 1 << 20;
-  Tensor* weights = product.input(1);
-  const bool isMatMul = product.type() == "MatMul";
+  Tensor* weights = layer.input(1);
+  const bool isMatMul = layer.type() == "MatMul";
   if (!weights->facts().value || !isReal(weights->type()) || weights->facts().value->size() == 0 ||
       (isMatMul && weights->rank() != 2))
     return false;
-  const auto affine = affineOf(match.root(), operand, isMatMul ? product.output()->rank() - 1 : 1);
-  auto bias = affine ? biasOf(product, affine->scale.size()) : std::nullopt;
+  const auto affine = affineOf(match.root(), operand, isMatMul ? layer.output()->rank() - 1 : 1);
+  auto bias = affine ? biasOf(layer, affine->scale.size()) : std::nullopt;
   if (!bias) return false;
   const bool scales = std::ranges::any_of(affine->scale, [](double value) { return value != 1; });
   if ((scales || largestOf(*bias) != 0) && feedsRounding(match.root().output())) return false;
   if (match.root().type() != "BatchNormalization" && !mayMerge(*bias, affine->shift, weights->type()))
     return false;
 
-  std::vector<Source> inputs{product.input(0), weights};
+  std::vector<Source> inputs{layer.input(0), weights};
   for (size_t i = 0; i < bias->size(); ++i) {
     (*bias)[i] = (*bias)[i] * affine->scale[i] + affine->shift[i];
     if (!std::isfinite(narrowScalar(weights->type(), Scalar::ofReal((*bias)[i])).real())) return false;
@@ -136,23 +136,22 @@ bool foldInto(Match& match, const Op& product, size_t operand) {
   if (scales) {
     if (weights->consumers().size() > 1 && weights->facts().value->bytes().size() > mostCopiedBytes)
       return false;
-    const auto scaled = scaledWeights(product, affine->scale);
+    const auto scaled = scaledWeights(layer, affine->scale);
     if (!scaled) return false;
     inputs[1] = *scaled;
   }
-  Attributes attributes = product.attributes();
+  Attributes attributes = layer.attributes();
   attributes.erase("beta");
-  return match.replace(GraphBuilder(match.graph(), product.name()).add(product.type(), inputs, attributes));
+  return match.replace(GraphBuilder(match.graph(), layer.name()).add(layer.type(), inputs, attributes));
 }
 
-void defineFolding(const char* name, Strings roots, const Strings& products) {
-  define(name, std::move(roots), [products](Match& match) {
+void defineFolding(const char* name, Strings roots, const Strings& layerTypes) {
+  define(name, std::move(roots), [layerTypes](Match& match) {
     for (size_t operand = 0; operand < 2; ++operand) {
       const Tensor* between = match.input(operand);
-      const Op* product = between->producer();
-      if (!product || !hasOneUse(between) || between->shape() != match.root().output()->shape()) continue;
-      if (std::ranges::count(products, product->type()) > 0 && foldInto(match, *product, operand))
-        return true;
+      const Op* layer = between->producer();
+      if (!layer || !hasOneUse(between) || between->shape() != match.root().output()->shape()) continue;
+      if (std::ranges::count(layerTypes, layer->type()) > 0 && foldInto(match, *layer, operand)) return true;
     }
     return false;
   });

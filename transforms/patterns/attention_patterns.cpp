@@ -11,54 +11,54 @@ namespace {
 
 using namespace form;
 
-/// The first opset whose exports keep Attention and RotaryEmbedding, which other runtimes broadcast less
-/// freely.
+/// From this opset on, exports keep Attention and RotaryEmbedding as single nodes. Other runtimes broadcast
+/// their inputs less freely than kiln does.
 constexpr int64_t wholeFromOpset = 23;
 
-/// The constant that the only user of a projection adds to it.
-Tensor* biasAfter(const Op& product) {
-  if (!hasOneUse(product.output())) return nullptr;
-  const Op& add = *product.output()->consumers()[0];
+/// Returns the constant bias that the only user of a projection adds to it, or null.
+Tensor* biasAfter(const Op& matmul) {
+  if (!hasOneUse(matmul.output())) return nullptr;
+  const Op& add = *matmul.output()->consumers()[0];
   if (add.type() != "Add") return nullptr;
-  Tensor* bias = add.input(add.input(0) == product.output() ? 1 : 0);
-  return bias->facts().value && bias->shape() == Shape{product.input(1)->shape()[1]} ? bias : nullptr;
+  Tensor* bias = add.input(add.input(0) == matmul.output() ? 1 : 0);
+  return bias->facts().value && bias->shape() == Shape{matmul.input(1)->shape()[1]} ? bias : nullptr;
 }
 
-/// Three products of one input become one product and a Split.
+/// Merges three matmuls of one input into one matmul and a Split.
 bool mergeProjections(Match& match) {
   constexpr size_t mostBytes = 32 << 20;
-  std::vector<Op*> products;
+  std::vector<Op*> matmuls;
   for (Op* other : match.input(0)->consumers()) {
     const Tensor* weights = other->input(1);
     if (other->type() == "MatMul" && weights != match.input(0) && weights->facts().value &&
         weights->rank() == 2 && weights->facts().value->bytes().size() <= mostBytes &&
         other->output()->isUsed() && !other->keepsPrecision())
-      products.push_back(other);
+      matmuls.push_back(other);
   }
-  if (products.size() != 3 || std::ranges::count(products, &match.root()) == 0) return false;
-  std::ranges::sort(products, {}, &Op::id);
+  if (matmuls.size() != 3 || std::ranges::count(matmuls, &match.root()) == 0) return false;
+  std::ranges::sort(matmuls, {}, &Op::id);
   const bool biased =
-      std::ranges::all_of(products, [](const Op* product) { return biasAfter(*product) != nullptr; });
+      std::ranges::all_of(matmuls, [](const Op* matmul) { return biasAfter(*matmul) != nullptr; });
   std::vector<Source> weights;
   std::vector<Source> biases;
   Integers widths;
-  for (const Op* product : products) {
-    weights.emplace_back(product->input(1));
-    biases.emplace_back(biasAfter(*product));
-    widths.push_back(product->input(1)->shape()[1].constant());
+  for (const Op* matmul : matmuls) {
+    weights.emplace_back(matmul->input(1));
+    biases.emplace_back(biasAfter(*matmul));
+    widths.push_back(matmul->input(1)->shape()[1].constant());
   }
   Tensor* all = match.add("MatMul", {match.input(0), match.add("Concat", weights, {{"axis", 1}})});
   if (biased) all = match.add("Add", {all, match.add("Concat", biases, {{"axis", 0}})});
-  const Op* parts = match.addOp("Split", {all, widths}, {{"axis", -1}}, products.size());
-  for (size_t i = 0; i < products.size(); ++i) {
-    Op* last = biased ? products[i]->output()->consumers()[0] : products[i];
+  const Op* parts = match.addOp("Split", {all, widths}, {{"axis", -1}}, matmuls.size());
+  for (size_t i = 0; i < matmuls.size(); ++i) {
+    Op* last = biased ? matmuls[i]->output()->consumers()[0] : matmuls[i];
     match.graph().replaceUses(last->output(), parts->output(i));
     match.graph().eraseIfUnused(last);
   }
   return true;
 }
 
-/// Looks through multiplications by a number, and gathers them in `scale`.
+/// Skips multiplications and divisions by a scalar, and accumulates them in `scale`.
 Tensor* unscaled(Match& match, Tensor* tensor, double& scale) {
   const Op* producer = tensor->producer();
   if (!producer || !hasOneUse(tensor) || (producer->type() != "Mul" && producer->type() != "Div"))
@@ -72,7 +72,7 @@ Tensor* unscaled(Match& match, Tensor* tensor, double& scale) {
   return unscaled(match, match.absorb(tensor, producer->type())->input(1 - side), scale);
 }
 
-/// Only in float32: in a narrower type it matters where the scale is applied.
+/// This matches only float32, because in lower precision it matters where the scale is applied.
 bool raiseAttention(Match& match) {
   const Op* softmax = match.absorb(match.input(0), "Softmax");
   if (!softmax || softmax->output()->rank() != 4 || softmax->output()->type() != ElementType::Float32 ||
@@ -97,7 +97,7 @@ bool raiseAttention(Match& match) {
   if (!query->shape()[3].isConstant() || !std::isnormal(static_cast<float>(scale))) return false;
   if (mask && (mask->rank() < 2 || mask->shape().back() != shape[3])) return false;
   Attributes attributes{{"scale", static_cast<float>(scale)}};
-  // The mark keeps the NaN of a row that is masked throughout, for which ONNX's operator gives zeros.
+  // A fully masked row is NaN in the source model, but 0 in ONNX's Attention. The mark keeps the NaN.
   if (mask && !ops::leavesEveryQueryAKey(*mask)) {
     attributes[raisedMark] = 1;
   } else if (mask && match.graph().getIr().exportOpset() >= wholeFromOpset &&
@@ -108,7 +108,7 @@ bool raiseAttention(Match& match) {
   return match.replace(match.add("Attention", {query, key, match.input(1), mask}, attributes));
 }
 
-/// The first half of the last axis, if the second is certainly the same. Otherwise null.
+/// Returns the first half of the last axis if the second half is known to equal it, and otherwise null.
 Tensor* halfOf(Match& match, Tensor* table) {
   const auto last = static_cast<int64_t>(table->rank()) - 1;
   if (last < 0 || !table->shape().back().isConstant() || table->shape().back().constant() % 2 != 0)
@@ -149,7 +149,7 @@ bool isHalf(Match& match, Tensor* part, const Tensor* x, int64_t which) {
   return isFilledWith(cut->input(1), static_cast<double>(which * half));
 }
 
-/// x * cos + concat(-second half, first half) * sin
+/// Matches x * cos + concat(-second half, first half) * sin.
 bool raiseRotaryEmbedding(Match& match) {
   Tensor* first = nullptr;
   Tensor* second = nullptr;

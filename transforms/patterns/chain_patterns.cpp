@@ -1,5 +1,5 @@
-// Runs of one kind of operator. Where the second can simply read past the first, the first may have other
-// users.
+// Merges consecutive operators of one kind. The first may have other users where the second can simply read
+// the input of the first.
 #include <algorithm>
 #include <cmath>
 
@@ -53,15 +53,15 @@ bool fuseReshapedTranspose(Match& match) {
   return match.replace(match.add("Transpose", {x}, {{"perm", lastAxesSwapped(x->rank())}}));
 }
 
-/// Whether the operator is a Reshape whose -1 is already undecided when the first dimension is 0.
+/// Whether the operator is a Reshape whose -1 is already ambiguous when the first dimension is 0.
 bool needsFirstDimension(const Op& op) {
   if (op.type() != "Reshape") return false;
   const Shape target = op.input(1)->facts().elements.value_or(Shape());
   return !target.empty() && std::count(target.begin() + 1, target.end(), Expr(-1)) > 0;
 }
 
-/// A constant second input for a Reshape of `x` that does what `op` does, if there is one. A dimension that
-/// is copied may turn out to be 0, which would leave a -1 beside it undecided.
+/// Returns a constant target shape with which a Reshape of `x` does what `op` does, if there is one. A copied
+/// dimension may be 0 at run time, which would make a -1 beside it ambiguous.
 std::optional<Integers> constantTarget(const Tensor* x, const Op& op) {
   const Shape& shape = op.output()->shape();
   Integers target;
@@ -91,13 +91,13 @@ bool fuseReshapes(Match& match) {
   if (x->shape() == match.root().output()->shape()) return match.replace(x);
   if (const auto target = constantTarget(x, match.root()))
     return match.replace(match.add("Reshape", {x, *target}));
-  // Without allowzero, a size that turns out to be 0 would be copied from another tensor than before.
+  // Without allowzero, a size that is 0 at run time would be copied from a different tensor than before.
   if (match.root().type() != "Reshape" || !match.root().attributes().flag("allowzero")) return false;
   return match.replace(match.add("Reshape", {x, match.input(1)}, match.root().attributes()));
 }
 
-/// Both operators name axes of extent 1. `outer` counts them in the longest shape, and `inner` in what is
-/// left.
+/// Merges the axes of two Squeezes or Unsqueezes. `outer` indexes the shape of the highest rank, and `inner`
+/// indexes the axes that remain without those.
 Integers combinedAxes(Integers outer, const Integers& inner, size_t rank) {
   for (int64_t& axis : outer) axis = positiveAxis(axis, rank);
   Integers rest = allAxes(rank);
@@ -144,9 +144,10 @@ bool fuseSlices(Match& match) {
     const auto [place, isNew] = cuts->emplace(axis, inner);
     if (isNew) continue;
     Cut& outer = place->second;
-    const auto makePlain = [](Cut& cut, const Expr& extent) {
+    const auto makePlain = [](Cut& cut, const Expr& dimension) {
       for (int64_t* bound : {&cut.start, &cut.end}) {
-        if (*bound < 0 && extent.isConstant()) *bound = std::max<int64_t>(*bound + extent.constant(), 0);
+        if (*bound < 0 && dimension.isConstant())
+          *bound = std::max<int64_t>(*bound + dimension.constant(), 0);
         *bound = std::min(*bound, Expr::largestSize);
       }
       return cut.start >= 0 && cut.end >= 0 && cut.step > 0 && cut.step < 1 << 15;

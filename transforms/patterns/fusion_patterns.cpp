@@ -1,4 +1,4 @@
-// Pairs of operators that one operator can do the work of.
+// Replaces pairs of operators with one operator that does the work of both.
 #include <algorithm>
 
 #include "transforms/patterns/patterns.h"
@@ -19,8 +19,8 @@ bool fuseMatMulAndAdd(Match& match) {
   return match.replace(match.add("Gemm", {left, right, bias}));
 }
 
-/// A batched product whose result is reshaped anyway becomes a Gemm of flattened rows. That saves an operator
-/// where the flattening is shared with another product, or joins a Reshape before it.
+/// A batched matmul whose result is reshaped anyway becomes a Gemm of flattened rows. That saves an operator
+/// if another matmul shares the flattening, or if it merges with an earlier Reshape.
 bool fuseBatchedMatMulAndAdd(Match& match) {
   Tensor* left = nullptr;
   Tensor* right = nullptr;
@@ -79,7 +79,7 @@ bool fuseUnsqueezeIntoReduction(Match& match) {
   return match.replace(match.add(reduction->type(), {reduction->input(0), reduction->input(1)}, attributes));
 }
 
-/// Only to the types for which other runtimes have a OneHot.
+/// This is limited to the types for which other runtimes implement OneHot.
 bool fuseCastIntoOneHot(Match& match) {
   const Op* oneHot = match.absorb(match.input(0), "OneHot");
   const ElementType type = match.root().output()->type();
@@ -91,7 +91,7 @@ bool fuseCastIntoOneHot(Match& match) {
       oneHot->attributes()));
 }
 
-/// The Cast no longer needs the tensor that only lent its type.
+/// A Cast does not depend on the second input, which only supplied the type.
 bool replaceCastLike(Match& match) {
   Attributes attributes = match.root().attributes();
   attributes.merge(toType(match.input(1)->type()));

@@ -1,4 +1,4 @@
-// Activations and norms that an exporter has spelled out.
+// Recognises activations and norms that an exporter wrote as several operators, and restores the single one.
 #include <numbers>
 
 #include "kiln/ir/decomposition.h"
@@ -10,7 +10,7 @@ namespace {
 using namespace form;
 using namespace std::numbers;
 
-/// x * (1 + curve) / 2, however it is bracketed.
+/// Matches x * (1 + curve) / 2, however it is bracketed.
 bool raiseGelu(Match& match, Tensor*& x, const Form& curve, const char* approximate) {
   const Form gate = op("Add", {curve, number(1)});
   const auto halved = [](const Form& inner) {
@@ -45,7 +45,7 @@ bool raiseSilu(Match& match) {
          match.replace(match.add("Swish", {x}));
 }
 
-/// Spelled out, it gives 0 for a class that is nearly certain. The operator keeps that class's digits.
+/// The expanded form gives 0 for a class that is nearly certain, whereas LogSoftmax keeps its digits.
 bool raiseLogSoftmax(Match& match) {
   Tensor* x = nullptr;
   Tensor* most = nullptr;
@@ -61,7 +61,7 @@ bool raiseLogSoftmax(Match& match) {
          match.replace(match.add("LogSoftmax", {x}, {{"axis", axes[0]}}));
 }
 
-/// The first axis of a mean over the last axes, which it keeps. Negative.
+/// For a mean over the last axes with keepdims, returns the first of them as a negative axis.
 std::optional<int64_t> firstMeanAxis(const Tensor* mean) {
   const Integers axes = reducedAxesOf(*mean->producer());
   const bool fits = !axes.empty() && mean->producer()->attributes().flag("keepdims", true) &&
@@ -73,8 +73,7 @@ Shape normalisedShape(const Tensor* x, int64_t axis) {
   return sublist(x->shape(), positiveAxis(axis, x->rank()));
 }
 
-/// x / sqrt(mean(x^2) + epsilon), with ones for the scale. `absorbParameter` takes in the real one
-/// afterwards.
+/// Matches x / sqrt(mean(x^2) + epsilon) with a scale of ones, which `absorbParameter` replaces later.
 bool raiseNorm(Match& match, bool centred) {
   Tensor* x = nullptr;
   Tensor* variance = nullptr;

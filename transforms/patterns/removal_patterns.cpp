@@ -1,4 +1,4 @@
-// Operators that change nothing.
+// Removes operators that change nothing.
 #include <algorithm>
 
 #include "lib/ops/properties.h"
@@ -7,7 +7,7 @@
 namespace kiln::patterns {
 namespace {
 
-/// An operator with requirements still has checking to do.
+/// An operator with run-time requirements must stay, so that they are still checked.
 bool replaceWithOperand(Match& match, size_t index) {
   return match.root().requirements().empty() && match.replace(match.input(index));
 }
@@ -50,7 +50,7 @@ bool inlineKnownBranch(Match& match) {
   if (!condition) return false;
   Op& op = match.root();
   const Graph& branch = *op.attributes().get<Graph*>(*condition != 0 ? "then_branch" : "else_branch");
-  // Not through `replace`: the shapes may become more precise.
+  // This bypasses `replace`, because the shapes may become more precise.
   match.graph().replaceOp(&op,
                           inlineGraph(branch, match.graph(), {op.inputs().begin() + 1, op.inputs().end()}));
   return true;

@@ -1,4 +1,4 @@
-// --precision. docs/precision.md says what each format does.
+// Implements --precision. docs/precision.md says what each format does.
 #pragma once
 
 #include <array>
@@ -16,18 +16,18 @@ inline bool isLossy(Precision precision) { return precision >= Precision::Float1
 struct PrecisionOptions {
   Precision format = Precision::Own;
   Strings skippedTypes;
-  Strings skippedNames;    ///< of nodes, or of their first outputs
-  int64_t blockSize = 32;  ///< of int4_weight
+  Strings skippedNames;    ///< These name nodes, or their first outputs.
+  int64_t blockSize = 32;  ///< Only int4_weight uses this.
 };
 
-/// Marks the operators that the options skip. Done on the imported graph, the mark outlasts the patterns that
-/// replace them. Returns the names that matched nothing.
+/// Marks the operators that the options keep in full precision. Patterns pass the mark on to the operators
+/// that replace them, so it can be set on the imported graph. Returns the names that matched nothing.
 Strings markSkipped(Ir& ir, const PrecisionOptions& options);
 
-/// The operators that have a weight to narrow and are not marked, by names that `skippedNames` takes.
+/// Lists the unmarked operators whose weights can be in low precision, by names that `skippedNames` takes.
 Strings narrowableLayers(const Ir& ir);
 
-/// Inputs and outputs keep their types. Returns a line about what was done.
+/// Inputs and outputs keep their types. Returns a one-line summary for the user.
 std::string applyPrecision(Ir& ir, const PrecisionOptions& options);
 
 }  // namespace kiln

@@ -1,4 +1,4 @@
-// Each weight of a layer becomes a DequantizeLinear of a narrow one. The operators stay as they are.
+// Replaces each weight of a layer with a DequantizeLinear of a low-precision one. Operators do not change.
 #include <algorithm>
 #include <cmath>
 #include <span>
@@ -20,29 +20,29 @@ struct Quantised {
   Attributes attributes;
 };
 
-/// A tensor as [outer, extent, inner] around one axis.
+/// Views a tensor as [outer, size, inner] around one axis.
 struct Around {
   int64_t outer = 1;
-  int64_t extent;
+  int64_t size;
   int64_t inner = 1;
 
-  Around(const Integers& shape, size_t axis) : extent(shape[axis]) {
+  Around(const Integers& shape, size_t axis) : size(shape[axis]) {
     for (size_t i = 0; i < shape.size(); ++i) (i < axis ? outer : inner) *= i == axis ? 1 : shape[i];
   }
 };
 
-/// As the type holds it, and never 0.
+/// Rounds the scale to `type`, and keeps it above 0.
 double usableScale(double scale, ElementType type) {
   const double least = type == Float16 ? 0x1p-24 : 0x1p-126;
   return narrowScalar(type, Scalar::ofReal(std::max(scale, least))).real();
 }
 
-/// Symmetric, with a scale for each channel.
+/// Quantises symmetrically, with a scale for each channel.
 Quantised perChannel(const Array& weight, size_t axis, ElementType type) {
   const double largestCode = type == Int8 ? 127 : 448;
   const Around layout(weight.shape(), axis);
-  const auto channelOf = [&](int64_t index) { return index / layout.inner % layout.extent; };
-  std::vector<double> scales(layout.extent);
+  const auto channelOf = [&](int64_t index) { return index / layout.inner % layout.size; };
+  std::vector<double> scales(layout.size);
   for (int64_t i = 0; i < weight.size(); ++i)
     scales[channelOf(i)] = std::max(scales[channelOf(i)], std::abs(weight.realAt(i)));
   for (double& scale : scales) scale = usableScale(scale / largestCode, weight.type());
@@ -54,7 +54,7 @@ Quantised perChannel(const Array& weight, size_t axis, ElementType type) {
                 type == Int8 ? Scalar::ofInteger(std::lrint(steps)) : Scalar::ofReal(steps));
   }
   return {{type, weight.shape(), Buffer(std::move(codes))},
-          Array::ofReals(weight.type(), {layout.extent}, scales),
+          Array::ofReals(weight.type(), {layout.size}, scales),
           std::nullopt,
           {{"axis", static_cast<int64_t>(axis)}}};
 }
@@ -67,8 +67,8 @@ struct Levels {
   int64_t codeOf(double value) const { return std::clamp<int64_t>(std::lrint(value / scale) + zero, 0, 15); }
 };
 
-/// Clipping the extremes a little makes the steps finer for the rest. Takes the range with the least squared
-/// error, and then the scale that fits its codes best.
+/// Clipping the extremes a little makes the steps finer for the other values. This picks the range with the
+/// least squared error, and then the scale that fits its codes best.
 Levels chooseLevels(std::span<const double> values, ElementType scaleType) {
   const double low = std::min(std::ranges::min(values), 0.0);
   const double high = std::max(std::ranges::max(values), 0.0);
@@ -95,16 +95,16 @@ Levels chooseLevels(std::span<const double> values, ElementType scaleType) {
 Quantised inBlocks(const Array& weight, size_t axis, int64_t blockSize) {
   const Around layout(weight.shape(), axis);
   Integers blockShape = weight.shape();
-  const int64_t blocks = blockShape[axis] = (layout.extent + blockSize - 1) / blockSize;
+  const int64_t blocks = blockShape[axis] = (layout.size + blockSize - 1) / blockSize;
   std::string codes(weight.size(), '\0');
   std::vector<double> scales;
   Integers zeroPoints;
   std::vector<double> values;
   for (int64_t row = 0; row < layout.outer * blocks; ++row) {
     const int64_t start = row % blocks * blockSize;
-    values.resize(std::min(blockSize, layout.extent - start));
+    values.resize(std::min(blockSize, layout.size - start));
     for (int64_t inner = 0; inner < layout.inner; ++inner) {
-      const int64_t first = (row / blocks * layout.extent + start) * layout.inner + inner;
+      const int64_t first = (row / blocks * layout.size + start) * layout.inner + inner;
       for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = weight.realAt(first + i * layout.inner);
       const Levels levels = chooseLevels(values, weight.type());
       for (int64_t i = 0; i < std::ssize(values); ++i)
@@ -119,7 +119,7 @@ Quantised inBlocks(const Array& weight, size_t axis, int64_t blockSize) {
           {{"axis", static_cast<int64_t>(axis)}, {"block_size", blockSize}}};
 }
 
-/// Small weights are not worth their scales, and a table of masks has no scale at all.
+/// A small weight saves less than its scales cost, and no scale suits the huge values in a table of masks.
 bool isWorthQuantising(const Array& weight, const ops::WeightUse& use) {
   constexpr int64_t fewestElements = 256;
   constexpr int64_t fewestInChannel = 8;

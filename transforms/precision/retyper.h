@@ -4,19 +4,19 @@
 
 namespace kiln {
 
-/// Changes the types that a graph's operators work in, in place and producers first. Until the graph is next
-/// verified, `Tensor::type` is still what a tensor was, and `typeOf` is what it will be.
+/// Changes the element types of a graph's operators in place, producers first. Until the graph is next
+/// verified, `Tensor::type` returns the old type and `typeOf` the new one.
 class Retyper {
  public:
   explicit Retyper(Graph& graph) : graph_(graph) {}
 
   ElementType typeOf(const Tensor* tensor) const;
-  /// Gives the operator a cast of that input, or a converted weight, if it is of another type.
+  /// Makes that input have `type`, by inserting a Cast or converting the weight if necessary.
   void feed(Op* op, size_t index, ElementType type);
-  /// Gives it a cast of a weight that is stored in `stored`.
+  /// Stores that weight in the type `stored`, and casts it back for the operator.
   void feedStoredAs(Op* op, size_t index, ElementType stored);
   void setType(const Tensor* result, ElementType type) { types_[result] = type; }
-  /// Casts the outputs back to what they were.
+  /// Casts the graph's outputs back to their original types.
   void finish();
 
  private:

@@ -1,6 +1,6 @@
-// Half precision starts at the layers, and flows on through operators that cannot make a value much larger or
-// smaller. Everything else stays in float32, and so does whatever is combined with its results. That covers
-// squares, sums, masks and epsilons however a model spells them, with no pattern for any.
+// Float16 starts at the layers (operators with weights), and spreads through operators that cannot make a
+// value much larger or smaller. Everything else stays in float32, as does whatever is combined with its
+// results. That protects squares, sums, masks and epsilons however a model writes them.
 #include <algorithm>
 #include <cmath>
 #include <ranges>
@@ -16,17 +16,16 @@ namespace {
 using enum ElementType;
 using namespace ops;
 
-/// What is known of a real tensor's range.
+/// What is known about the range of a float tensor.
 enum class Bound : uint8_t {
   Unbounded,
-  Moderate,  ///< a layer may take it in half
-  Half,      ///< it is in half, or comes from what is
+  Moderate,  ///< A layer may read it as float16.
+  Half,      ///< It is float16, or is computed from float16 values.
 };
 
 bool isFloat32(const Tensor* tensor) { return tensor && tensor->type() == Float32; }
 
-/// Whether the weight is no larger than `largest`, and loses no more in half than rounding normal numbers
-/// does.
+/// Whether no element exceeds `largest`, and the weight is not so small that float16 makes it subnormal.
 bool fitsHalf(const Tensor* weight, double largest = 65504) {
   const Array& data = weight->data();
   double energy = 0;
@@ -39,7 +38,7 @@ bool fitsHalf(const Tensor* weight, double largest = 65504) {
   return energy == 0 || energy >= static_cast<double>(data.size()) * smallestNormal * smallestNormal;
 }
 
-/// The operators that compute angles, coordinates and counts, back to the nearest layer and with it.
+/// Finds the operators that compute angles, coordinates and counts, back to and including the nearest layer.
 std::unordered_set<const Op*> findExactOps(const std::vector<Op*>& ops) {
   std::unordered_set<const Op*> exact;
   for (const Op* op : ops | std::views::reverse) {
@@ -60,8 +59,8 @@ bool isDelicateOperand(const Op& op, size_t index) {
   return hasProperty(op, NeedsAllDigits);
 }
 
-/// The elementwise operators and views that lead to a delicate operand. In half, Log(1 - Sigmoid(h)) is
-/// infinite from h = 8.4 on, but h itself loses nothing that matters.
+/// Finds the elementwise operators and views that feed an operand which needs all its digits. In float16,
+/// Log(1 - Sigmoid(h)) is infinite from h = 8.4 on, although h itself can safely be float16.
 std::unordered_set<const Op*> findDelicateOps(const std::vector<Op*>& ops) {
   std::unordered_set<const Op*> found;
   for (const Op* op : ops | std::views::reverse) {
@@ -76,7 +75,7 @@ std::unordered_set<const Op*> findDelicateOps(const std::vector<Op*>& ops) {
   return found;
 }
 
-/// Whether the operator limits its result by a constant that half would move, as it moves 0.9999 to 1.
+/// Whether the operator clamps to a constant that float16 would round, as it rounds 0.9999 to 1.
 bool hasInexactBound(const Op& op) {
   const auto isInexact = [](const Tensor* input) {
     return isFloat32(input) && input->isWeight() &&
@@ -85,9 +84,9 @@ bool hasInexactBound(const Op& op) {
   return hasProperty(op, Clamps) && std::ranges::any_of(op.inputs(), isInexact);
 }
 
-class Narrowing {
+class Float16Conversion {
  public:
-  explicit Narrowing(Graph& graph) : retyper_(graph), ops_(graph.ops()), exact_(findExactOps(ops_)) {
+  explicit Float16Conversion(Graph& graph) : retyper_(graph), ops_(graph.ops()), exact_(findExactOps(ops_)) {
     exact_.merge(findDelicateOps(ops_));
   }
 
@@ -95,10 +94,10 @@ class Narrowing {
     for (Op* op : ops_) {
       if (hasProperty(*op, ReadsOnlyShape)) continue;
       const WeightUses uses = weightUsesOf(*op);
-      const bool mayNarrow = !op->keepsPrecision() && !exact_.contains(op) && !hasInexactBound(*op);
+      const bool mayConvert = !op->keepsPrecision() && !exact_.contains(op) && !hasInexactBound(*op);
       const Bound range = uses.empty() ? rangeOfResult(*op) : rangeOfLayer(*op, uses);
-      const bool staysWide = hasProperty(*op, Normalises) || hasProperty(*op, Averages);
-      const bool isHalf = mayNarrow && range == Bound::Half && !staysWide;
+      const bool needsFloat32 = hasProperty(*op, Normalises) || hasProperty(*op, Averages);
+      const bool isHalf = mayConvert && range == Bound::Half && !needsFloat32;
       for (size_t index = 0; index < op->inputs().size(); ++index) {
         const bool isData = index == 0 || !hasProperty(*op, MovesData);
         if (isFloat32(op->input(index))) retyper_.feed(op, index, isHalf && isData ? Float16 : Float32);
@@ -106,7 +105,7 @@ class Narrowing {
       if (!isHalf && !op->keepsPrecision()) storeWeightsInHalf(op, uses);
       for (const Tensor* output : op->outputs()) {
         if (isHalf && isFloat32(output)) retyper_.setType(output, Float16);
-        ranges_[output] = mayNarrow ? range : std::min(range, Bound::Moderate);
+        ranges_[output] = mayConvert ? range : std::min(range, Bound::Moderate);
       }
     }
     retyper_.finish();
@@ -119,7 +118,7 @@ class Narrowing {
 
   Bound rangeOfLayer(const Op& op, const WeightUses& uses) const {
     if (!hasProperty(op, Float16Layer)) return Bound::Unbounded;
-    // With nothing to sum, a product is a scaling, as of positions by frequencies.
+    // A matmul with an inner dimension of 1 is just a scaling, such as of positions by frequencies.
     if (op.type() == "MatMul" && op.input(uses[0].input)->shape()[uses[0].depthAxis] == 1)
       return Bound::Unbounded;
     const auto suits = [&](const Tensor* input) {
@@ -130,13 +129,13 @@ class Narrowing {
     return isFloat32(op.output()) && std::ranges::all_of(op.inputs(), suits) ? Bound::Half : Bound::Unbounded;
   }
 
-  /// Of a bias that is all but zero.
+  /// Whether a bias is so close to zero that losing its digits does not matter.
   static bool isNegligible(const Tensor* bias) {
     return std::ranges::all_of(bias->data().reals(), [](double value) { return std::abs(value) < 0x1p-14; });
   }
 
-  /// A large offset, such as a mask or a position, would swallow the other operand, and a factor overflow it.
-  static bool isGentleConstant(const Op& op, const Tensor* weight) {
+  /// A large offset, such as a mask, would swamp the other operand, and a large factor would overflow it.
+  static bool isModerateConstant(const Op& op, const Tensor* weight) {
     constexpr double largestFactor = 64;
     if (op.type() == "Clip" || op.type() == "Concat") return fitsHalf(weight);
     const auto isTiny = [](double value) { return std::abs(value) < 1 / largestFactor; };
@@ -144,7 +143,7 @@ class Narrowing {
            (op.type() != "Div" || std::ranges::none_of(weight->data().reals(), isTiny));
   }
 
-  static bool isSafeProduct(const Op& op) {
+  static bool isSafeScaling(const Op& op) {
     const auto isLimited = [](const Tensor* factor) {
       return factor->isWeight() || (factor->producer() && hasProperty(*factor->producer(), Saturates));
     };
@@ -160,18 +159,18 @@ class Narrowing {
     if (hasProperty(op, MovesData) || hasProperty(op, Averages)) {
       return op.input(0)->isWeight() && !fitsHalf(op.input(0)) ? Bound::Unbounded : rangeOf(op.input(0));
     }
-    if (!hasProperty(op, KeepsRange) || !isSafeProduct(op)) return Bound::Unbounded;
+    if (!hasProperty(op, KeepsRange) || !isSafeScaling(op)) return Bound::Unbounded;
     std::optional<Bound> least;
     for (const Tensor* input : op.inputs()) {
       if (!isFloat32(input)) continue;
-      if (input->isWeight() && !isGentleConstant(op, input)) return Bound::Unbounded;
+      if (input->isWeight() && !isModerateConstant(op, input)) return Bound::Unbounded;
       if (!input->isWeight()) least = std::min(least.value_or(Bound::Half), rangeOf(input));
     }
     return least.value_or(Bound::Moderate);
   }
 
-  /// A layer that computes in float32 can still be small, unless its weights are a few frequencies or a table
-  /// that must be exact.
+  /// A layer that computes in float32 can still store its weights in float16, unless they are a few
+  /// frequencies or a lookup table that must be exact.
   void storeWeightsInHalf(Op* op, const WeightUses& uses) {
     constexpr int64_t shallow = 4;
     for (const WeightUse& use : uses) {
@@ -190,6 +189,6 @@ class Narrowing {
 
 }  // namespace
 
-void convertToFloat16(Graph& graph) { Narrowing(graph).run(); }
+void convertToFloat16(Graph& graph) { Float16Conversion(graph).run(); }
 
 }  // namespace kiln

@@ -7,10 +7,10 @@ namespace {
 
 using enum ElementType;
 
-/// Reals of a byte are a form of quantisation, and stay.
+/// Floats of 8 bits or fewer are a form of quantisation, so they are not converted.
 bool isConverted(ElementType type) { return type == Float16 || type == Bfloat16 || type == Float64; }
 
-/// Its types are part of its meaning, or are not known to follow from its inputs'.
+/// Whether the operator's types are part of its meaning, or may not follow from the types of its inputs.
 bool keepsTypes(const Op& op) {
   return !op.bodies().empty() || op.attributes().contains("dtype") || hasProperty(op, ops::FixedTypes) ||
          op.type().find('.') != std::string::npos;

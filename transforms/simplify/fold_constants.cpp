@@ -8,7 +8,7 @@ namespace {
 
 /// A result this small is folded however small its operands are.
 constexpr int64_t alwaysSmallBytes = 256 << 10;
-/// Work that is always worth doing once here instead of at every run.
+/// This much work is always worth doing once when compiling, instead of in every run.
 constexpr double alwaysCheapWork = 1 << 22;
 
 void replaceWithWeights(Graph& graph, Op* op, const std::vector<Array>& values) {
@@ -16,7 +16,7 @@ void replaceWithWeights(Graph& graph, Op* op, const std::vector<Array>& values) 
   graph.eraseOp(op);
 }
 
-/// Nothing if a shape is dynamic.
+/// Returns nothing if a shape is dynamic.
 std::optional<int64_t> totalBytes(const Tensors& tensors) {
   int64_t bytes = 0;
   for (const Tensor* tensor : tensors) {
@@ -33,8 +33,8 @@ bool breaksUsersLimit(const Op& op) {
          std::ranges::any_of(op.outputs(), [&](Tensor* output) { return totalBytes({output}) > limit; });
 }
 
-/// Folding it would undo what made the model small.
-bool widensWeight(const Op& op) {
+/// Whether the operator converts a low-precision weight to a larger type. Folding it would enlarge the model.
+bool expandsWeight(const Op& op) {
   constexpr int64_t fewElements = 64;
   const Tensor* weight = op.input(0);
   const bool decodes = op.type() == "DequantizeLinear" || (op.type() == "Cast" && isReal(weight->type()));
@@ -51,7 +51,7 @@ bool foldShapes(Graph& graph) {
     for (const Tensor* output : op->outputs()) {
       if (const auto& value = output->facts().value) values.push_back(*value);
     }
-    if (values.size() != op->outputs().size() || widensWeight(*op) || breaksUsersLimit(*op)) continue;
+    if (values.size() != op->outputs().size() || expandsWeight(*op) || breaksUsersLimit(*op)) continue;
     replaceWithWeights(graph, op, values);
     changed = true;
   }
@@ -65,7 +65,7 @@ bool foldConstants(Graph& graph) {
       continue;
     const auto before = totalBytes(op->inputs());
     const auto after = totalBytes(op->outputs());
-    if (!before || !after || widensWeight(*op) || breaksUsersLimit(*op)) continue;
+    if (!before || !after || expandsWeight(*op) || breaksUsersLimit(*op)) continue;
     const int64_t room = std::max(*before, graph.getIr().rules().foldedBytes.value_or(0));
     if (*after > std::max(room, alwaysSmallBytes)) continue;
     if (const auto values =

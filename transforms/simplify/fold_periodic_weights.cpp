@@ -6,15 +6,15 @@
 namespace kiln {
 namespace {
 
-/// The shortest period of `data` along an axis, as an array.
+/// Returns the shortest period of `data` along an axis.
 Array onePeriod(const Array& data, size_t axis) {
   Integers shape = data.shape();
-  const int64_t extent = shape[axis];
+  const int64_t size = shape[axis];
   const std::string_view bytes = data.bytes().view();
   const size_t block = bytes.size() / countElements({shape.begin(), shape.begin() + axis});
-  for (int64_t period = 1; period <= extent / 2; ++period) {
-    const size_t length = block / extent * period;
-    bool repeats = extent % period == 0;
+  for (int64_t period = 1; period <= size / 2; ++period) {
+    const size_t length = block / size * period;
+    bool repeats = size % period == 0;
     for (size_t start = 0; repeats && start < bytes.size(); start += block)
       repeats = bytes.substr(start, block - length) == bytes.substr(start + length, block - length);
     if (!repeats) continue;

@@ -35,7 +35,7 @@ Graph* joinBranches(const Op& first, const Op& second, const char* name, const T
   return &branch;
 }
 
-/// `second` may read the results of `first`, but nothing that is computed from them outside.
+/// `second` may read the results of `first` directly, but not through other operators.
 bool merge(Op& first, Op& second) {
   Tensors captured;
   for (const Op* op : {&first, &second}) {

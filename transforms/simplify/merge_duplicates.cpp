@@ -11,7 +11,7 @@ bool mergeDuplicateOps(Graph& graph) {
   std::map<std::tuple<ElementType, Shape, std::vector<Expr>>, Tensor*> sizeLists;
   bool changed = false;
   for (Op* op : graph.ops()) {
-    // An Identity would only give way to another that keeps the output's name.
+    // A merged Identity would only be replaced by another one, to keep the output's name.
     if (op->isRandom() || op->type() == "Identity") continue;
     const Op*& first = ops.emplace(std::pair(signatureOf(*op), op->inputs()), op).first->second;
     Tensors earlier = first->outputs();

@@ -19,7 +19,7 @@ std::unordered_set<const Tensor*> findSettings(const Graph& graph) {
   return settings;
 }
 
-Strings realWeights(const Ir& ir) {
+Strings floatWeights(const Ir& ir) {
   const Graph& graph = ir.getMainGraph();
   const std::unordered_set<const Tensor*> settings = findSettings(graph);
   Strings names;
@@ -32,7 +32,7 @@ Strings realWeights(const Ir& ir) {
 
 void openWeights(Ir& ir) {
   Graph& graph = ir.getMainGraph();
-  for (const std::string& name : realWeights(ir)) {
+  for (const std::string& name : floatWeights(ir)) {
     if (Tensor* tensor = graph.findTensor(name); tensor->isWeight()) graph.makeInput(tensor);
   }
   ir.verify();

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t longestRun = 512;
 
-/// A constant that a body keeps for itself, because its shapes may depend on it. Other weights are arguments.
+/// Whether the input is a constant that the subgraph needs for its shapes. Other weights become arguments.
 bool isBaked(const Op& op, size_t index) {
   const Tensor* input = op.input(index);
   const auto& value = input->facts().value;
@@ -33,8 +33,8 @@ std::string kindOf(const Op& op) {
 
 double worthOf(const Op& op) { return hasProperty(op, ops::Expensive) ? 1000 : 0.1; }
 
-/// Depth first from the outputs. What several layers share, such as a mask, would land inside the first of
-/// them, so it is brought forward to just after the last operator that it depends on.
+/// Orders the operators depth first from the outputs. A tensor that several layers share, such as a mask,
+/// would land inside the first layer, so it is moved to just after the last operator that it depends on.
 std::vector<Op*> canonicalOrder(const Graph& graph) {
   std::vector<Op*> order;
   std::unordered_set<const Op*> seen;
@@ -138,7 +138,7 @@ class Outliner {
   /// An operator's offset in a run, and one of its inputs or outputs.
   using Slot = std::pair<size_t, size_t>;
 
-  /// The producer's offset in the run that starts there, or -1 if it comes before.
+  /// Returns the producer's offset in the run that begins at `start`, or -1 if it comes before the run.
   int64_t offsetIn(size_t start, const Tensor* tensor) const {
     const auto found = places_.find(tensor ? tensor->producer() : nullptr);
     return found == places_.end() || found->second < start ? -1 : static_cast<int64_t>(found->second - start);
@@ -171,8 +171,8 @@ class Outliner {
     });
   }
 
-  /// Copies the first run, and returns the inputs that are arguments. Two share one only if they do in every
-  /// run.
+  /// Copies the first run, and returns its arguments. Two inputs share one only if they are equal in all
+  /// runs.
   std::vector<Slot> fillBody(Graph& body, const Repeat& repeat) {
     std::vector<Slot> arguments;
     std::map<Tensors, Tensor*> parameters;
@@ -203,7 +203,7 @@ class Outliner {
   Graph& graph_;
   std::vector<Op*> ops_;
   std::unordered_map<const Op*, size_t> places_;
-  Integers kinds_;  ///< by place; -1 for an operator that must stay where it is
+  Integers kinds_;  ///< This is indexed like `ops_`, and is -1 for an operator that cannot move.
   TensorMap copies_;
 };
 
@@ -215,7 +215,7 @@ bool outlineSubgraphs(Graph& graph, double threshold) {
     for (Graph* body : op->type() == "Call" ? std::vector<Graph*>() : op->bodies())
       changed = outlineSubgraphs(*body, threshold) || changed;
   }
-  // A call's results are not known when compiling, so what is known must not hide in one.
+  // The results of a Call are not known when compiling, so known values must be folded before outlining.
   changed = foldShapes(graph) || changed;
   changed = pruneOps(graph) || changed;
   while (true) {

@@ -1,4 +1,4 @@
-// A sequence that the body of a Loop reads, or appends to only in some trips.
+// A sequence that the body of a Loop reads, or appends to only in some iterations.
 #include "lib/onnx/nodes/loop_sequence.h"
 
 namespace kiln {

@@ -8,7 +8,7 @@
 namespace kiln {
 namespace {
 
-/// Whether a dimension depends on a size that is set inside the body, and so may differ from trip to trip.
+/// Whether a dimension depends on a size that is set inside the body, and so may differ between iterations.
 bool mayVary(const Expr& dimension, const Graph& body) {
   bool varies = false;
   forEachVariable(dimension, [&](const Atom& atom) {
@@ -88,7 +88,7 @@ bool GrowingSequence::leave(LoopBuilder& loop, const Imported& result, LoopResul
   results.carried.push_back(
       loop.add("Concat", {flat_, loop.add("Reshape", {rows, Integers{-1}})}, {{"axis", 0}}));
   results.stacked.push_back(joinAll(loop, lengths, 0, false));
-  // This has no elements. It takes the other dimensions out of the loop, which checks that they never change.
+  // This empty slice carries the other dimensions out of the loop, which checks that they never change.
   results.stacked.push_back(loop.add("Slice", {rows, Integers{0}, Integers{0}}));
   return true;
 }

@@ -1,4 +1,4 @@
-// Nodes that hold graphs. What a graph uses from outside becomes an explicit input, and Scan becomes Loop.
+// Imports nodes that have subgraphs. Captured tensors become explicit inputs, and Scan becomes Loop.
 #include <algorithm>
 #include <utility>
 
@@ -7,7 +7,7 @@
 namespace kiln {
 namespace {
 
-/// Of a loop that is written out.
+/// This limits the iterations of a loop that is unrolled.
 constexpr int64_t mostTrips = 4096;
 
 /// Exporters declare the iteration number and the condition either as scalars or as lists of one.
@@ -27,7 +27,7 @@ Tensor* stacked(GraphBuilder& builder, const Tensors& parts) {
   return joinAll(builder, parts, 0, true);
 }
 
-/// Adds the axes along which a trip changes a carried value, and returns whether there were new ones.
+/// Adds the axes along which an iteration resizes a carried value, and returns whether any were new.
 bool findVaryingAxes(const Tensor& before, const Tensor& after, const Graph& body, Integers& axes) {
   const size_t known = axes.size();
   for (const int64_t axis : allAxes(before.rank() == after.rank() ? before.rank() : 0)) {
@@ -151,7 +151,7 @@ std::optional<ImportedList> NodeImporter::unrollLoop(const NodeCall& call) {
   return carried;
 }
 
-// The body is first imported as if no extent changed, and then again for as long as one turns out to.
+// The body is first imported as if no dimension changed, and then again each time that one turns out to.
 ImportedList NodeImporter::importLoop(const NodeCall& call) {
   const ImportedList initial(call.inputs.begin() + std::min<int64_t>(2, std::ssize(call.inputs)),
                              call.inputs.end());

@@ -1,4 +1,4 @@
-// If. A branch that is never taken need not even make sense for the model's shapes.
+// Imports If. A branch that is never taken need not be valid for the model's shapes.
 #include <algorithm>
 #include <span>
 
@@ -33,7 +33,7 @@ struct Branch {
   }
 };
 
-/// Gives a result of both branches one form, so that their tensors correspond.
+/// Gives a result the same representation in both branches, so that their tensors correspond.
 void matchForms(std::span<Branch> branches, size_t index) {
   const Imported& first = branches[0].results[index];
   const Imported& second = branches[1].results[index];
@@ -93,7 +93,7 @@ ImportedList NodeImporter::importIf(const NodeCall& call) {
     spec.attributes[branchName(side)] = &branch;
   }
   if (!failed.empty()) {
-    // What kiln lacks is reported now. Shapes that do not fit are an error only if the branch is taken.
+    // Unsupported features are reported now. Mismatched shapes are an error only if the branch is taken.
     const auto found = std::span(problems_).subspan(knownProblems);
     if (failed.size() == 2 || found.empty() || !std::ranges::all_of(found, &Problem::isOfShapes)) return {};
     const std::string reason = found[0].text;

@@ -16,18 +16,17 @@ class LoopSequence {
  public:
   virtual ~LoopSequence() = default;
 
-  /// What the body is given for the sequence.
+  /// Returns the value that the body receives for the sequence.
   virtual Imported enter(LoopBuilder& loop) = 0;
   /// Takes what the body gives back. Returns false if the body must be imported again.
   virtual bool leave(LoopBuilder& loop, const Imported& result, LoopResults& results) = 0;
-  /// The sequence after the loop, whose outputs are given in the same two groups.
+  /// Returns the sequence after the loop, given the loop's carried and stacked outputs.
   virtual Imported finish(GraphBuilder& builder, const LoopResults& outputs) const = 0;
 };
 
-/// For a body that only appends, in every trip. Nothing is copied from trip to trip if the elements have one
-/// shape.
+/// Handles a body that only appends, in every iteration. Elements that share one shape are never copied.
 std::unique_ptr<LoopSequence> growingSequence(Imported initial);
-/// For any other body. The whole sequence is carried, so appending copies it.
+/// Handles any other body. The whole sequence is carried, so appending copies it.
 std::unique_ptr<LoopSequence> carriedSequence(GraphBuilder& outer, const Imported& initial);
 
 }  // namespace kiln

@@ -25,13 +25,13 @@ std::string describe(const onnx::NodeProto& node) {
   return describeNode(type, node.name(), node.output_size() > 0 ? node.output(0) : "");
 }
 
-/// A plugin's definition comes first, but a standard operator's is only for the opsets that have it.
+/// A plugin's definition overrides an expansion. A standard operator is expanded at opsets that lack it.
 bool expands(const std::string& type, int64_t opset) {
   return isExpandedOperator(type, opset) &&
          (!isRegisteredOp(type) || isStandardOperator(type, canonicalOpset));
 }
 
-/// All but graphs and types.
+/// Reads every attribute except graphs and types.
 Attributes readAttributes(const onnx::NodeProto& node, const std::string& folder) {
   Attributes attributes;
   for (const auto& attribute : node.attribute()) {
@@ -41,7 +41,7 @@ Attributes readAttributes(const onnx::NodeProto& node, const std::string& folder
   return attributes;
 }
 
-/// The text without the names that it quotes, which is what many nodes with one fault have in common.
+/// Removes the quoted names, so that nodes with the same problem give the same text.
 std::string withoutNames(const std::string& text) {
   const Strings parts = split(text, '\'');
   std::string rest;
@@ -49,7 +49,7 @@ std::string withoutNames(const std::string& text) {
   return rest;
 }
 
-/// Producers first, and otherwise in the order given.
+/// Sorts producers before their consumers, and otherwise keeps the given order.
 std::vector<const onnx::NodeProto*> sortNodes(const Nodes& nodes) {
   std::unordered_map<std::string_view, int> producers;
   for (int i = 0; i < nodes.size(); ++i) {
@@ -265,7 +265,7 @@ bool NodeImporter::checkSupported(const onnx::NodeProto& node, int64_t opset) {
   return false;
 }
 
-/// Finds what it can about a node whose inputs could not be imported, so that one error lists that too.
+/// Checks what it can of a node whose inputs failed to import, so that one error lists its problems too.
 void NodeImporter::checkUnreached(const onnx::NodeProto& node, int64_t opset) {
   if (const onnx::FunctionProto* function = localFunction(node)) {
     if (!checkedFunctions_.insert(function).second) return;

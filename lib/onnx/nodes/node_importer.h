@@ -16,35 +16,35 @@ using OpsetImports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto
 std::optional<int64_t> standardOpset(const OpsetImports& imports);
 /// The names that the graphs in a node's attributes take from outside.
 std::set<std::string> capturedNames(const onnx::NodeProto& node);
-/// Those, and the node's inputs.
+/// The captured names, and the node's inputs.
 std::set<std::string> usedNames(const onnx::NodeProto& node);
 Strings outputNamesOf(const onnx::GraphProto& graph);
-/// Of the initializers, dense and then sparse.
+/// The names of the dense initializers, and then of the sparse ones.
 Strings weightNamesOf(const onnx::GraphProto& graph);
 
 class LoopSequence;
 
-/// What a name stands for. Sequences and optionals exist only while importing. One that is none of these
-/// was omitted, or could not be imported.
+/// The value of a name: a tensor, a sequence or an empty optional. The last two exist only while importing. A
+/// value that is none of these was omitted, or could not be imported.
 struct Imported {
   Tensor* tensor = nullptr;
   std::optional<Tensors> sequence{};
   bool isEmptyOptional = false;
   std::optional<SlicedSequence> sliced{};
-  /// If this is set, `sequence` is only what one trip of a loop has appended to it, and cannot be read.
+  /// If this is set, `sequence` holds only what one iteration of a loop appended, and cannot be read.
   const LoopSequence* tailOf = nullptr;
 
   bool isSequence() const { return sequence || sliced; }
   bool exists() const { return tensor || isSequence() || isEmptyOptional; }
-  /// For a use of a sequence that needs its length when compiling.
+  /// The error for an operation that needs the length of a sequence when compiling.
   static InputError cannotFollow();
-  /// These throw InputError if it is something else.
+  /// These throw InputError if the value is of another kind.
   Tensor* asTensor() const;
   const Tensors& asSequence() const;
-  /// Of a sequence. A list is stacked, and an empty one has no layout.
+  /// The layout of a sequence. A list counts as stacked, and an empty one has no layout.
   std::optional<SequenceLayout> layout() const;
   SlicedSequence laidOutLike(GraphBuilder& builder, const SequenceLayout& layout) const;
-  /// The same, with each tensor replaced.
+  /// Returns a copy with each tensor replaced.
   Imported mapped(const std::function<Tensor*(Tensor*)>& replace) const;
 };
 
@@ -70,7 +70,7 @@ struct Scope {
   std::map<std::string, bool> assumptions{};
 };
 
-/// An If gives results of other ranks in one branch than in the other. A RankFork can import it.
+/// Thrown when the branches of an If give results of different ranks. A RankFork can import such a node.
 struct RanksDiffer : InputError {
   using InputError::InputError;
 };
@@ -81,13 +81,13 @@ struct NodeCall {
   const Scope& scope;
   ImportedList inputs;
   Strings outputNames;
-  Attributes attributes{};  ///< but for graphs
+  Attributes attributes{};  ///< Graph attributes are left out.
 
   const Imported& input(size_t index) const;
   const onnx::GraphProto& body(const char* name) const;
 };
 
-/// Those from `first` on. Throws InputError if one is no tensor.
+/// Returns the values from `first` on. Throws InputError if one is not a tensor.
 Tensors toTensors(const ImportedList& values, size_t first = 0);
 /// Runtimes take any tensor of one element as a trip count or a condition, but ONNX's checker wants the ranks
 /// inside and outside a body to agree. So the export has only scalars.
@@ -110,7 +110,7 @@ class NodeImporter {
   /// Adds the node's outputs to the scope. If it fails, the problem is noted and they are unusable. With
   /// `mayFork`, RanksDiffer is thrown instead of noted.
   void importInto(const onnx::NodeProto& node, Scope& scope, bool mayFork = false);
-  /// The same, but returns whether it worked, and notes nothing.
+  /// Like `importInto`, but returns whether it worked and records no problem.
   bool tryToImport(const onnx::NodeProto& node, Scope& scope, bool mayFork);
 
   void noteProblem(const std::string& subject, const std::string& problem, bool isOfShapes = false);
@@ -136,7 +136,7 @@ class NodeImporter {
   ImportedList importBody(const NodeCall& call, const char* name, Graph& graph, const ImportedList& arguments,
                           const Capture& capture = {});
   ImportedList importLoop(const NodeCall& call);
-  /// Nothing if the number of trips is not known.
+  /// Returns nothing if the number of iterations is not known.
   std::optional<ImportedList> unrollLoop(const NodeCall& call);
   ImportedList importScan(const NodeCall& call, const Tensors& operands);
   ImportedList importBatchedScan(const NodeCall& call);
@@ -153,11 +153,10 @@ class NodeImporter {
   std::map<std::string, Strings> unsupported_;  ///< the nodes of each type
   struct Problem {
     std::string text;
-    bool isOfShapes;  ///< so that any runtime would fail there
+    bool isOfShapes;  ///< The shapes are invalid, so any runtime would fail there.
   };
   std::vector<Problem> problems_;
-  /// For each input of a subgraph, the tensor outside that it stands for, or null if it changes from trip to
-  /// trip.
+  /// Maps each input of a subgraph to the outer tensor that it captures, or to null if iterations change it.
   TensorMap captured_;
   std::set<const onnx::FunctionProto*> checkedFunctions_;
   int64_t expandedNodes_ = 0;

@@ -8,7 +8,7 @@
 namespace kiln {
 namespace {
 
-/// Each doubles the number of variants. Any further dimension is required not to be 1.
+/// Each choice doubles the number of variants. Any further dimension is required not to be 1.
 constexpr size_t mostChoices = 3;
 
 bool isUnit(const Expr& size, const Scope& scope) { return std::ranges::count(scope.unitSizes, size) > 0; }
@@ -145,7 +145,7 @@ void RankFork::addToVariants(const onnx::NodeProto& node, bool mayFork) {
     variant = importer_.tryToImport(node, *variant, mayFork) ? variant + 1 : variants_.erase(variant);
 }
 
-/// The results of held nodes that are still to be read.
+/// Lists the results of the held-back nodes that are read later.
 Strings RankFork::liveNames() const {
   Strings names;
   for (const std::string& name : heldNames_) {
@@ -219,7 +219,7 @@ Tensor* RankFork::isChosen(const Scope& variant, GraphBuilder& builder, const Te
   return all;
 }
 
-/// A chain of Ifs, over the variants from `first` on.
+/// Builds a chain of Ifs that chooses among the variants from `first` on.
 Tensors RankFork::chooseFrom(size_t first, const Strings& names, Graph& graph, const Tensors& arguments) {
   const Scope& variant = variants_[first];
   if (first + 1 == variants_.size()) return resultsOf(variant, names, graph, arguments);
@@ -237,7 +237,7 @@ Tensors RankFork::chooseFrom(size_t first, const Strings& names, Graph& graph, c
   return graph.addOp(std::move(spec))->outputs();
 }
 
-/// The named values, with leading ones up to their highest rank, and then the true shapes of those that vary.
+/// Returns the named values, unsqueezed to their highest rank, and then the true shapes of those that vary.
 Tensors RankFork::resultsOf(const Scope& variant, const Strings& names, Graph& graph,
                             const Tensors& arguments) const {
   for (const std::string& name : names) variant.graph->addOutput(variant.values.at(name).tensor);
@@ -250,7 +250,7 @@ Tensors RankFork::resultsOf(const Scope& variant, const Strings& names, Graph& g
     if (rankIn(variant) < rank)
       results[i] = builder.add("Unsqueeze", {results[i], allAxes(rank - rankIn(variant))});
 
-    // Where a 1 stands for one of the dimensions, it gets that name back, so that the If's result keeps it.
+    // A 1 that stands for a dynamic dimension gets its symbol back, so that the If's result keeps it.
     const Shape& usual = variants_.back().values.at(names[i]).tensor->shape();
     for (size_t axis = 0; usual.size() == rank && axis < rank; ++axis) {
       if (results[i]->shape()[axis] != 1 || !isUnit(usual[axis], variant)) continue;

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// Stands between one list of nodes and its scope, and holds back the nodes whose ranks vary.
+/// Imports one list of nodes into a scope, and holds back the nodes whose ranks vary.
 class RankFork {
  public:
   /// `results` are the names that are wanted after the last of `nodes`. Without `dropsDimensions`, a Squeeze
@@ -61,8 +61,7 @@ class RankFork {
   std::set<std::string> heldNames_;
   std::vector<Dimension> dimensions_;
   std::vector<Condition> conditions_;
-  /// Those in which every held node is valid. The one in which no dimension is 1 and no condition holds comes
-  /// last.
+  /// The variants in which every held node is valid. The last has no dimension of 1 and no true condition.
   std::vector<Scope> variants_;
   /// What the inputs of each variant's graph stand for.
   Tensors captured_;

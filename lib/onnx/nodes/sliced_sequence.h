@@ -26,7 +26,7 @@ struct SlicedSequence {
 
   static SlicedSequence empty(Graph& graph, const SequenceLayout& layout);
   SequenceLayout layout() const { return {data->type(), data->rank(), axis, keepsAxis}; }
-  /// The same, with `lengths` spelled out wherever the layout allows them.
+  /// Returns a copy with explicit `lengths`, if the layout allows them.
   SlicedSequence withLengths(GraphBuilder& builder) const;
 
   /// The sequence of one tensor, laid out like this one.
@@ -36,14 +36,14 @@ struct SlicedSequence {
 
   Tensor* length(GraphBuilder& builder) const;
   Tensor* at(GraphBuilder& builder, Tensor* position) const;
-  /// ConcatFromSequence.
+  /// Implements ConcatFromSequence.
   Tensor* joined(GraphBuilder& builder, int64_t along, bool isNewAxis) const;
 };
 
-/// SplitToSequence. `split` may be null.
+/// Implements SplitToSequence. `split` may be null.
 SlicedSequence slicesOf(GraphBuilder& builder, Tensor* data, int64_t axis, Tensor* split, bool keepsAxis);
 
-/// Makes one axis of `axis` and the next.
+/// Merges `axis` and the next axis into one.
 Tensor* mergeWithNextAxis(GraphBuilder& builder, Tensor* tensor, int64_t axis);
 
 }  // namespace kiln

@@ -9,7 +9,7 @@
 namespace kiln {
 namespace {
 
-/// Before opset 13, these treat all axes from theirs on as one.
+/// Before opset 13, the softmax operators flatten all axes from `axis` on into one.
 Tensor* withAxisLast(GraphBuilder& builder, Op& op) {
   Integers order = allAxes(op.input(0)->rank());
   const int64_t axis = positiveAxis(op.attributes().integer("axis", -1), order.size());
@@ -22,7 +22,7 @@ Tensor* withAxisLast(GraphBuilder& builder, Op& op) {
   return builder.add("Transpose", {builder.add(op.type(), {moved}, {{"axis", -1}})}, {{"perm", order}});
 }
 
-/// Null if the operator can stay.
+/// Returns null if the operator needs no expansion.
 Tensor* spellOut(Op& op, int64_t opset) {
   GraphBuilder builder(op.graph(), op.name());
   const std::string& type = op.type();
@@ -66,7 +66,7 @@ void giveSizes(Op& split) {
 bool changesNothing(const OpSpec& spec, const std::string& name, const Attribute& value) {
   if (name == "dilations")
     return std::ranges::all_of(spec.attributes.integers(name), [](int64_t step) { return step == 1; });
-  // No extent of the target is written as 0. A dynamic one is taken not to be.
+  // allowzero has no effect if no target dimension is 0. A dynamic one is assumed not to be.
   if (name == "allowzero" &&
       std::ranges::count(spec.inputs[1]->facts().elements.value_or(Shape{0}), Expr(0)) == 0)
     return true;
@@ -76,7 +76,7 @@ bool changesNothing(const OpSpec& spec, const std::string& name, const Attribute
   return fallback && toString(*fallback) == toString(value);
 }
 
-/// Where an opset takes the node, but does not know its settings or gives them another meaning.
+/// Earlier opsets than this accept the node, but lack its attribute values or give them another meaning.
 int64_t firstOpsetForMeaningOf(const Op& op) {
   const std::string& type = op.type();
   const auto says = [&](const char* name, const char* value) {
@@ -123,8 +123,7 @@ void spellOutForOpset(Ir& ir) {
   ir.verify();
 }
 
-// Before opset 22, ONNX's shape inference counts a last window that starts in the padding, and runtimes do
-// not.
+// Before opset 22, ONNX's shape inference counts a last window that starts in the padding; runtimes do not.
 bool isMisreadAt(const Op& op, int64_t opset) {
   const Attributes& attributes = op.attributes();
   if (opset >= 22 || !attributes.flag("ceil_mode")) return false;

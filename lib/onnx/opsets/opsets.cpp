@@ -58,7 +58,7 @@ class Upgrade {
     if (spec_.type == "Pad" && optional(3) && optional(3)->type() == ElementType::Int32)
       spec_.inputs[3] =
           GraphBuilder(graph_, spec_.name).add("Cast", {optional(3)}, toType(ElementType::Int64));
-    // PyTorch leaves out the last axis of a real signal, which runtimes accept and ONNX's checker does not.
+    // PyTorch omits the last axis of a non-complex signal, which runtimes accept and ONNX's checker does not.
     if (spec_.type == "STFT" && data().rank() == 2)
       spec_.inputs[0] = GraphBuilder(graph_, spec_.name).add("Unsqueeze", {&data(), Integers{2}});
     if (spec_.type == "Upsample" || before(11, "Resize")) upgradeScaling();
@@ -92,7 +92,7 @@ class Upgrade {
         graph_.addWeight(type ? Array::ofReals(*type, value.shape(), value.reals()) : value);
   }
 
-  /// These used to treat all axes from `axis` on as one.
+  /// Before opset 13, the softmax operators flattened all axes from `axis` on into one.
   Tensors addFlattenedSoftmax() {
     Tensor* x = &data();
     const int64_t rank = std::ssize(x->shape());
@@ -138,8 +138,7 @@ class Upgrade {
                  {{"to", attributes.integer("output_datatype", 1)}});
   }
 
-  /// This is opset 29's formula at every opset. The older one, E[x^2] - E[x]^2, cancels where the mean is
-  /// large.
+  /// Opset 29's formula is used at every opset, because E[x^2] - E[x]^2 cancels when the mean is large.
   Tensor* addMeanVarianceNormalisation() {
     GraphBuilder b(graph_, spec_.name);
     const Integers axes = spec_.attributes.integers("axes", {0, 2, 3});
@@ -160,7 +159,7 @@ class Upgrade {
                  {b.add("BatchNormalization", inputs, spec_.attributes), b.add("Shape", {&data()})});
   }
 
-  /// From opset 24 a mask with one column is a short one, which hides every key but the first.
+  /// From opset 24, a mask of one column is padded, not broadcast, which hides every key but the first.
   void broadcastMaskOverKeys() {
     Tensor* mask = optional(3);
     if (!mask || mask->rank() == 0 || mask->shape().back() != 1) return;

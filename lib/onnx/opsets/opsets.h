@@ -1,5 +1,5 @@
-// From a model's opset to the canonical one. libonnx's converter is not used: it silently changes what
-// Hardmax-11, Resize-10 and Upsample-9 compute.
+// Converts operators from a model's opset to the canonical one. libonnx's converter is not used, because it
+// silently changes what Hardmax-11, Resize-10 and Upsample-9 compute.
 #pragma once
 
 #include "kiln/ir/graph.h"
@@ -16,7 +16,7 @@ Tensors addUpgraded(Graph& graph, OpSpec spec, int64_t opset);
 /// The opset from which a reduction takes its axes as an input, or 0 for other operators.
 int64_t axesBecameInput(const std::string& type);
 
-/// An attribute that is a number, a list of numbers or a tensor. Throws InputError for strings.
+/// Converts an attribute that is a number, a list of numbers or a tensor. Throws InputError for strings.
 Array toArray(const Attribute& attribute);
 
 }  // namespace kiln
