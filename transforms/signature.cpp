@@ -1,4 +1,4 @@
-#include "transforms/signature.h"
+#include "transforms/transforms.h"
 
 namespace kiln {
 

@@ -26,6 +26,8 @@ void convertToFloat32(Graph& graph);
 void convertToFloat16(Graph& graph);  ///< The graph must be in float32.
 void quantiseWeights(Graph& graph, const PrecisionOptions& options);
 
+/// Returns text that is equal for two operators exactly when they compute the same function of their inputs.
+std::string signatureOf(const Op& op);
 /// Finds the tensors whose values decide shapes, such as the scales of a Resize, and what they come from.
 std::unordered_set<const Tensor*> findSettings(const Graph& graph);
 /// Lists the model's float initializers, except for those that decide shapes.

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "transforms/signature.h"
 #include "transforms/transforms.h"
 
 namespace kiln {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "lib/ops/properties.h"
-#include "transforms/signature.h"
 #include "transforms/transforms.h"
 
 namespace kiln {
