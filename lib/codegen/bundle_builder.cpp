@@ -2,19 +2,32 @@
 
 #include <algorithm>
 
-#include "backends/vulkan/printer/reflection.h"
 #include "kiln/kernel/traversal.h"
 #include "kiln/support/version.h"
+#include "lib/codegen/backend.h"
 #include "lib/lower/analysis.h"
 #include "lib/lower/work.h"
 #include "lib/schedule/candidates.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
 bool usesFloat64(const Stage& kernel) {
   return std::ranges::any_of(nodesOf(kernel.body),
                              [](const Value& node) { return node.type() == ElementType::Float64; });
+}
+
+/// Compiles the kernel's source, and returns what a device needs to run it without cooperative matrices.
+DeviceNeeds compileCode(KernelCode& code, const Target& target) {
+  const Backend& backend = backendFor(target);
+  if (auto& matrices = code.withMatrices) {
+    matrices->spirv = backend.compile(matrices->source, target);
+    matrices->needs = backend.needsOf(matrices->spirv);
+  }
+  code.spirv = backend.compile(code.source, target);
+  DeviceNeeds needs = backend.needsOf(code.spirv);
+  target.checkNeeds(needs);
+  return needs;
 }
 
 }  // namespace
@@ -61,53 +74,56 @@ void BundleBuilder::addCopy(const Stage& source, const Stage& destination, const
 
 void BundleBuilder::addCode(const KernelShader& shader, const std::string& label) {
   const Schedule& schedule = shader.schedule;
-  const bool addresses = target_.isSimd();
-  KernelCode code{nameOf(schedule.kind, target_),
-                  addresses ? BufferAccess::Addresses : BufferAccess::Descriptors,
-                  std::ssize(shader.reads) + std::ssize(shader.writes), std::ssize(shader.sizes)};
+  KernelCode& code =
+      code_.emplace_back(nameOf(schedule.kind, target_), target_.access,
+                         std::ssize(shader.reads) + std::ssize(shader.writes), std::ssize(shader.sizes));
   code.bindsResult = shader.bindsResult;
-  const int64_t pushBytes = shader.pushBytes(target_);
-  if (!addresses && code.bufferCount > target_.bindings.mostBuffers) {
+  code.source = shader.text;
+  if (target_.access == BufferAccess::Descriptors && code.bufferCount > target_.bindings.mostBuffers) {
     throw InputError("its kernel needs ", code.bufferCount, " bindings of at most ",
                      target_.bindings.largestRange, " bytes, and the target ", target_.name, " has ",
                      target_.bindings.mostBuffers, "; use smaller tensors, or a target that has more");
   }
-  // The pipeline's layout has room for these even if the code never reads them.
-  bundle_.needs.include({{}, {{"maxPushConstantsSize", pushBytes}}});
-  code.source = shader.text;
-  labels_.push_back(label);
-  shaders_.add({label, shader.text, target_.cacheFolder});
   if (!shader.matrixText.empty()) {
-    shaders_.add({label, shader.matrixText, target_.cacheFolder});
-    code.withMatrices = MatrixCode{
-        {schedule.rows * schedule.groupRows, schedule.vectors * schedule.groupColumns, schedule.steps},
-        schedule.workgroupSize()};
-    code.withMatrices->source = shader.matrixText;
+    code.withMatrices = MatrixCode{.tile = {schedule.rows * schedule.groupRows,
+                                            schedule.vectors * schedule.groupColumns, schedule.steps},
+                                   .workgroupSize = schedule.workgroupSize(),
+                                   .source = shader.matrixText};
   }
-  bundle_.kernels.push_back(std::move(code));
+  // The pipeline's layout has room for these even if the code never reads them.
+  bundle_.needs.include({{}, {{"maxPushConstantsSize", shader.pushConstantBytes}}});
+  tasks_.add([&code, &needs = needs_.emplace_back(), &target = target_, label] {
+    try {
+      needs = compileCode(code, target);
+    } catch (const Error& error) {
+      throw error.within(quote(label));
+    }
+  });
 }
 
 void BundleBuilder::writeSizes(const std::vector<Expr>& sizes, const Stage& table) {
   constexpr size_t sizesPerKernel = 8;
   for (size_t first = 0; first < sizes.size(); first += sizesPerKernel) {
     const std::vector<Expr> part = sublist(sizes, first, std::min(first + sizesPerKernel, sizes.size()));
-    Stage& kernel = program_.compute(table.type, {std::ssize(part)}, [&](const Indices& at) {
+    Stage& stage = program_.compute(table.type, {std::ssize(part)}, [&](const Indices& at) {
       return cast(elementOf(part, at[0]), table.type);
     });
+    LoweredKernel kernel(stage);
     addDispatch(kernel, {});
-    addCopy(kernel, table, static_cast<int64_t>(first));
+    addCopy(stage, table, static_cast<int64_t>(first));
   }
 }
 
-void BundleBuilder::addDispatch(Stage& kernel, const Schedule& schedule) {
+void BundleBuilder::addDispatch(LoweredKernel& lowered, const Schedule& schedule) {
+  const Stage& kernel = *lowered.stage;
   if (usesFloat64(kernel)) target_.checkNeeds({{"shaderFloat64"}, {}});
-  const Expr operations = countOperations(kernel);
-  const KernelShader shader = writer_.write(kernel, schedule);
+  const Expr operations = countOperations(lowered);
+  const KernelShader shader = writer_.write(lowered, schedule);
   for (const auto& [source, home] : shader.pooled) {
     if (!source->data) addCopy(*source, *home.pool, home.start);
   }
   if (shader.sizeTable) writeSizes(shader.spilledSizes, *shader.sizeTable);
-  const auto [place, isNew] = kernels_.emplace(shader.text + shader.matrixText, bundle_.kernels.size());
+  const auto [place, isNew] = kernels_.emplace(shader.text + shader.matrixText, code_.size());
   plan_.steps.push_back({.kind = Step::Kind::Dispatch,
                          .label = kernel.label,
                          .reads = makeRanges(shader.reads),
@@ -121,25 +137,11 @@ void BundleBuilder::addDispatch(Stage& kernel, const Schedule& schedule) {
 }
 
 Bundle BundleBuilder::finish() {
-  const std::vector<Buffer> modules = shaders_.finish();
-  auto module = modules.begin();
-  for (size_t i = 0; i < bundle_.kernels.size(); ++i) {
-    KernelCode& kernel = bundle_.kernels[i];
-    kernel.spirv = *module++;
-    try {
-      const DeviceNeeds needs = reflect(kernel.spirv).needs;
-      target_.checkNeeds(needs);
-      bundle_.needs.include(needs);
-    } catch (const Error& error) {
-      throw error.within(quote(labels_[i]));
-    }
-    if (auto& matrices = kernel.withMatrices) {
-      matrices->spirv = *module++;
-      matrices->needs = reflect(matrices->spirv).needs;
-    }
-  }
+  tasks_.finish();
+  bundle_.kernels.assign(std::move_iterator(code_.begin()), std::move_iterator(code_.end()));
+  for (const DeviceNeeds& needs : needs_) bundle_.needs.include(needs);
   bundle_.plans.push_back(std::move(plan_));
   return std::move(bundle_);
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -1,10 +1,11 @@
 // Gathers the kernels, the weights and the steps of a bundle with one model.
 #pragma once
 
-#include "backends/vulkan/printer/spirv.h"
-#include "lib/codegen/kernel_shader.h"
+#include "kiln/support/parallel.h"
+#include "lib/bundle/bundle.h"
+#include "lib/codegen/kernel_writer.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 class BundleBuilder {
  public:
@@ -17,8 +18,8 @@ class BundleBuilder {
 
   void addCopy(const Stage& source, const Stage& destination, const Expr& offset);
   /// Packs the kernel's weights, which changes its body.
-  void addDispatch(Stage& kernel, const Schedule& schedule);
-  /// Compiles the shaders. The builder is spent afterwards.
+  void addDispatch(LoweredKernel& kernel, const Schedule& schedule);
+  /// Waits for the shaders to compile. The builder cannot be used afterwards.
   Bundle finish();
 
  private:
@@ -31,11 +32,13 @@ class BundleBuilder {
   KernelWriter writer_;
   Bundle bundle_;
   Plan plan_;
-  ShaderQueue shaders_;
-  Strings labels_;  ///< of each kernel's first use
+  std::deque<KernelCode> code_;
+  std::deque<DeviceNeeds> needs_;  ///< of each in `code_`
   std::unordered_map<std::string, int64_t> kernels_;
   std::unordered_map<std::string_view, int64_t> weights_;
   std::unordered_map<const Stage*, int64_t> tensors_;
+  /// Compiles shaders on the other cores while the next are written. It is last so that it stops first.
+  TaskQueue tasks_;
 };
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -6,8 +6,10 @@
 #include "lib/schedule/candidates.h"
 
 namespace kiln {
-using namespace vulkan;
 namespace {
+
+using codegen::BundleBuilder;
+using codegen::chooseSchedule;
 
 class ModelCompiler {
  public:
@@ -34,7 +36,7 @@ class ModelCompiler {
  private:
   /// Kernels index with 32 bits.
   void requireIndexable(const Stage& stage) {
-    const Expr margin = Expr::largestSize - Buffers::zeroPageElements - product(stage.shape);
+    const Expr margin = Expr::largestSize - shader::zeroPageElements - product(stage.shape);
     const std::string message = concat(quote(stage.label), " has the shape ", stage.shape,
                                        ", but a tensor must have under 2^31 elements");
     if (provablyLess(margin, 0)) throw InputError(message);
@@ -83,11 +85,11 @@ class ModelCompiler {
       firstSteps.push_back(std::ssize(plan_.steps));
       const auto [first, last] = model_.requirements.equal_range(segment_);
       for (auto entry = first; entry != last; ++entry) require(entry->second);
-      for (; kernel != model_.kernels.end() && (*kernel)->segment == segment_; ++kernel) {
+      for (; kernel != model_.kernels.end() && kernel->stage->segment == segment_; ++kernel) {
         try {
-          if (product((*kernel)->shape) != 0) addDispatch(**kernel);
+          if (product(kernel->stage->shape) != 0) addDispatch(*kernel);
         } catch (const Error& error) {
-          throw error.within(quote((*kernel)->label));
+          throw error.within(quote(kernel->stage->label));
         }
       }
       if (segment_ == controls.size()) break;
@@ -99,16 +101,17 @@ class ModelCompiler {
     }
   }
 
-  void addDispatch(Stage& kernel) {
+  void addDispatch(LoweredKernel& lowered) {
+    const Stage& kernel = *lowered.stage;
     requireIndexable(kernel);
-    if (kernel.body->opcode == Opcode::Scatter) {
+    if (lowered.as<Scatter>()) {
       builder_.addCopy(*kernel.body->operands[0]->stage, kernel, 0);
       if (product(extentsOf(kernel.body->indices)) == 0) return;
     }
     for (const Stage* source : sourcesOf(kernel.body)) {
       if (!source->body) requireIndexable(*source);
     }
-    builder_.addDispatch(kernel, chooseSchedule(kernel, target_));
+    builder_.addDispatch(lowered, chooseSchedule(lowered, target_));
   }
 
   const Target& target_;

@@ -9,8 +9,10 @@
 #include "lib/schedule/fingerprint.h"
 
 namespace kiln {
-using namespace vulkan;
 namespace {
+
+using codegen::BundleBuilder;
+using codegen::Schedule;
 
 void fixSizes(Plan& plan, const SizeValues& sizes) {
   const auto fix = [&](Expr& size) { size = evaluate(size, sizes); };
@@ -44,16 +46,17 @@ Trials::Trials(const Ir& ir, const Target& target, const std::vector<StatePair>&
   chooseStateSizes();
   const size_t end = firstSegmentThatCannotRun();
   std::map<std::string, Trial> byKey;
-  for (const Stage* kernel : model_.kernels) {
+  for (const LoweredKernel& lowered : model_.kernels) {
+    const Stage* kernel = lowered.stage;
     const auto known = [&](const Expr& size) { return isKnown(size); };
     if (kernel->segment >= end || !std::ranges::all_of(expressionsIn(*kernel), known) ||
         evaluate(product(kernel->shape), sizes_) == 0) {
       continue;
     }
-    const std::string key = tuningKey(*kernel);
+    const std::string key = codegen::tuningKey(*kernel);
     Trial& trial = byKey.try_emplace(key, Trial{key, kernel, {}}).first->second;
-    if (trial.candidates.empty()) trial.candidates = candidateSchedules(*kernel, target);
-    trial.cost += static_cast<double>(evaluate(countOperations(*kernel), sizes_)) +
+    if (trial.candidates.empty()) trial.candidates = codegen::candidateSchedules(lowered, target);
+    trial.cost += static_cast<double>(evaluate(countOperations(lowered), sizes_)) +
                   static_cast<double>(evaluate(countTraffic(*kernel), sizes_)) * target.movementCost / 2;
   }
   for (auto& [key, trial] : byKey) {
@@ -106,7 +109,8 @@ Bundle Trials::compile(const Trial& trial) {
   }
   std::deque<Stage> copies;
   for (const Schedule& candidate : trial.candidates) {
-    builder.addDispatch(copies.emplace_back(*trial.kernel), candidate);
+    LoweredKernel kernel(copies.emplace_back(*trial.kernel));
+    builder.addDispatch(kernel, candidate);
     addPort(plan.outputs, "result", copies.back());
   }
   fixSizes(plan, sizes_);

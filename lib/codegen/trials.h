@@ -10,7 +10,7 @@ namespace kiln {
 struct Trial {
   std::string key;  ///< see `tuningKey`
   const Stage* kernel;
-  vulkan::Schedules candidates;
+  codegen::Schedules candidates;
   double cost = 0;  ///< a guess, in operations, for all the kernels that have this key
 };
 

@@ -26,7 +26,7 @@ bool readsAlong(const Value& value, const Expr& variable);
 /// The outermost reduction in the value, or null.
 Value findReduction(const Value& value);
 
-/// A kernel seen as a batch of matrix products. Axes of extent 1 are in no list.
+/// A kernel seen as a batch of matmuls. Axes of size 1 are in no list.
 struct Contraction {
   Value reduction;
   Value left;

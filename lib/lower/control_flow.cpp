@@ -11,7 +11,7 @@ struct Assignment {
   std::vector<Expr> sizes;
   std::vector<Expr> values;
 
-  /// Wherever the two differ, `shape` has a size that stands for the extent in `actual`.
+  /// Wherever the two differ, `shape` has a size that stands for the dimension in `actual`.
   void match(const Shape& shape, const Shape& actual) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == actual[axis]) continue;
@@ -21,7 +21,7 @@ struct Assignment {
   }
 };
 
-/// The extents of a loop's stacked output that only its body knows, each with the size that stands for it
+/// The dimensions of a loop's stacked output that only its body knows, each with the size that stands for it
 /// outside.
 std::vector<std::pair<Expr, Expr>> stackedSizes(const Op& loop, size_t output) {
   const Shape& inner = loop.bodies()[0]->outputs()[1 + output]->shape();

@@ -80,20 +80,22 @@ void Lowering::addModel(const Graph& graph, const std::vector<StatePair>& states
 LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
   LoweredModel model;
   model.ir = ir.clone();
-  decompose(*model.ir, [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
+  decompose(*model.ir,
+            [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
   Lowering(model).addModel(model.ir->getMainGraph(), states);
   Stages roots;
   for (const Control& control : model.program.controls()) {
     if (control.source) roots.push_back(control.source);
   }
   for (const LoweredPort& output : model.outputs) roots.push_back(output.stage);
-  model.kernels = fuse(model.program, roots, target.bindings);
-  std::ranges::stable_sort(model.kernels, {}, &Stage::segment);
+  model.stored = fuse(model.program, roots, target.bindings);
+  std::ranges::stable_sort(model.stored, {}, &Stage::segment);
   fuseStatistics(model, target.bindings);
   fuseAttention(model, target.bindings);
   if (target.usesWinograd) applyWinograd(model, target);
   alignOperandLayouts(model);
   splitContractions(model, target.resultsToFill);
+  for (Stage* stage : model.stored) model.kernels.emplace_back(*stage);
   return model;
 }
 

@@ -3,6 +3,7 @@
 
 #include "kiln/ir/ir.h"
 #include "kiln/kernel/program.h"
+#include "lib/lower/lowered_kernel.h"
 #include "lib/lower/state.h"
 #include "lib/plan/target.h"
 
@@ -36,7 +37,9 @@ struct LoweredModel {
   /// By the segment before which they are checked.
   std::multimap<size_t, Requirement> requirements;
   /// The stages that are stored, by segment and with producers first. Each loads only stages that are stored.
-  std::vector<Stage*> kernels;
+  std::vector<Stage*> stored;
+  /// The same, once the passes are done with them.
+  std::vector<LoweredKernel> kernels;
 };
 
 /// Throws UsageError for a state that does not fit.

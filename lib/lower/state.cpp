@@ -65,7 +65,7 @@ void Lowering::addState(const Graph& graph, const StatePair& pair) {
   if (!fits) {
     throw UsageError("--state: ", quote(pair.output), " is ", output->type(), output->shape(), " and ",
                      quote(pair.input), " is ", input->type(), input->shape(),
-                     ", but they may differ only in one dynamic extent");
+                     ", but they may differ only in one dynamic dimension");
   }
   program_.setLabel(input->name());
   state.stage = &program_.input(input->type(), reordered(input->shape(), state.order));

@@ -19,12 +19,13 @@ Expr countVisits(const Value& value, const Stage& kernel) {
 
 }  // namespace
 
-Expr countOperations(const Stage& kernel) {
-  if (const auto attention = findAttention(kernel)) {
+Expr countOperations(const LoweredKernel& lowered) {
+  const Stage& kernel = *lowered.stage;
+  if (const auto* attention = lowered.as<Attention>()) {
     const Expr scores = countVisits(attention->score, kernel) * lengthOf(attention->product);
     return 2 * (scores + product(kernel.shape)) * lengthOf(attention->mixing.reduction);
   }
-  if (const auto contraction = findContraction(kernel))
+  if (const auto* contraction = lowered.as<Contraction>())
     return 2 * product(kernel.shape) * lengthOf(contraction->reduction);
   Expr operations = product(kernel.shape);
   for (const Value& reduction : nodesOf(kernel.body, Opcode::Reduce))

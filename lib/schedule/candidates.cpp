@@ -7,7 +7,7 @@
 #include "lib/schedule/fingerprint.h"
 #include "lib/schedule/schedules.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
 using Kind = Schedule::Kind;
@@ -22,16 +22,17 @@ std::string toString(const Schedule& schedule) {
                 schedule.partitions, " steps ", schedule.steps, schedule.rowsInnermost ? " by columns" : "");
 }
 
+// Released bundles and reports call register tiles on a SIMD target "lane_select".
 std::string nameOf(Kind kind, const Target& target) {
   return kind == Kind::RegisterTiles && target.isSimd() ? "lane_select"
                                                         : kindNames.at(static_cast<size_t>(kind));
 }
 
-Schedules candidateSchedules(const Stage& kernel, const Target& target) {
-  if (kernel.body->opcode == Opcode::PluginCode) return {{Kind::Custom}};
-  if (kernel.body->opcode == Opcode::Scatter) return {{Kind::Scatter}};
-  if (findAttention(kernel)) return proposeAttention(kernel, target);
-  if (needsRows(kernel)) return proposeRows(kernel, target);
+Schedules candidateSchedules(const LoweredKernel& kernel, const Target& target) {
+  if (kernel.as<PluginKernel>()) return {{Kind::Plugin}};
+  if (kernel.as<Scatter>()) return {{Kind::Scatter}};
+  if (kernel.as<Attention>()) return proposeAttention(kernel, target);
+  if (kernel.as<Statistics>()) return proposeRows(kernel, target);
   Schedules all;
   for (const auto propose :
        {proposeSharedTiles, proposeRows, proposeMatrixVector, proposeRegisterTiles, proposeMaps})
@@ -39,10 +40,10 @@ Schedules candidateSchedules(const Stage& kernel, const Target& target) {
   return all;
 }
 
-Schedule chooseSchedule(const Stage& kernel, const Target& target) {
+Schedule chooseSchedule(const LoweredKernel& kernel, const Target& target) {
   const Schedules candidates = candidateSchedules(kernel, target);
   if (target.tuning.empty() || candidates.size() == 1) return candidates[0];
-  const auto tuned = target.tuning.find(tuningKey(kernel));
+  const auto tuned = target.tuning.find(tuningKey(*kernel.stage));
   const auto isTuned = [&](const Schedule& schedule) {
     return tuned != target.tuning.end() && toString(schedule) == tuned->second;
   };
@@ -61,12 +62,13 @@ std::optional<Schedule> smallerSchedule(Schedule schedule) {
   return std::nullopt;
 }
 
-std::optional<FewRows> scheduleForFewRows(const Stage& kernel, const Target& target, const Schedule& usual) {
-  const auto attention = findAttention(kernel);
-  const auto contraction = attention ? attention->mixing : findContraction(kernel);
+std::optional<FewRows> scheduleForFewRows(const LoweredKernel& kernel, const Target& target,
+                                          const Schedule& usual) {
+  const auto* attention = kernel.as<Attention>();
+  const Contraction* contraction = attention ? &attention->mixing : kernel.as<Contraction>();
   if (!contraction || contraction->columnAxes.empty() || contraction->reduction->indices.size() != 1)
     return std::nullopt;
-  const Expr rows = AxisGroup(kernel, contraction->rowAxes).extent();
+  const Expr rows = AxisGroup(*kernel.stage, contraction->rowAxes).size();
   const Expr isFew = target.fewRows - rows;
   SizeValues ones;
   forEachVariable(rows, [&](const Atom& size) { ones[size.name] = 1; });
@@ -83,4 +85,4 @@ std::optional<FewRows> scheduleForFewRows(const Stage& kernel, const Target& tar
   return schedule == usual ? std::nullopt : std::optional(FewRows{isFew, schedule});
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -1,16 +1,16 @@
 // Which schedules a kernel may have.
 #pragma once
 
-#include "lib/bundle/bundle.h"
-#include "lib/lower/lower.h"
+#include "lib/lower/lowered_kernel.h"
+#include "lib/plan/target.h"
 #include "lib/schedule/schedule.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 /// Never empty. The first is the default.
-Schedules candidateSchedules(const Stage& kernel, const Target& target);
+Schedules candidateSchedules(const LoweredKernel& kernel, const Target& target);
 /// What the target's tuning chose, if that is still a candidate, and otherwise the default.
-Schedule chooseSchedule(const Stage& kernel, const Target& target);
+Schedule chooseSchedule(const LoweredKernel& kernel, const Target& target);
 
 /// The same work with less unrolling, and so less code. Nothing if it is as small as can be.
 std::optional<Schedule> smallerSchedule(Schedule schedule);
@@ -25,6 +25,7 @@ struct FewRows {
 };
 
 /// Its workgroups are as large as those of `usual`, so that one shader can hold both.
-std::optional<FewRows> scheduleForFewRows(const Stage& kernel, const Target& target, const Schedule& usual);
+std::optional<FewRows> scheduleForFewRows(const LoweredKernel& kernel, const Target& target,
+                                          const Schedule& usual);
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -7,10 +7,10 @@
 #include "kiln/support/text.h"
 #include "lib/lower/analysis.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
-/// With hashes, since a size may have a name that reads like arithmetic.
+/// Hashes are included because a size may have a name that reads like arithmetic.
 std::string describe(const std::vector<Expr>& list) {
   std::string text = concat(list);
   for (const Expr& expr : list) text += concat(' ', expr.hash());
@@ -72,4 +72,4 @@ std::string fingerprint(const Stage& kernel) {
 // A collision costs only speed.
 std::string tuningKey(const Stage& kernel) { return digestOf(describeWork(kernel)); }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

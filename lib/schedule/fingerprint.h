@@ -3,11 +3,11 @@
 
 #include "kiln/kernel/program.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 /// Everything but labels, the names of variables, and what the tensors hold.
 std::string fingerprint(const Stage& kernel);
 /// A short form, by which tuning files know a kernel.
 std::string tuningKey(const Stage& kernel);
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -5,7 +5,7 @@
 #include "lib/schedule/emit/tiles.h"
 #include "lib/schedule/schedules.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
 /// A body may choose between formulas by the position along a short axis, or by its remainder. An invocation
@@ -23,7 +23,7 @@ int64_t periodAlong(const std::vector<Value>& guards, const Expr& axis) {
   return 1;
 }
 
-/// Of `axes`, the one along which most bytes are loaded contiguously. A store costs a vector target the same
+/// Of `axes`, the one along which most bytes are loaded contiguously. A store costs a SIMD target the same
 /// either way.
 size_t chooseLaneAxis(const Stage& kernel, const Axes& axes) {
   const std::vector<Value> loads = nodesOf(kernel.body, Opcode::Load);
@@ -46,16 +46,17 @@ struct Tiling {
   Shape periods;
   Axes laneAxes;
 
-  Tiling(const Stage& kernel, const Target& target) {
-    if (!findReduction(kernel.body)) findPeriods(kernel, target);
+  Tiling(const LoweredKernel& lowered, const Target& target) {
+    const Stage& kernel = *lowered.stage;
+    if (!lowered.reduction) findPeriods(kernel, target);
     laneAxes = without(storageOrder(kernel), periodicAxes);
     if (laneAxes.empty() || (!target.isSimd() && periods.empty())) return;
     const size_t axis = chooseLaneAxis(kernel, laneAxes);
-    const Expr& extent = kernel.shape[axis];
+    const Expr& length = kernel.shape[axis];
     laneAxes = without(laneAxes, {axis});
     // Running on into the next row fills the vectors of a short axis, at the price of scattered broadcasts.
-    if (!periods.empty() || !extent.isConstant() ||
-        (extent.constant() % target.simdWidth != 0 && coverage(extent, target.simdWidth) > 0.7)) {
+    if (!periods.empty() || !length.isConstant() ||
+        (length.constant() % target.simdWidth != 0 && coverage(length, target.simdWidth) > 0.7)) {
       outerAxes = std::exchange(laneAxes, {});
     }
     laneAxes.push_back(axis);
@@ -80,13 +81,14 @@ struct Tiling {
 
 }  // namespace
 
-Schedules proposeMaps(const Stage& kernel, const Target& target) {
-  if (const auto contraction = findContraction(kernel); contraction && contraction->laneAxis) return {};
+Schedules proposeMaps(const LoweredKernel& kernel, const Target& target) {
+  if (const auto* contraction = kernel.as<Contraction>(); contraction && contraction->laneAxis) return {};
+  const Stage& stage = *kernel.stage;
   const Tiling tiling(kernel, target);
-  const Expr vectorCount = ceilDiv(AxisGroup(kernel, tiling.laneAxes).extent(), target.simdWidth);
+  const Expr vectorCount = ceilDiv(AxisGroup(stage, tiling.laneAxes).size(), target.simdWidth);
   Schedules schedules{{Schedule::Kind::Map}};
   constexpr size_t smallBody = 40;
-  if (!tiling.periods.empty() || nodesOf(kernel.body).size() >= smallBody) return schedules;
+  if (!tiling.periods.empty() || nodesOf(stage.body).size() >= smallBody) return schedules;
   for (const int64_t vectors : {2, 4}) {
     if (mod(vectorCount, vectors) != 0 || vectorCount == 0) break;
     // A GPU gains from loading four elements at once, unless that leaves it too few invocations.
@@ -98,18 +100,18 @@ Schedules proposeMaps(const Stage& kernel, const Target& target) {
   return schedules;
 }
 
-void emitMap(Emitter& emitter, const Stage& kernel, const Schedule& schedule) {
-  Shader& shader = emitter.shader();
-  const Tiling tiling(kernel, shader.target());
-  const AxisGroup outerGroup(kernel, tiling.outerAxes);
-  const AxisGroup periodic(kernel, tiling.periodicAxes);
-  const AxisGroup laneGroup(kernel, tiling.laneAxes);
-  const Expr vectorCount = ceilDiv(laneGroup.extent(), shader.target().simdWidth);
-  Shape tiles{outerGroup.extent()};
+void emitMap(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule) {
+  Builder& b = emitter.builder();
+  const Tiling tiling(kernel, b.target());
+  const AxisGroup outerGroup(*kernel.stage, tiling.outerAxes);
+  const AxisGroup periodic(*kernel.stage, tiling.periodicAxes);
+  const AxisGroup laneGroup(*kernel.stage, tiling.laneAxes);
+  const Expr vectorCount = ceilDiv(laneGroup.size(), b.target().simdWidth);
+  Shape tiles{outerGroup.size()};
   for (size_t i = 0; i < tiling.periods.size(); ++i)
     tiles.push_back(ceilDiv(periodic.shape[i], tiling.periods[i]));
   tiles.push_back(ceilDiv(vectorCount, schedule.vectors));
-  const Indices tile = tileOfInvocation(shader, tiles);
+  const Indices tile = tileOfInvocation(b, tiles);
 
   std::vector<Point> points;
   for (int64_t phase = 0; phase < product(tiling.periods).constant(); ++phase) {
@@ -119,15 +121,14 @@ void emitMap(Emitter& emitter, const Stage& kernel, const Schedule& schedule) {
       Point& point = points.emplace_back();
       outerGroup.bindTo(point.bindings, tile[0]);
       bindIndices(point.bindings, periodic.variables, position);
-      point.activity.exists = shader.condition(inside(position, periodic.shape));
-      bindLanes(shader, laneGroup, tileElement(shader, tile.back(), schedule.vectors, vector, vectorCount),
-                point);
+      point.activity.exists = b.condition(inside(position, periodic.shape));
+      bindLanes(b, laneGroup, tileElement(b, tile.back(), schedule.vectors, vector, vectorCount), point);
     }
   }
-  const Value reduction = findReduction(kernel.body);
+  const Value& reduction = kernel.reduction;
   if (reduction) emitter.emitReduction(reduction, points);
-  if (reduction && reduction->isContraction) return emitter.emitResultsApart(kernel, points);
-  emitter.emitResults(kernel, points);
+  if (reduction && reduction->isContraction) return emitter.emitResultsApart(points);
+  emitter.emitResults(points);
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -4,7 +4,7 @@
 #include "lib/schedule/emit/tiles.h"
 #include "lib/schedule/schedules.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
 double bytesLoaded(const Value& value) {
@@ -21,12 +21,12 @@ struct Tiling {
   bool isDepthwise = false;
 };
 
-std::optional<Tiling> findTiling(const Stage& kernel) {
-  const auto contraction = findContraction(kernel);
+std::optional<Tiling> findTiling(const LoweredKernel& kernel) {
+  const auto* contraction = kernel.as<Contraction>();
   if (!contraction || !contraction->laneAxis) return std::nullopt;
   Tiling tiling{*contraction, *contraction->laneAxis, contraction->rowAxes};
   const auto runsAlongLanes = [&](const Value& load) {
-    return isContiguousAlong(load, kernel.axes[tiling.laneAxis]);
+    return isContiguousAlong(load, kernel.stage->axes[tiling.laneAxis]);
   };
   tiling.isDepthwise = contraction->columnAxes.empty() &&
                        std::ranges::any_of(nodesOf(contraction->left, Opcode::Load), runsAlongLanes);
@@ -46,11 +46,11 @@ double efficiency(const Tiling& tiling, const Expr& rowCount, const Expr& vector
 
 }  // namespace
 
-Schedules proposeRegisterTiles(const Stage& kernel, const Target& target) {
+Schedules proposeRegisterTiles(const LoweredKernel& kernel, const Target& target) {
   const auto tiling = findTiling(kernel);
   if (!tiling) return {};
-  const Expr rowCount = AxisGroup(kernel, tiling->rowAxes).extent();
-  const Expr vectorCount = ceilDiv(kernel.shape[tiling->laneAxis], target.simdWidth);
+  const Expr rowCount = AxisGroup(*kernel.stage, tiling->rowAxes).size();
+  const Expr vectorCount = ceilDiv(kernel.stage->shape[tiling->laneAxis], target.simdWidth);
   const bool rowsInnermost = target.isSimd() && !tiling->isDepthwise &&
                              bytesLoaded(tiling->contraction.right) > bytesLoaded(tiling->contraction.left);
   Schedules tiles;
@@ -72,21 +72,21 @@ Schedules proposeRegisterTiles(const Stage& kernel, const Target& target) {
   return tiles;
 }
 
-void emitRegisterTiles(Emitter& emitter, const Stage& kernel, const Schedule& schedule) {
-  Shader& shader = emitter.shader();
+void emitRegisterTiles(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule) {
+  Builder& b = emitter.builder();
   const auto tiling = findTiling(kernel);
   if (!tiling)
     return emitMap(emitter, kernel, {});  // a constant operand turned out to be the same everywhere
-  const int64_t lanes = shader.target().simdWidth;
-  const AxisGroup laneGroup(kernel, {tiling->laneAxis});
-  const AxisGroup rowGroup(kernel, tiling->rowAxes);
-  const AxisGroup outerGroup(kernel,
-                             without(without(storageOrder(kernel), {tiling->laneAxis}), tiling->rowAxes));
-  const Expr vectorCount = ceilDiv(laneGroup.extent(), lanes);
-  Shape tiles{outerGroup.extent(), ceilDiv(rowGroup.extent(), schedule.rows),
+  const int64_t lanes = b.target().simdWidth;
+  const AxisGroup laneGroup(*kernel.stage, {tiling->laneAxis});
+  const AxisGroup rowGroup(*kernel.stage, tiling->rowAxes);
+  const AxisGroup outerGroup(
+      *kernel.stage, without(without(storageOrder(*kernel.stage), {tiling->laneAxis}), tiling->rowAxes));
+  const Expr vectorCount = ceilDiv(laneGroup.size(), lanes);
+  Shape tiles{outerGroup.size(), ceilDiv(rowGroup.size(), schedule.rows),
               ceilDiv(vectorCount, schedule.vectors)};
   if (schedule.rowsInnermost) std::swap(tiles[1], tiles[2]);
-  Indices tile = tileOfInvocation(shader, tiles);
+  Indices tile = tileOfInvocation(b, tiles);
   if (schedule.rowsInnermost) std::swap(tile[1], tile[2]);
 
   std::vector<Point> points;
@@ -94,15 +94,14 @@ void emitRegisterTiles(Emitter& emitter, const Stage& kernel, const Schedule& sc
     for (int64_t vector = 0; vector < schedule.vectors; ++vector) {
       Point& point = points.emplace_back();
       outerGroup.bindTo(point.bindings, tile[0]);
-      rowGroup.bindTo(point.bindings, tileElement(shader, tile[1], schedule.rows, row, rowGroup.extent()));
-      bindLanes(shader, laneGroup, tileElement(shader, tile[2], schedule.vectors, vector, vectorCount),
-                point);
-      // Written now, the divisions in a position stay out of the loops.
-      for (const Expr& index : substitute(rowGroup.variables, point.bindings)) shader.index(index);
+      rowGroup.bindTo(point.bindings, tileElement(b, tile[1], schedule.rows, row, rowGroup.size()));
+      bindLanes(b, laneGroup, tileElement(b, tile[2], schedule.vectors, vector, vectorCount), point);
+      // Computing the position here keeps its divisions out of the loops.
+      for (const Expr& index : substitute(rowGroup.variables, point.bindings)) b.index(index);
     }
   }
   emitter.emitReduction(tiling->contraction.reduction, points, schedule.steps);
-  emitter.emitResultsApart(kernel, points);
+  emitter.emitResultsApart(points);
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

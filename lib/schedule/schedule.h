@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 struct Schedule {
   enum class Kind : uint8_t {
-    Custom,
+    Plugin,
     Scatter,
     Map,
     RegisterTiles,
@@ -31,7 +31,7 @@ struct Schedule {
 
   /// How much of the reduction one iteration does.
   int64_t steps = 1;
-  /// Consecutive tiles share a panel of the right operand, and not rows of the left.
+  /// Whether consecutive tiles share a panel of the right operand, and not rows of the left.
   bool rowsInnermost = false;
 
   int64_t workgroupSize() const { return groupRows * groupColumns * partitions; }
@@ -44,4 +44,4 @@ using Schedules = std::vector<Schedule>;
 /// As tuning files spell it, so it must not change.
 std::string toString(const Schedule& schedule);
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -3,15 +3,21 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/vulkan/printer/cooperative_matrices.h"
 #include "kiln/kernel/traversal.h"
 #include "lib/schedule/emit/tiles.h"
 #include "lib/schedule/schedules.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
-/// The rows, or the columns, of the product.
+/// `size` rows or columns for each step of the reduction, with the steps `pitch` elements apart.
+struct SharedTile {
+  Id array;
+  int64_t size = 0;
+  int64_t pitch = 0;
+};
+
+/// The rows, or the columns, of the matmul.
 struct Direction {
   AxisGroup axes;
   Value operand;
@@ -29,23 +35,21 @@ struct Direction {
 class SharedTiles {
  public:
   SharedTiles(Emitter& emitter, const Stage& kernel, const Contraction& contraction, const Schedule& schedule,
-              Multiplier multiplier)
+              bool usesMatrices)
       : emitter_(emitter),
-        shader_(emitter.shader()),
-        kernel_(kernel),
+        b_(emitter.builder()),
         schedule_(schedule),
-        usesMatrices_(multiplier == Multiplier::CooperativeMatrices),
+        usesMatrices_(usesMatrices),
         reduction_(contraction.reduction),
         rows_{{kernel, contraction.rowAxes}, contraction.left, schedule.groupRows},
         columns_{{kernel, columnsWithLanesLast(contraction)}, contraction.right, schedule.groupColumns},
         depth_(reduction_->indices),
-        local_(shader_.localIndex(schedule.workgroupSize())) {
+        local_(b_.localIndex(schedule.workgroupSize())) {
     const AxisGroup batch(kernel, contraction.sharedAxes);
     rows_.shared = declareTile(schedule.rows * schedule.groupRows);
     columns_.shared = declareTile(schedule.vectors * schedule.groupColumns);
-    const Indices tile =
-        tileOfWorkgroup(shader_, {batch.extent(), ceilDiv(rows_.axes.extent(), rows_.shared.size),
-                                  ceilDiv(columns_.axes.extent(), columns_.shared.size)});
+    const Indices tile = tileOfWorkgroup(b_, {batch.size(), ceilDiv(rows_.axes.size(), rows_.shared.size),
+                                              ceilDiv(columns_.axes.size(), columns_.shared.size)});
     batch.bindTo(batchBindings_, tile[0]);
     rows_.tile = tile[1];
     columns_.tile = tile[2];
@@ -54,15 +58,15 @@ class SharedTiles {
   }
 
   void emit() {
-    const Strings sums = usesMatrices_ ? sumByMatrices() : sumByScalars();
+    const Ids sums = usesMatrices_ ? sumByMatrices() : sumByScalars();
     std::vector<Point> points;
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       Point& point = points.emplace_back(batchBindings_);
       place(rows_, rowOf(i), point);
       place(columns_, columnOf(i), point);
-      point.known[reduction_.get()] = {sums[i], true};
+      point.known[reduction_.get()] = sums[i];
     }
-    emitter_.emitResults(kernel_, points);
+    emitter_.emitResults(points);
   }
 
  private:
@@ -72,16 +76,17 @@ class SharedTiles {
   /// Rows are padded by 16 bytes, so that writing down a column spreads over the banks.
   SharedTile declareTile(int64_t size) {
     const int64_t pitch = size + (usesMatrices_ ? 8 : 4);
-    return {shader_.sharedArray(usesMatrices_ ? "float16_t" : "float", schedule_.steps * pitch), size, pitch};
+    return {
+        b_.sharedArray(usesMatrices_ ? ElementType::Float16 : ElementType::Float32, schedule_.steps * pitch),
+        size, pitch};
   }
 
-  std::string sharedElement(const Direction& direction, const Expr& step, const Expr& offset) {
-    return concat(direction.shared.name, '[', shader_.index(step * direction.shared.pitch + offset).text,
-                  ']');
+  Id loadShared(const Direction& direction, const Expr& step, const Expr& offset) {
+    return b_.loadShared(direction.shared.array, step * direction.shared.pitch + offset);
   }
 
   void place(const Direction& direction, const Expr& offset, Point& point) {
-    bindTileElement(shader_, direction.axes, direction.tile, direction.shared.size, offset, point);
+    bindTileElement(b_, direction.axes, direction.tile, direction.shared.size, offset, point);
   }
 
   /// Copies one slab of an operand into shared memory, in runs of four along the axis that is contiguous.
@@ -91,7 +96,7 @@ class SharedTiles {
         [&](const Value& load) { return isContiguousAlong(load, depth_.variables.back()); });
     Shape shape{schedule_.steps, direction.shared.size};
     if (depthIsContiguous) std::swap(shape[0], shape[1]);
-    forEachShare(shader_, local_, schedule_.workgroupSize(), product(shape).constant() / quad,
+    forEachShare(b_, local_, schedule_.workgroupSize(), product(shape).constant() / quad,
                  [&](const Expr& run) {
                    for (int64_t i = 0; i < quad; ++i) {
                      Indices at = unflatten(run * quad + i, shape);
@@ -99,55 +104,60 @@ class SharedTiles {
                      Point point{batchBindings_};
                      place(direction, at[1], point);
                      point.activity = {};  // what is beyond the edge reaches no result that is stored
-                     bindTileElement(shader_, depth_, slab, schedule_.steps, at[0], point);
-                     const std::string value = emitter_.emitOrZero(direction.operand, point);
-                     shader_.line(sharedElement(direction, at[0], at[1]), " = ",
-                                  usesMatrices_ ? concat("float16_t(", value, ')') : value, ';');
+                     bindTileElement(b_, depth_, slab, schedule_.steps, at[0], point);
+                     b_.storeShared(direction.shared.array, at[0] * direction.shared.pitch + at[1],
+                                    emitter_.emitOrZero(direction.operand, point));
                    }
                  });
   }
 
   void forEachSlab(const std::function<void()>& multiply) {
-    emitLoop(shader_, ceilDiv(depth_.extent(), schedule_.steps), [&](const Expr& slab) {
+    emitLoop(b_, ceilDiv(depth_.size(), schedule_.steps), [&](const Expr& slab) {
       stage(rows_, slab);
       stage(columns_, slab);
-      shader_.line("barrier();");
+      b_.barrier();
       multiply();
-      shader_.line("barrier();");
+      b_.barrier();
     });
   }
 
-  Strings sumByScalars() {
-    Strings sums(schedule_.rows * schedule_.vectors);
-    for (std::string& sum : sums) sum = emitter_.declareSum(reduction_);
+  Ids sumByScalars() {
+    std::vector<Variable> sums(schedule_.rows * schedule_.vectors);
+    for (Variable& sum : sums) sum = emitter_.declareSum(reduction_);
     forEachSlab([&] {
-      emitLoops(shader_, {schedule_.steps}, quad, [&](const Indices& step) {
+      emitLoops(b_, {schedule_.steps}, quad, [&](const Indices& step) {
         for (int64_t i = 0; i < std::ssize(sums); ++i) {
-          const std::string left = shader_.bind("float", sharedElement(rows_, step[0], rowOf(i)));
-          emitter_.multiplyAdd(sums[i], left,
-                               shader_.bind("float", sharedElement(columns_, step[0], columnOf(i))));
+          const Id left = loadShared(rows_, step[0], rowOf(i));
+          emitter_.multiplyAdd(sums[i], left, loadShared(columns_, step[0], columnOf(i)));
         }
       });
     });
-    for (std::string& sum : sums) sum = emitter_.finishSum(sum);
-    return sums;
+    Ids results;
+    for (const Variable sum : sums) results.push_back(emitter_.finishSum(sum));
+    return results;
   }
 
-  Strings sumByMatrices() {
-    declareMatrixSums(shader_, rows_.shared, columns_.shared);
-    forEachSlab([&] { multiplyMatrices(shader_, rows_.shared, columns_.shared, schedule_.steps); });
-    const std::string results = storeMatrixSums(shader_, rows_.shared, columns_.shared);
-    Strings sums;
-    for (int64_t i = 0; i < schedule_.rows * schedule_.vectors; ++i) {
-      const Code offset = shader_.index(rowOf(i) * columns_.shared.size + columnOf(i));
-      sums.push_back(shader_.bind("float", concat(results, '[', offset.text, ']')));
-    }
+  Ids sumByMatrices() {
+    const SharedTile& left = rows_.shared;
+    const SharedTile& right = columns_.shared;
+    b_.add({.op = shader::Op::MatrixClear, .operands = {b_.integer(left.size), b_.integer(right.size)}});
+    forEachSlab([&] {
+      b_.add({.op = shader::Op::MatrixMultiply,
+              .operands = {left.array, b_.integer(left.pitch), right.array, b_.integer(right.pitch),
+                           b_.integer(schedule_.steps)}});
+    });
+    // Only the driver knows which invocation holds which element of a matrix, and the epilogue needs to know.
+    const Id results = b_.sharedArray(ElementType::Float32, left.size * right.size);
+    b_.add({.op = shader::Op::MatrixStore, .operands = {results, b_.integer(right.size)}});
+    b_.barrier();
+    Ids sums;
+    for (int64_t i = 0; i < schedule_.rows * schedule_.vectors; ++i)
+      sums.push_back(b_.loadShared(results, rowOf(i) * right.size + columnOf(i)));
     return sums;
   }
 
   Emitter& emitter_;
-  Shader& shader_;
-  const Stage& kernel_;
+  Builder& b_;
   const Schedule& schedule_;
   bool usesMatrices_;
   Value reduction_;
@@ -180,21 +190,21 @@ double efficiency(const Schedule& tile, const Expr& rows, const Expr& columns, d
 
 }  // namespace
 
-bool suitsCooperativeMatrices(const Stage& kernel, const Target& target) {
+bool suitsCooperativeMatrices(const LoweredKernel& kernel, const Target& target) {
   const auto isExactInHalf = [](const Stage* source) {
     return source->type == ElementType::Float16 ||
            (byteSize(source->type) == 1 && source->type != ElementType::Float8e8m0);
   };
-  const auto contraction = findContraction(kernel);
-  return contraction && kernel.isHalfProduct && target.allows("shaderFloat16") &&
+  const auto* contraction = kernel.as<Contraction>();
+  return contraction && kernel.stage->isHalfProduct && target.allows("shaderFloat16") &&
          std::ranges::all_of(sourcesOf(contraction->reduction), isExactInHalf);
 }
 
-Schedules proposeSharedTiles(const Stage& kernel, const Target& target) {
-  const auto contraction = findContraction(kernel);
+Schedules proposeSharedTiles(const LoweredKernel& kernel, const Target& target) {
+  const auto* contraction = kernel.as<Contraction>();
   if (target.isSimd() || !contraction || contraction->reduction.type() != ElementType::Float32) return {};
-  const Expr rows = AxisGroup(kernel, contraction->rowAxes).extent();
-  const Expr columns = AxisGroup(kernel, contraction->columnAxes).extent();
+  const Expr rows = AxisGroup(*kernel.stage, contraction->rowAxes).size();
+  const Expr columns = AxisGroup(*kernel.stage, contraction->columnAxes).size();
   constexpr double fewest = 12;
   if (estimate(rows) < fewest || estimate(columns) < fewest) return {};
 
@@ -216,15 +226,14 @@ Schedules proposeSharedTiles(const Stage& kernel, const Target& target) {
       }
     }
   }
-  const double batch = estimate(AxisGroup(kernel, contraction->sharedAxes).extent());
+  const double batch = estimate(AxisGroup(*kernel.stage, contraction->sharedAxes).size());
   keepBest(tiles, 8, [&](const Schedule& tile) { return efficiency(tile, rows, columns, batch, target); });
   return tiles;
 }
 
-void emitSharedTiles(Emitter& emitter, const Stage& kernel, const Schedule& schedule, Multiplier multiplier) {
-  const auto contraction = findContraction(kernel);
-  if (!contraction) throw InternalError("shared tiles need a contraction");
-  SharedTiles(emitter, kernel, *contraction, schedule, multiplier).emit();
+void emitSharedTiles(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule,
+                     bool usesMatrices) {
+  SharedTiles(emitter, *kernel.stage, std::get<Contraction>(kernel.kind), schedule, usesMatrices).emit();
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

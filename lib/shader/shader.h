@@ -1,100 +1,170 @@
-// The text of one compute shader as it is being written.
+// The shader IR: one compute shader as a list of typed instructions, in the order in which they run.
+// Schedules write it, passes lower it to what the device has, and a back end prints it.
 #pragma once
 
-#include <set>
-#include <unordered_map>
+#include <array>
+#include <deque>
 
-#include "lib/bundle/bundle.h"
-#include "lib/lower/lower.h"
+#include "kiln/kernel/value.h"
+#include "lib/plan/target.h"
 
-namespace kiln::vulkan {
-
-/// A GLSL expression, and whether it may differ between the invocations of a workgroup.
-struct Code {
-  std::string text;
-  bool varies = false;
-};
+namespace kiln::shader {
 
 /// How many adjacent elements a GPU loads or stores at once.
-inline constexpr int64_t quad = 4;
+inline constexpr int quad = 4;
 
-/// Both must hold. Empty text means "true".
-Code both(const Code& first, const Code& second);
+/// The type of a value: a scalar, or a vector of `width`.
+struct Type {
+  Type(ElementType element = ElementType::Int32, int width = 1)  // NOLINT(google-explicit-constructor)
+      : element(element), width(width) {}
+  bool operator==(const Type&) const = default;
 
-/// No name from the model enters the text, so it needs no escaping, and equal kernels have equal text.
-class Shader {
- public:
-  /// With `spillsSizes`, only the first sizes are push constants. The shader reads the others by calling
-  /// `spilledSize`, which the caller must define.
-  Shader(const Target& target, bool pairsWords, bool spillsSizes)
-      : target_(target), pairsWords_(pairsWords), spillsSizes_(spillsSizes) {}
-  const Target& target() const { return target_; }
-  /// Whether 64-bit integers are pairs of words. See word_pairs.h.
-  bool pairsWords() const { return pairsWords_; }
-
-  template <typename... Parts>
-  void line(const Parts&... parts) {
-    body_ += concat(std::string(2 * scopes_.size(), ' '), parts..., '\n');
-  }
-  /// Starts a block, such as "if (x)". Names made inside it are forgotten at `close`.
-  void open(const std::string& header);
-  void close(const std::string& trailer = "");
-
-  /// A new mutable variable.
-  std::string declare(const std::string& type, const std::string& initial);
-  /// A name for a pure expression. The same text gets the same name, which is what shares loads across a
-  /// tile.
-  std::string bind(const std::string& type, const std::string& text);
-  /// An index variable for an int expression that is in [0, extent).
-  Expr variable(const Code& value, const Expr& extent);
-
-  /// As an int. Sizes become push constants.
-  Code index(const Expr& expr);
-  /// As an int64_t, which a size that is data may need.
-  Code wideIndex(const Expr& expr);
-  /// Whether all of the expressions are non-negative.
-  Code condition(const Indices& nonNegative);
-  bool varies(const Expr& expr) const;
-
-  /// The index within the workgroup. On a vector target it is the lane.
-  Expr localIndex(int64_t workgroupSize);
-  /// The lane on a vector target, and otherwise 0.
-  Expr lane() const;
-  /// The index of this workgroup among `count`, over as many axes of the grid as that takes.
-  Expr groupIndex(const Expr& count);
-
-  /// Adds a declaration before `main`, unless it is there.
-  void global(const std::string& text);
-  /// A new array in shared memory.
-  std::string sharedArray(const std::string& type, int64_t length);
-  void extension(const std::string& name) { extensions_.insert(name); }
-
-  /// `addressMembers` go first in the push constants, and `blocks` before the other declarations.
-  std::string text(const std::string& addressMembers, const std::string& blocks) const;
-  bool spillsSizes() const { return spillsSizes_; }
-  std::vector<Expr> pushedSizes() const { return sublist(sizes_, 0, pushedCount()); }
-  std::vector<Expr> spilledSizes() const { return sublist(sizes_, pushedCount()); }
-  const std::array<Expr, 3>& grid() const { return grid_; }
-  int64_t workgroupSize() const { return workgroupSize_; }
-
- private:
-  size_t pushedCount() const;
-  std::string atom(const AtomPointer& atom);
-  std::optional<std::string> quotientBySize(const Expr& dividend, const Expr& divisor);
-  std::string polynomial(const Expr& expr, bool wide);
-
-  const Target& target_;
-  bool pairsWords_;
-  bool spillsSizes_;
-  std::string body_;
-  std::vector<std::string> globals_;
-  std::set<std::string> extensions_;
-  std::vector<std::unordered_map<std::string, std::string>> scopes_{1};
-  std::set<std::string> varyingNames_;
-  std::vector<Expr> sizes_;
-  std::array<Expr, 3> grid_;
-  int64_t workgroupSize_ = 0;
-  int64_t nameCount_ = 0;
+  ElementType element;
+  int width;
 };
 
-}  // namespace kiln::vulkan
+/// The type that holds an element while it is computed with. Anything smaller than 32 bits takes 32, but
+/// bool.
+ElementType registerType(ElementType type);
+
+/// The value of an instruction, by its place in the list. An absent condition means "true".
+struct Id {
+  int32_t index = -1;
+
+  explicit operator bool() const { return index >= 0; }
+  bool operator==(const Id&) const = default;
+};
+using Ids = std::vector<Id>;
+
+enum class Builtin : uint8_t {
+  LocalIndex,  ///< within the workgroup
+  Lane,        ///< within the subgroup
+  GroupX,
+  GroupY,
+  GroupCountX,
+  Subgroup,
+  SubgroupCount,
+  IsFirstLane,
+  HiddenZero,  ///< a uint32 0 that the driver's compiler cannot see through
+};
+
+/// The operands are in brackets. Instructions marked "high" are replaced by passes, so no printer sees them.
+enum class Op : uint8_t {
+  // Values that depend only on their operands. Equal ones are computed once.
+  Constant,     ///< `literal`
+  Builtin,      ///< `number` is a `Builtin`
+  Array,        ///< `number` is its place in `Shader::arrays`
+  Address,      ///< of [array], as an int64
+  Size,         ///< `number` is its place in `Shader::sizes`
+  Bind,         ///< high: gives [int32] the `name` by which expressions refer to it
+  Index,        ///< high: the value of `expr`
+  NonNegative,  ///< high: whether `expr` >= 0
+  Apply,        ///< `opcode` of the kernel IR, on operands of type `from`, with a result of type `format`
+  Convert,      ///< the device's own conversion of [value]
+  Fma,          ///< [a, b, c], as a * b + c
+  FastMax,      ///< of two floats; the result is unspecified if one is NaN
+  Modulo,       ///< of two uint32
+  ExtractBits,  ///< [word, first bit, count], sign-extended if the word is signed
+  InsertBits,   ///< [word, bits, first bit, count]
+  UnpackHalf,   ///< the float that the low half of [uint32] encodes
+  Vector,       ///< of [components...]
+  Component,    ///< `number` of [vector]
+  Call,         ///< the function `name` of the back end's library
+  // Reads of memory, whose elements are of type `format`. Equal ones are shared until the memory may change.
+  Load,   ///< high: [array, guard, isUseful] at the offset `expr`; see `Builder::load`
+  Fetch,  ///< [array, index], from the array's binding `number`
+  Peek,   ///< [array, address]
+  // Values that are computed each time.
+  Read,            ///< the current value of [variable]
+  SubgroupReduce,  ///< [value] of all lanes, combined with `opcode`
+  ShuffleXor,      ///< [value, mask]: the value of the lane whose number differs by the mask
+  PluginCode,      ///< the function whose body is `name`, at [index]
+  // Statements
+  Declare,  ///< a variable that starts as [value]
+  Assign,   ///< [variable, value]
+  Store,    ///< high: [array, condition, values...] at the offset `expr`
+  Put,      ///< [array, index, value], like `Fetch`
+  AtomicAnd,
+  AtomicOr,
+  Poke,            ///< [array, address, value], like `Peek`
+  Barrier,         ///< for the workgroup and its shared memory
+  MatrixClear,     ///< [rows, columns]: starts a tile of float32 sums, held in cooperative matrices
+  MatrixMultiply,  ///< [left, its pitch, right, its pitch, depth]: adds the matmul of two shared float16
+                   ///< tiles
+  MatrixStore,     ///< [array, pitch]: writes the sums to shared memory, row by row
+  PluginArray,     ///< the int array `name` of [elements...], for a plugin's code to read
+  KeepInStep,      ///< a hint that [variables...] should be updated together
+  Nothing,
+  Break,
+  Return,  ///< from the shader, or with [value] from a function
+  // Blocks, each closed by `End`. What a block computes cannot be used after it.
+  If,        ///< [condition]; it may have an `Else`
+  Loop,      ///< [count] times and at least once, or with no operand until `Break`; its value is the counter
+  Apart,     ///< a hint that the block should be compiled apart from what comes before it
+  Function,  ///< `name`, for a plugin's code to call; its value is the int32 argument
+  Else,
+  End,
+};
+
+inline bool isStatement(Op op) { return op >= Op::Declare; }
+inline bool opensBlock(Op op) { return op >= Op::If && op <= Op::Function; }
+inline bool writesMemory(Op op) { return (op >= Op::Store && op <= Op::Poke) || op == Op::MatrixStore; }
+
+struct Instruction {
+  Op op = Op::Nothing;
+  Type type{};  ///< of its value, or of what it writes
+  Ids operands{};
+  Opcode opcode = Opcode::Constant;
+  ElementType from = ElementType::Int32;
+  ElementType format = ElementType::Int32;
+  /// It is float arithmetic that the graph wrote, so it must not be regrouped or approximated.
+  bool isExact = false;
+  int32_t number = 0;
+  Scalar literal{};
+  Expr expr{};
+  std::string name{};
+};
+
+/// Memory that a shader reads or writes.
+struct Array {
+  enum class Space : uint8_t {
+    Source,
+    Result,
+    Shared,
+    Zeros,  ///< where a guarded load through an address is sent
+    Sizes,  ///< the sizes that do not fit in the push constants
+  };
+  Space space = Space::Source;
+  ElementType type = ElementType::Float32;
+  Expr count{};
+  bool isPool = false;     ///< it holds several tensors, of any types
+  bool isPinned = false;   ///< it may be in the application's own buffer
+  bool isUpdated = false;  ///< a result that the shader also reads
+
+  Expr bytes() const { return count * byteSize(type); }
+  /// An array of a static size is split where it is larger than one binding may be.
+  int64_t bindingCount(const BindingLimits& limits) const;
+};
+
+inline constexpr int64_t zeroPageElements = 1024;
+inline constexpr int64_t zeroPageBytes = 8 * zeroPageElements;
+
+/// No name from the model enters a shader, so its text needs no escaping, and equal kernels have equal text.
+struct Shader {
+  std::deque<Instruction> code;
+  std::vector<Array> arrays;
+  int64_t workgroupSize = 0;
+  std::array<Expr, 3> grid;
+
+  // Passes fill in the rest.
+  std::vector<Expr> sizes;         ///< the int32 push constants
+  std::vector<Expr> spilledSizes;  ///< the elements of the array in the space `Sizes`
+  bool pairsWords = false;         ///< it has no 64-bit integers
+  bool bindsResult = false;        ///< it uses addresses, but also takes its result as a binding
+
+  /// The places of the arrays that the runtime passes, in the order of the arguments. The result is last.
+  std::vector<int> arguments() const;
+  int64_t pushConstantBytes(const Target& target) const;
+};
+
+}  // namespace kiln::shader

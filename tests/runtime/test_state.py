@@ -27,7 +27,7 @@ def test_a_cache_grows_and_a_sum_accumulates(target, tmp_path):
 
 @pytest.mark.parametrize(
     ("pair", "complaint"),
-    [("pats=y1", "Did you mean 'past'?"), ("total=y1", "may differ only in one dynamic extent")],
+    [("pats=y1", "Did you mean 'past'?"), ("total=y1", "may differ only in one dynamic dimension")],
 )
 def test_a_pair_that_does_not_fit(pair, complaint, tmp_path):
     onnx.save(DECODER, tmp_path / "m.onnx")

@@ -1,169 +1,314 @@
 #include "backends/vulkan/printer/glsl.h"
 
-#include <cmath>
+#include <utility>
 
-#include "backends/vulkan/printer/word_pairs.h"
-#include "kiln/support/short_real.h"
+#include "backends/vulkan/printer/matrices.h"
+#include "kiln/support/error.h"
 
 namespace kiln::vulkan {
 namespace {
 
-using enum Opcode;
+using shader::Id;
+using shader::Instruction;
+using shader::Op;
+using shader::Type;
+using Texts = std::vector<std::string>;
+using enum ElementType;
 
-std::string wrapped(const std::string& text, ElementType type) {
-  if (isReal(type) || type == ElementType::Bool || byteSize(type) >= 4) return text;
-  return concat("bitfieldExtract(", text, ", 0, ", bitSize(type), ')');
+std::string call(const std::string& function, const Texts& arguments) {
+  return concat(function, '(', join(arguments), ')');
 }
 
-std::string realText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
-  static const std::map<Opcode, const char*> exact{
-      {Abs, "abs"}, {Floor, "floor"}, {Ceil, "ceil"}, {Round, "roundEven"}};
-  static const std::map<Opcode, const char*> own{
-      {Exp, "exponential"},   {Sin, "sine"},       {Cos, "cosine"},       {Tan, "tangent"},
-      {Expm1, "expm1"},       {Log, "logarithm"},  {Log1p, "log1p"},      {Erf, "erf"},
-      {Asin, "arcSine"},      {Acos, "arcCosine"}, {Sinh, "hyperSine"},   {Cosh, "hyperCosine"},
-      {Tanh, "hyperTangent"}, {Asinh, "areaSine"}, {Acosh, "areaCosine"}, {Atanh, "areaTangent"},
-      {Atan, "arcTangent"},   {Pow, "realPower"},  {Sqrt, "exactRoot"},   {Div, "exactQuotient"}};
-  if (exact.contains(opcode)) return concat(exact.at(opcode), '(', x[0], ')');
-  if (opcode == IsNan) return callFunction(shader, "isNan", x);
-  if (opcode == Remainder) return callFunction(shader, "realRemainder", x, glslType(type));
-  if (opcode == Min || opcode == Max)
-    return callFunction(shader, opcode == Min ? "least" : "most", x, glslType(type));
-  if (type == ElementType::Float64) {
-    if (opcode == Sqrt) return concat("sqrt(", x[0], ')');
-    // A target with no 64-bit integers has no float64 either, and is about to refuse the kernel.
-    if (opcode == Div && shader.pairsWords()) return join(x, " / ");
-    static const std::map<Opcode, const char*> wide{
-        {Div, "wideQuotient"}, {Exp, "wideExp"},  {Log, "wideLog"},    {Pow, "widePower"},
-        {Tanh, "wideTanh"},    {Sin, "wideSine"}, {Cos, "wideCosine"}, {Expm1, "wideExpm1"},
-        {Log1p, "wideLog1p"},  {Erf, "wideErf"}};
-    if (wide.contains(opcode)) return callFunction(shader, wide.at(opcode), x, "double");
-    throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
+std::string converted(const std::string& value, Type from, Type to) {
+  return from == to ? value : call(typeName(to), {value});
+}
+
+std::string bitcastText(const std::string& value, Type from, Type to) {
+  if (from.width == 2)
+    return to.element == Float64 ? call("packDouble2x32", {value})
+                                 : converted(call("packUint2x32", {value}), Uint64, to);
+  if (to.width == 2) return call("unpackDouble2x32", {value});
+  if (isReal(to.element))
+    return call(to.element == Float64 ? "uint64BitsToDouble" : "uintBitsToFloat", {value});
+  return call(from.element == Float64 ? "doubleBitsToUint64" : "floatBitsToUint", {value});
+}
+
+/// Which values are needed, and which of them are best written inside the one expression that uses them.
+class Uses {
+ public:
+  explicit Uses(const shader::Shader& shader)
+      : counts_(shader.code.size()), isNear_(shader.code.size(), true) {
+    // A value may move to its user only if no statement comes between them.
+    int64_t nextStatement = std::ssize(shader.code);
+    std::vector<int64_t> lastUse(shader.code.size());
+    for (int64_t place = std::ssize(shader.code) - 1; place >= 0; --place) {
+      const Instruction& instruction = shader.code[place];
+      if (instruction.op == Op::Nothing) continue;
+      if (lastUse[place] > nextStatement) isNear_[place] = false;
+      if (isStatement(instruction.op)) nextStatement = place;
+      if (!isStatement(instruction.op) && counts_[place] == 0) continue;
+      for (const Id operand : instruction.operands) {
+        if (counts_[operand.index]++ == 0) lastUse[operand.index] = place;
+      }
+      // && and || would branch around an expression on their right.
+      if (instruction.from == Bool && (instruction.opcode == Opcode::And || instruction.opcode == Opcode::Or))
+        isNear_[instruction.operands[1].index] = false;
+    }
   }
-  return callFunction(shader, own.at(opcode), x, "float");
-}
 
-Strings withFormat(const std::string& argument, ElementType type) {
-  const auto [sign, fractionBits, bias, largest, overflow, nan] = ShortReal::of(type);
-  return {argument, join(Integers{sign, fractionBits, bias, largest, overflow, nan})};
-}
+  bool isNeeded(size_t place) const { return counts_[place] > 0; }
+  bool canInline(size_t place) const { return counts_[place] == 1 && isNear_[place]; }
 
-std::string truthText(Opcode opcode, const Strings& x) {
-  if (opcode == Not) return '!' + x[0];
-  return concat(x[0], opcode == Xor ? " != " : opcode == And || opcode == Min ? " && " : " || ", x[1]);
-}
+ private:
+  std::vector<int32_t> counts_;
+  std::vector<bool> isNear_;
+};
 
-std::string integerText(Shader& shader, Opcode opcode, ElementType type, const Strings& x) {
-  switch (opcode) {
-    case Abs: return isSignedInteger(type) ? concat("abs(", x[0], ')') : x[0];
-    case Not: return '~' + x[0];
-    case And: return concat(x[0], " & ", x[1]);
-    case Or: return concat(x[0], " | ", x[1]);
-    case Xor: return concat(x[0], " ^ ", x[1]);
-    case Min: return concat("min(", join(x), ')');
-    case Max: return concat("max(", join(x), ')');
-    case Remainder: return concat(x[0], " - ", x[0], " / ", x[1], " * ", x[1]);  // % is undefined below zero
-    case Pow: return callFunction(shader, "integerPower", x, glslType(type));
-    default:
-      return selectText(concat(x[1], " < ", 8 * byteSize(type), 'u'),
-                        concat(x[0], opcode == ShiftLeft ? " << " : " >> ", x[1]),
-                        literalText(shader, type, {}));
+class Printer {
+ public:
+  Printer(const shader::Shader& shader, const Target& target)
+      : shader_(shader), declarations_(shader, target), uses_(shader), texts_(shader.code.size()) {}
+
+  std::string print() {
+    for (size_t place = 0; place < shader_.code.size(); ++place) {
+      const Instruction& instruction = shader_.code[place];
+      if (!isStatement(instruction.op) && !uses_.isNeeded(place)) continue;
+      Texts operands;
+      for (const Id operand : instruction.operands) operands.push_back(texts_[operand.index]);
+      texts_[place] = isStatement(instruction.op)
+                          ? statement(instruction, operands)
+                          : named(instruction, expression(instruction, operands), place);
+    }
+    return concat(declarations_.text(), "\nvoid main() {\n", body_, "}\n");
   }
-}
+
+ private:
+  const Instruction& operand(const Instruction& instruction, size_t index) const {
+    return shader_.code[instruction.operands[index].index];
+  }
+
+  template <typename... Parts>
+  void line(const Parts&... parts) {
+    body_.append(2 * closings_.size() + 2, ' ').append(concat(parts..., '\n'));
+  }
+
+  std::string variable(const std::string& type, const std::string& initial) {
+    std::string name = concat('v', nameCount_++);
+    line(type, ' ', name, " = ", initial, ';');
+    return name;
+  }
+
+  /// How its users refer to a value.
+  std::string named(const Instruction& value, std::string text, size_t place) {
+    constexpr size_t longestInline = 100;
+    if (value.op == Op::Constant || value.op == Op::Array || value.op == Op::Address || value.op == Op::Size)
+      return text;
+    // Without `precise`, a driver may regroup an operation with its neighbours.
+    if (value.isExact || !uses_.canInline(place) || text.size() > longestInline)
+      return variable((value.isExact ? "precise " : "") + typeName(value.type), text);
+    return std::exchange(hasOperator_, false) ? '(' + text + ')' : std::move(text);
+  }
+
+  std::string infix(const Texts& x, const char* symbol) {
+    hasOperator_ = true;
+    return x.size() == 1 ? symbol + x[0] : concat(x[0], ' ', symbol, ' ', x[1]);
+  }
+
+  std::string operation(const Instruction& value, const Texts& x) {
+    using enum Opcode;
+    const bool isLogical = value.from == Bool;
+    switch (value.opcode) {
+      case Bitcast: return bitcastText(x[0], operand(value, 0).type, value.type);
+      case Select: return call("mix", {x[2], x[1], converted(x[0], Bool, {Bool, value.type.width})});
+      case Abs: return call("abs", x);
+      case Floor: return call("floor", x);
+      case Ceil: return call("ceil", x);
+      case Round: return call("roundEven", x);
+      case Sqrt: return call("sqrt", x);
+      case Min: return call("min", x);
+      case Max: return call("max", x);
+      case Neg:
+      case Sub: return infix(x, "-");
+      case Add: return infix(x, "+");
+      case Mul: return infix(x, "*");
+      case Div: return infix(x, "/");
+      case Not: return infix(x, isLogical ? "!" : "~");
+      case And: return infix(x, isLogical ? "&&" : "&");
+      case Or: return infix(x, isLogical ? "||" : "|");
+      case Xor: return infix(x, isLogical ? "!=" : "^");
+      case ShiftLeft: return infix(x, "<<");
+      case ShiftRight: return infix(x, ">>");
+      case Equal: return infix(x, "==");
+      case Less: return infix(x, "<");
+      case LessEqual: return infix(x, "<=");
+      default: throw InternalError("no pass lowered the opcode ", static_cast<int>(value.opcode));
+    }
+  }
+
+  std::string builtin(shader::Builtin which) {
+    using enum shader::Builtin;
+    if (which == Lane || which == Subgroup || which == SubgroupCount || which == IsFirstLane)
+      declarations_.extension("GL_KHR_shader_subgroup_basic");
+    static const std::map<shader::Builtin, const char*> texts{{LocalIndex, "int(gl_LocalInvocationID.x)"},
+                                                              {Lane, "int(gl_SubgroupInvocationID)"},
+                                                              {GroupX, "int(gl_WorkGroupID.x)"},
+                                                              {GroupY, "int(gl_WorkGroupID.y)"},
+                                                              {GroupCountX, "int(gl_NumWorkGroups.x)"},
+                                                              {Subgroup, "int(gl_SubgroupID)"},
+                                                              {SubgroupCount, "int(gl_NumSubgroups)"},
+                                                              {IsFirstLane, "subgroupElect()"},
+                                                              // No grid is deeper than one workgroup.
+                                                              {HiddenZero, "gl_WorkGroupID.z"}};
+    return texts.at(which);
+  }
+
+  static Type storedType(const Instruction& access) { return {access.format, access.type.width}; }
+
+  /// The element that an access reads or writes, as it is stored.
+  std::string element(const Instruction& access, const Texts& x) {
+    if (access.op == Op::Peek || access.op == Op::Poke)
+      return concat(declarations_.pointer(storedType(access)), "(uint64_t(", x[1], ")).value");
+    return concat(declarations_.view(operand(access, 0).number, access.number, storedType(access),
+                                     access.op == Op::Put),
+                  '[', x[1], ']');
+  }
+
+  std::string expression(const Instruction& value, const Texts& x) {
+    static const std::map<Opcode, const char*> reductions{{Opcode::Add, "subgroupAdd"},
+                                                          {Opcode::Mul, "subgroupMul"},
+                                                          {Opcode::Min, "subgroupMin"},
+                                                          {Opcode::Max, "subgroupMax"},
+                                                          {Opcode::Or, "subgroupOr"}};
+    hasOperator_ = false;
+    switch (value.op) {
+      case Op::Constant: return literalText(value.type.element, value.literal);
+      case Op::Builtin: return builtin(static_cast<shader::Builtin>(value.number));
+      case Op::Array: return {};
+      case Op::Address: return declarations_.address(operand(value, 0).number);
+      case Op::Size: return concat("arguments.size", value.number);
+      case Op::Apply: return operation(value, x);
+      case Op::Convert:
+        if (value.type == Type(Float16))
+          declarations_.extension("GL_EXT_shader_explicit_arithmetic_types_float16");
+        [[fallthrough]];
+      case Op::Vector: return call(typeName(value.type), x);
+      case Op::Fma: return call("fma", x);
+      case Op::FastMax: return call("max", x);
+      case Op::Modulo: return infix(x, "%");
+      case Op::ExtractBits: return call("bitfieldExtract", x);
+      case Op::InsertBits: return call("bitfieldInsert", x);
+      case Op::UnpackHalf: return call("unpackHalf2x16", x) + ".x";
+      case Op::Component: return concat(x[0], '.', "xyzw"[value.number]);
+      case Op::Call: declarations_.function(value.name, value.type); return call(value.name, x);
+      case Op::Fetch:
+      case Op::Peek: return converted(element(value, x), storedType(value), value.type);
+      case Op::Read: return x[0];
+      case Op::SubgroupReduce:
+        declarations_.extension("GL_KHR_shader_subgroup_arithmetic");
+        return call(reductions.at(value.opcode), x);
+      case Op::ShuffleXor:
+        declarations_.extension("GL_KHR_shader_subgroup_shuffle");
+        return call("subgroupShuffleXor", x);
+      case Op::PluginCode:
+        declarations_.global(
+            concat(typeName(value.type), " compute(int index) {\n#line 1\n", value.name, "\n}"));
+        return call("compute", x);
+      default: throw InternalError("no pass lowered the instruction ", static_cast<int>(value.op));
+    }
+  }
+
+  void open(const std::string& header, std::string trailer = "") {
+    line(header, '{');
+    closings_.push_back(std::move(trailer));
+  }
+
+  void close() {
+    const std::string trailer = std::move(closings_.back());
+    closings_.pop_back();
+    line('}', trailer);
+    if (closings_.empty() && isInFunction_) declarations_.global(std::exchange(body_, {}));
+    isInFunction_ = isInFunction_ && !closings_.empty();
+  }
+
+  std::string openLoop(const Instruction& loop, const Texts& x) {
+    if (x.empty()) {
+      open("while (true) ");
+      return {};
+    }
+    // An expression would be evaluated at the end of each trip, where its operands may have changed.
+    const Op count = operand(loop, 0).op;
+    const std::string limit = count == Op::Constant || count == Op::Size ? x[0] : variable("int", x[0]);
+    std::string counter = variable("int", "0");
+    open("do ", concat(" while (++", counter, " < ", limit, ");"));
+    return counter;
+  }
+
+  std::string matrixOperand(const Instruction& statement, size_t index) {
+    const Instruction& array = operand(statement, index);
+    if (array.op != Op::Array) return texts_[statement.operands[index].index];
+    return declarations_.view(array.number, 0, shader_.arrays[array.number].type, false);
+  }
+
+  /// Returns the name of its value, if it has one.
+  std::string statement(const Instruction& statement, Texts x) {
+    switch (statement.op) {
+      case Op::Declare: return variable(typeName(statement.type), x[0]);
+      case Op::Assign: line(x[0], " = ", x[1], ';'); break;
+      case Op::Put:
+      case Op::Poke:
+        line(element(statement, x), " = ", converted(x[2], statement.type, storedType(statement)), ';');
+        break;
+      case Op::AtomicAnd: line(call("atomicAnd", {element(statement, x), x[2]}), ';'); break;
+      case Op::AtomicOr: line(call("atomicOr", {element(statement, x), x[2]}), ';'); break;
+      case Op::Barrier: line("barrier();"); break;
+      case Op::MatrixClear:
+      case Op::MatrixMultiply:
+      case Op::MatrixStore:
+        for (size_t i = 0; i < x.size(); ++i) x[i] = matrixOperand(statement, i);
+        for (const std::string& text : split(matrixStatements(statement.op, x, declarations_), '\n'))
+          line(text);
+        break;
+      case Op::PluginArray:
+        declarations_.global(concat("int ", statement.name, '[', std::max<size_t>(x.size(), 1), "];"));
+        for (size_t i = 0; i < x.size(); ++i) line(statement.name, '[', i, "] = ", x[i], ';');
+        break;
+      case Op::KeepInStep:
+      case Op::Nothing: break;
+      case Op::Break: line("break;"); break;
+      case Op::Return: line(x.empty() ? "return" : "return " + x[0], ';'); break;
+      case Op::If: open(concat("if (", x[0], ") ")); break;
+      case Op::Loop: return openLoop(statement, x);
+      case Op::Apart: open(""); break;
+      case Op::Function:
+        if (!body_.empty()) throw InternalError("a function must come before the code of main");
+        isInFunction_ = true;
+        open(concat(typeName(statement.format), ' ', statement.name, "(int i) "));
+        return "i";
+      case Op::Else:
+        close();
+        open("else ");
+        break;
+      case Op::End: close(); break;
+      default: throw InternalError("no pass lowered the statement ", static_cast<int>(statement.op));
+    }
+    return {};
+  }
+
+  const shader::Shader& shader_;
+  Declarations declarations_;
+  Uses uses_;
+  Texts texts_;     ///< for each instruction, how its value is spelled
+  Texts closings_;  ///< for each open block, what follows its closing brace
+  std::string body_;
+  bool isInFunction_ = false;
+  bool hasOperator_ = false;  ///< the latest expression needs brackets inside another
+  int64_t nameCount_ = 0;
+};
 
 }  // namespace
 
-std::string glslType(ElementType type) {
-  if (type == ElementType::Bool) return "bool";
-  const bool wide = byteSize(type) == 8;
-  if (isReal(type)) return wide ? "double" : "float";
-  return concat(isSignedInteger(type) ? "int" : "uint", wide ? "64_t" : "");
-}
-
-std::string literalText(const Shader& shader, ElementType type, Scalar value) {
-  if (isWordPair(shader, type)) return pairLiteralText(value);
-  const bool wide = byteSize(type) == 8;
-  const auto bits = static_cast<uint64_t>(value.integer());
-  const auto low = static_cast<uint32_t>(bits);
-  if (type == ElementType::Bool) return bits != 0 ? "true" : "false";
-  if (isUnsignedInteger(type)) return wide ? concat(bits, "ul") : concat(low, 'u');
-  if (!isReal(type)) {
-    const int64_t number = wide ? value.integer() : static_cast<int32_t>(low);
-    // The lowest value has no literal, because its negation overflows.
-    if (number == lowestScalar(wide ? type : ElementType::Int32).integer()) {
-      return wide ? concat("int64_t(", bits, "ul)") : concat("int(", low, "u)");
-    }
-    return concat(number < 0 ? "(" : "", number, wide ? "l" : "", number < 0 ? ")" : "");
-  }
-  if (wide) return concat("packDouble2x32(uvec2(", low, "u, ", bits >> 32U, "u))");
-  const auto real = static_cast<float>(value.real());
-  if (!std::isnormal(real) && real != 0)
-    return concat("uintBitsToFloat(", std::bit_cast<uint32_t>(real), "u)");
-  std::string text = toString(real);
-  if (text.find_first_of(".e") == std::string::npos) text += ".0";
-  return std::signbit(real) ? '(' + text + ')' : text;
-}
-
-std::string encodeText(Shader& shader, const std::string& value, ElementType type) {
-  if (type == ElementType::Float8e8m0) return concat("(floatBitsToUint(", value, ") >> 23 & 0xffu)");
-  return callFunction(shader, "encodeByteReal", withFormat(value, type));
-}
-
-std::string decodeText(Shader& shader, const std::string& code, ElementType type) {
-  if (type == ElementType::Float8e8m0) return callFunction(shader, "decodeExponent", {code});
-  return callFunction(shader, "decodeByteReal", withFormat(code, type));
-}
-
-std::string castText(Shader& shader, const std::string& value, ElementType from, ElementType to) {
-  if (to == ElementType::Bool) return concat(value, " != ", literalText(shader, from, {}));
-  if (isWordPair(shader, to)) return toPairText(shader, value, from);
-  if (isWordPair(shader, from)) {
-    return castText(shader, fromPairText(shader, value, from, to),
-                    isReal(to) ? ElementType::Float32 : ElementType::Uint32, to);
-  }
-  // A negative real is undefined as a uint, but wraps properly by way of int.
-  const bool viaInt = isReal(from) && isUnsignedInteger(to) && byteSize(to) < 4;
-  const std::string converted = concat(glslType(to), viaInt ? "(int(" : "(", value, viaInt ? "))" : ")");
-  if (to == ElementType::Float16) return callFunction(shader, "roundToFloat16", {converted});
-  if (to == ElementType::Bfloat16) return callFunction(shader, "roundToBfloat16", {converted});
-  if (isByteReal(to)) return decodeText(shader, encodeText(shader, converted, to), to);
-  return wrapped(converted, to);
-}
-
-std::string bitcastText(Shader& shader, const std::string& value, ElementType to) {
-  if (isByteReal(to)) return decodeText(shader, value, to);
-  if (to == ElementType::Float16) return concat("unpackHalf2x16(", value, ").x");
-  if (to == ElementType::Bfloat16) return concat("uintBitsToFloat(", value, " << 16)");
-  const bool wide = byteSize(to) == 8;
-  if (isReal(to)) return concat(wide ? "uint64BitsToDouble(" : "uintBitsToFloat(", value, ')');
-  return concat(wide ? "doubleBitsToUint64(" : "floatBitsToUint(", value, ')');
-}
-
-std::string operationText(Shader& shader, Opcode opcode, ElementType type, const Strings& operands) {
-  static const std::map<Opcode, const char*> comparisons{{Equal, " == "}, {Less, " < "}, {LessEqual, " <= "}};
-  static const std::map<Opcode, const char*> arithmetic{
-      {Add, " + "}, {Sub, " - "}, {Mul, " * "}, {Div, " / "}};
-  if (isWordPair(shader, type)) return pairOperationText(shader, opcode, type, operands);
-  if (comparisons.contains(opcode)) return join(operands, comparisons.at(opcode));
-  if (opcode == Div && isReal(type)) return realText(shader, opcode, type, operands);
-  if (arithmetic.contains(opcode)) return wrapped(join(operands, arithmetic.at(opcode)), type);
-  if (opcode == Neg) return wrapped('-' + operands[0], type);
-  if (isReal(type)) return realText(shader, opcode, type, operands);
-  if (type == ElementType::Bool) return truthText(opcode, operands);
-  return wrapped(integerText(shader, opcode, type, operands), type);
-}
-
-// No grid is deeper than one workgroup, so gl_WorkGroupID.z is always 0.
-std::string opaqueText(Shader& shader, const std::string& value, ElementType type) {
-  return shader.bind(glslType(type),
-                     type == ElementType::Float64
-                         ? concat("packDouble2x32(unpackDouble2x32(", value, ") | gl_WorkGroupID.z)")
-                         : concat("uintBitsToFloat(floatBitsToUint(", value, ") | gl_WorkGroupID.z)"));
-}
-
-std::string selectText(const std::string& condition, const std::string& whenTrue,
-                       const std::string& whenFalse) {
-  return concat("mix(", whenFalse, ", ", whenTrue, ", ", condition, ')');
+std::string printGlsl(const shader::Shader& shader, const Target& target) {
+  return Printer(shader, target).print();
 }
 
 }  // namespace kiln::vulkan

@@ -1,10 +1,8 @@
-// The functions for indices and for the types that GLSL lacks, and how any function gets into a shader.
+// The functions for indices and for the types that GLSL lacks.
 #include "backends/vulkan/printer/prelude.h"
 
 #include <algorithm>
-#include <cctype>
-
-#include "backends/vulkan/printer/glsl.h"
+#include <array>
 
 namespace kiln::vulkan {
 namespace {
@@ -67,7 +65,7 @@ constexpr auto functions = std::to_array<PreludeFunction>({
     {"decodeExponent", R"(float decodeExponent(uint code) {
   return uintBitsToFloat(code << 23 | mix(0u, 0x400000u, code == 0u || code == 0xffu));
 })"},
-    // The rest are for word_pairs.h.
+    // The rest are for 64-bit integers that are held as pairs of words.
     {"intToPair", "uvec2 intToPair(int x) { return uvec2(x, x >> 31); }"},
     {"pairLess", "bool pairLess(uvec2 a, uvec2 b) { return mix(a.y < b.y, a.x < b.x, a.y == b.y); }"},
     {"signedPairLess",
@@ -134,37 +132,14 @@ constexpr auto functions = std::to_array<PreludeFunction>({
 })"},
 });
 
-const PreludeFunction* findFunction(std::string_view name) {
-  for (const auto table : {std::span<const PreludeFunction>(functions), mathsFunctions()}) {
-    const auto found = std::ranges::find(table, name, &PreludeFunction::name);
-    if (found != table.end()) return &*found;
-  }
-  return nullptr;
-}
-
-/// The functions that it calls are defined first, as GLSL requires.
-void define(Shader& shader, const PreludeFunction& function, const std::string& type) {
-  const auto isInWord = [](unsigned char character) { return std::isalnum(character) != 0; };
-  std::string source;
-  for (std::string_view rest = function.source; !rest.empty();) {
-    const auto wordLength = static_cast<size_t>(std::ranges::find_if_not(rest, isInWord) - rest.begin());
-    const std::string_view token = rest.substr(0, std::max<size_t>(wordLength, 1));
-    rest.remove_prefix(token.size());
-    source += token == "T" ? std::string_view(type) : token;
-    const PreludeFunction* called = rest.starts_with('(') ? findFunction(token) : nullptr;
-    if (called && called != &function) define(shader, *called, type);
-  }
-  shader.global(source);
-}
-
 }  // namespace
 
-std::string callFunction(Shader& shader, const std::string& name, const Strings& arguments,
-                         const std::string& type) {
-  const PreludeFunction* function = findFunction(name);
-  if (!function) throw InternalError("the prelude has no function ", quote(name));
-  define(shader, *function, type);
-  return concat(name, '(', join(arguments), ')');
+std::string_view preludeSource(std::string_view name) {
+  for (const auto table : {std::span<const PreludeFunction>(functions), mathsFunctions()}) {
+    const auto found = std::ranges::find(table, name, &PreludeFunction::name);
+    if (found != table.end()) return found->source;
+  }
+  return {};
 }
 
 }  // namespace kiln::vulkan

@@ -14,4 +14,7 @@ struct PreludeFunction {
 
 std::span<const PreludeFunction> mathsFunctions();
 
+/// Empty if there is no such function.
+std::string_view preludeSource(std::string_view name);
+
 }  // namespace kiln::vulkan

@@ -16,20 +16,20 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t digestLength = 16;
-/// Entries are spread over 256 shelves, and the cache is bounded by trimming only the one that has grown.
-constexpr size_t shelfNameLength = 2;
-constexpr size_t mostEntriesOnShelf = 32;
+/// Entries are spread over 256 shards, and the cache is bounded by trimming only the one that has grown.
+constexpr size_t shardNameLength = 2;
+constexpr size_t mostEntriesInShard = 32;
 
 std::string headingFor(const std::string& key) { return concat(key.size(), '\n', key); }
 
 /// Removes the files that were used longest ago. In time that takes what a killed job left, too.
-void trimShelf(const fs::path& shelf) {
+void trimShard(const fs::path& shard) {
   std::error_code error;
   std::vector<std::pair<fs::file_time_type, fs::path>> files;
-  for (fs::directory_iterator file(shelf, error), end; file != end; file.increment(error))
+  for (fs::directory_iterator file(shard, error), end; file != end; file.increment(error))
     files.emplace_back(file->last_write_time(error), file->path());
   std::ranges::sort(files, std::greater());
-  for (size_t i = mostEntriesOnShelf; i < files.size(); ++i) fs::remove(files[i].second, error);
+  for (size_t i = mostEntriesInShard; i < files.size(); ++i) fs::remove(files[i].second, error);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ fs::path ShaderCache::defaultFolder() {
 
 fs::path ShaderCache::pathOf(const std::string& key) const {
   const std::string digest = digestOf(key);
-  return folder_ / "spirv" / digest.substr(0, shelfNameLength) / digest.substr(shelfNameLength);
+  return folder_ / "spirv" / digest.substr(0, shardNameLength) / digest.substr(shardNameLength);
 }
 
 std::optional<Buffer> ShaderCache::find(const std::string& key) const {
@@ -75,7 +75,7 @@ void ShaderCache::store(const std::string& key, const Buffer& module) const {
   file.close();
   if (file) fs::rename(temporary, path, error);
   if (!file || error) fs::remove(temporary, error);
-  trimShelf(path.parent_path());
+  trimShard(path.parent_path());
 }
 
 }  // namespace kiln::vulkan

@@ -66,30 +66,18 @@ std::string cacheKey(const std::string& text) {
 
 }  // namespace
 
-Buffer compileShader(const ShaderSource& source) {
-  const ShaderCache cache(source.cacheFolder ? std::filesystem::path(*source.cacheFolder)
-                                             : ShaderCache::defaultFolder());
-  const std::string key = cacheKey(source.text);
+Buffer compileShader(const std::string& text, const std::optional<std::string>& cacheFolder) {
+  const ShaderCache cache(cacheFolder ? std::filesystem::path(*cacheFolder) : ShaderCache::defaultFolder());
+  const std::string key = cacheKey(text);
   if (const std::optional<Buffer> module = cache.find(key)) return *module;
   shaderc::CompileOptions options;
   try {
-    const Buffer module = compile(source.text, "kernel", options);
+    const Buffer module = compile(text, "kernel", options);
     cache.store(key, module);
     return module;
   } catch (const Error& error) {
-    throw InternalError("the shader for ", quote(source.label),
-                        " does not compile: ", split(error.what(), '\n')[0]);
+    throw InternalError("its shader does not compile: ", split(error.what(), '\n')[0]);
   }
-}
-
-void ShaderQueue::add(ShaderSource source) {
-  tasks_.add(
-      [source = std::move(source), &module = modules_.emplace_back()] { module = compileShader(source); });
-}
-
-std::vector<Buffer> ShaderQueue::finish() {
-  tasks_.finish();
-  return {modules_.begin(), modules_.end()};
 }
 
 Buffer compileUserShader(const ShaderSource& source, const std::map<std::string, std::string>& macros) {

@@ -10,7 +10,7 @@ void foldTable(Stage& stage) {
   if (!stage.body || stage.isPinned || !isStatic(stage.shape) || !isCompileTimeConstant(stage.body)) return;
   // A fill or a view costs nothing as it is.
   if (stage.body->opcode == Opcode::Constant || stage.body->opcode == Opcode::Load) return;
-  // Nor may a narrow weight become a wide one.
+  // Nor may a low-precision weight be expanded to full precision.
   constexpr int64_t fewElements = 1024;
   for (const Stage* source : sourcesOf(stage.body)) {
     if (source->data->size() > fewElements && byteSize(source->type) < byteSize(stage.type)) return;

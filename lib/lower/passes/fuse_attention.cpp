@@ -74,7 +74,7 @@ std::optional<Softmax> findSoftmax(const Stage& kernel) {
 class AttentionFuser {
  public:
   AttentionFuser(LoweredModel& model, const BindingLimits& limits)
-      : program_(model.program), limits_(limits), readers_(model.kernels) {}
+      : program_(model.program), limits_(limits), readers_(model.stored) {}
 
   void visit(const Stage& weights) {
     Stage* kernel = readers_.only(weights);
@@ -123,13 +123,13 @@ class AttentionFuser {
     return estimate(product(visits)) <= estimate(product(weights.shape));
   }
 
-  /// Follows the scores back to their product, and adds the kernels on the way to `parts`.
+  /// Follows the scores back to their matmul, and adds the kernels on the way to `parts`.
   Value computedInPlace(Value score, std::vector<const Stage*>& parts) const {
     while (!findReduction(score)) {
       const std::vector<const Stage*> sources = sourcesOf(score);
       const auto next = std::ranges::find_if(sources, [&](const Stage* source) {
         const auto position = onlyPosition(score, *source);
-        // Under a guard the position may be outside, and the product is computed whatever the guard says.
+        // Under a guard the position may be outside, and the matmul is computed whatever the guard says.
         return position && std::ranges::count(parts, readers_.only(*source)) > 0 &&
                estimate(product(source->shape)) == estimate(product(parts[0]->shape)) &&
                (nodesOf(score, Guard).empty() ||
@@ -192,8 +192,8 @@ class AttentionFuser {
 
 void fuseAttention(LoweredModel& model, const BindingLimits& limits) {
   AttentionFuser fuser(model, limits);
-  for (const Stage* kernel : model.kernels) fuser.visit(*kernel);
-  fuser.readers().removeMerged(model.kernels);
+  for (const Stage* kernel : model.stored) fuser.visit(*kernel);
+  fuser.readers().removeMerged(model.stored);
 }
 
 }  // namespace kiln

@@ -32,8 +32,8 @@ bool hasOneRowForEach(const Stage& kernel, const Statistics& statistics, const S
 }  // namespace
 
 void fuseStatistics(LoweredModel& model, const BindingLimits& limits) {
-  Readers readers(model.kernels);
-  for (const Stage* statistic : model.kernels | std::views::reverse) {
+  Readers readers(model.stored);
+  for (const Stage* statistic : model.stored | std::views::reverse) {
     Stage* kernel = readers.only(*statistic);
     const Value reduction = findReduction(statistic->body);
     if (!kernel || !reduction || reduction->isContraction || !isWorthMerging(*statistic, reduction) ||
@@ -52,7 +52,7 @@ void fuseStatistics(LoweredModel& model, const BindingLimits& limits) {
     kernel->label = statistic->label;
     readers.merge(*statistic, *kernel);
   }
-  readers.removeMerged(model.kernels);
+  readers.removeMerged(model.stored);
 }
 
 }  // namespace kiln

@@ -144,7 +144,7 @@ class Fusion {
   }
 
  private:
-  /// Such a stage is never stored, so that a weight is only ever on the device in its narrow form.
+  /// Such a stage is never stored, so that a weight is only ever on the device in low precision.
   bool decodesWeight(const Stage& stage) const {
     constexpr size_t mostNodes = 16;
     const std::vector<Value> nodes = nodesOf(stage.body);

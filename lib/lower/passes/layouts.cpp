@@ -55,11 +55,11 @@ void inheritLayout(Stage& stage) {
 
 void alignOperandLayouts(LoweredModel& model) {
   std::unordered_map<const Stage*, int> loadCounts;
-  for (const Stage* kernel : model.kernels) {
+  for (const Stage* kernel : model.stored) {
     for (const Value& load : nodesOf(kernel->body, Opcode::Load)) ++loadCounts[load->stage];
   }
   std::vector<Stage*> kernels;
-  for (Stage* kernel : model.kernels) {
+  for (Stage* kernel : model.stored) {
     const auto contraction = findContraction(*kernel);
     if (contraction && contraction->laneAxis && !contraction->columnAxes.empty() &&
         contraction->right->stage) {
@@ -78,7 +78,7 @@ void alignOperandLayouts(LoweredModel& model) {
     }
     kernels.push_back(kernel);
   }
-  model.kernels = std::move(kernels);
+  model.stored = std::move(kernels);
 }
 
 }  // namespace kiln

@@ -24,7 +24,7 @@ std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outp
 /// Merges the kernels that reduce each row into the one that uses their results. See `Statistics`.
 void fuseStatistics(LoweredModel& model, const BindingLimits& limits);
 
-/// Merges a product, the softmax of it and a second product into one kernel. See `Attention`.
+/// Merges a matmul, the softmax of it and a second matmul into one kernel. See `Attention`.
 void fuseAttention(LoweredModel& model, const BindingLimits& limits);
 
 /// Replaces a 3x3 convolution in float32 with one of fewer multiplications, where that is faster.

@@ -52,14 +52,14 @@ Stage& splitInto(int64_t pieces, Stage& kernel, const Contraction& contraction, 
 
 void splitContractions(LoweredModel& model, int64_t resultsToFill) {
   std::vector<Stage*> kernels;
-  for (Stage* kernel : model.kernels) {
+  for (Stage* kernel : model.stored) {
     if (const auto contraction = findContraction(*kernel)) {
       const int64_t pieces = countPieces(*kernel, contraction->reduction, resultsToFill);
       if (pieces > 1) kernels.push_back(&splitInto(pieces, *kernel, *contraction, model.program));
     }
     kernels.push_back(kernel);
   }
-  model.kernels = std::move(kernels);
+  model.stored = std::move(kernels);
 }
 
 }  // namespace kiln

@@ -118,7 +118,7 @@ std::optional<Convolution> findConvolution(const Stage& kernel) {
   const bool isPadded = left->opcode == Opcode::Guard && left->operands[1]->opcode == Opcode::Constant &&
                         left->operands[1]->literal.integer() == 0;
   const Value sample = isPadded ? left->operands[0] : left;
-  // Narrow weights must stay narrow.
+  // The transformed filters are float32, so low-precision weights are left alone.
   const auto isFloat32 = [](const Stage* source) { return source->type == ElementType::Float32; };
   if (steps.size() != 3 || extentsOf(sublist(steps, 0, 2)) != Shape{taps, taps} ||
       !isStatic(extentsOf(steps)) || !sample->stage || !isCompileTimeConstant(contraction->right) ||
@@ -290,7 +290,7 @@ bool staysSmall(const Convolution& convolution, const BindingLimits& limits) {
 
 void applyWinograd(LoweredModel& model, const Target& target) {
   std::vector<Stage*> kernels;
-  for (Stage* kernel : model.kernels) {
+  for (Stage* kernel : model.stored) {
     if (const auto convolution = findConvolution(*kernel);
         convolution && staysSmall(*convolution, target.bindings)) {
       if (const Filtering* filtering = chooseFiltering(*convolution, target.movementCost))
@@ -299,7 +299,7 @@ void applyWinograd(LoweredModel& model, const Target& target) {
     }
     kernels.push_back(kernel);
   }
-  model.kernels = std::move(kernels);
+  model.stored = std::move(kernels);
 }
 
 }  // namespace kiln

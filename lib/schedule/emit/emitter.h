@@ -1,16 +1,17 @@
-// Writes values of the kernel IR as GLSL. Every schedule's loaders and epilogues come from here.
+// Turns values of the kernel IR into shader instructions. Every schedule's loads and epilogues come from
+// here.
 #pragma once
 
-#include "lib/schedule/emit/buffers.h"
+#include "lib/schedule/emit/tensors.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 /// One position at which values are computed.
 struct Point {
   Bindings bindings{};
   Activity activity{};
-  /// What has been written for this point. A schedule puts the result of its reduction here.
-  std::unordered_map<const Node*, Code> known{};
+  /// What has been computed for this point. A schedule puts the result of its reduction here.
+  std::unordered_map<const Node*, Id> known{};
 
   /// The same position, with more variables set and nothing known.
   Point with(const Indices& variables, const Indices& values) const;
@@ -18,52 +19,51 @@ struct Point {
 
 class Emitter {
  public:
-  Emitter(Shader& shader, Buffers& buffers, bool sumsInHalf)
-      : shader_(shader), buffers_(buffers), sumsInHalf_(sumsInHalf) {}
-  Shader& shader() { return shader_; }
+  Emitter(Builder& builder, Tensors& tensors, const Stage& kernel);
+  Builder& builder() { return b_; }
+  Tensors& tensors() { return tensors_; }
 
-  Code emit(const Value& value, Point& point);
-  Code emitAt(const Value& value, Point point) { return emit(value, point); }
-
+  Id emit(const Value& value, Point& point);
+  Id emitAt(const Value& value, Point point) { return emit(value, point); }
   /// A float that is 0 where the point does not exist.
-  std::string emitOrZero(const Value& value, Point& point);
+  Id emitOrZero(const Value& value, Point& point);
 
-  /// From now on, `value` is `code` at every point.
-  void define(const Value& value, Code code) { defined_[value.get()] = std::move(code); }
-  /// Computes and defines what in `body` is only arithmetic on defined values, which keeps it out of loops.
-  void defineWhatFollows(const Value& body);
+  /// From now on, `value` is `id` at every point.
+  void define(const Value& value, Id id) { defined_[value.get()] = id; }
+  /// Computes and defines the parts of the kernel that are only arithmetic on defined values, which keeps
+  /// them out of loops.
+  void defineWhatFollows();
 
   /// Computes a reduction for all the points in one nest of loops, and makes it known to each.
   void emitReduction(const Value& reduction, std::vector<Point>& points);
-  /// With at most `mostSteps` in one iteration.
+  /// The same, with at most `mostSteps` in one iteration.
   void emitReduction(const Value& reduction, std::vector<Point>& points, int64_t mostSteps);
-  std::string declareAccumulator(const Value& reduction);
-  void accumulate(const Value& reduction, const std::string& accumulator, const std::string& term);
-  /// The same for a contraction of reals, which may be summed in half.
-  std::string declareSum(const Value& reduction);
-  void multiplyAdd(const std::string& sum, const std::string& left, const std::string& right);
-  std::string finishSum(const std::string& sum);
-  /// For float sums, after a run of multiply-adds. It changes no value.
-  void keepInStep(const Strings& sums);
+  Variable declareAccumulator(const Value& reduction);
+  void accumulate(const Value& reduction, Variable accumulator, Id term);
+  /// The accumulator of a float matmul, which the user may have allowed to be float16.
+  Variable declareSum(const Value& reduction);
+  void multiplyAdd(Variable sum, Id left, Id right);
+  Id finishSum(Variable sum);
+  /// A hint for after a run of multiply-adds. It changes no value.
+  void keepInStep(const std::vector<Variable>& sums);
 
   /// Computes the kernel's element and stores it, if `condition` holds.
-  void emitResult(const Stage& kernel, Point& point, const Code& condition);
+  void emitResult(Point& point, Id condition);
   /// The same for each point that exists and is useful.
-  void emitResults(const Stage& kernel, std::vector<Point>& points);
-  /// The same after a long product. With both in one basic block, LLVM compiles 20 times slower.
-  void emitResultsApart(const Stage& kernel, std::vector<Point>& points);
+  void emitResults(std::vector<Point>& points);
+  /// The same after a long matmul, in a block of their own.
+  void emitResultsApart(std::vector<Point>& points);
 
  private:
-  Code emitGuard(const Value& value, Point& point);
-  Code emitLookup(const Value& value, Point& point);
-  Code emitSearch(const Value& value, const Point& point);
-  std::string emitFloatOperation(const Value& value, Strings operands);
-  Code compute(const Value& value, Point& point);
+  Id emitGuard(const Value& value, Point& point);
+  Id emitLookup(const Value& value, Point& point);
+  Id emitSearch(const Value& value, const Point& point);
+  Id compute(const Value& value, Point& point);
 
-  Shader& shader_;
-  Buffers& buffers_;
-  bool sumsInHalf_;
-  std::unordered_map<const Node*, Code> defined_;
+  Builder& b_;
+  Tensors& tensors_;
+  const Stage& kernel_;
+  std::unordered_map<const Node*, Id> defined_;
 };
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -3,103 +3,111 @@
 #include <algorithm>
 #include <span>
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
-/// A divisor of the extent if there is a good one, since then no remainder needs code of its own.
-int64_t unrollFactor(const Expr& extent, int64_t most) {
+/// A divisor of the length if there is a good one, since then no remainder needs code of its own.
+int64_t unrollFactor(const Expr& length, int64_t most) {
   constexpr int64_t mostWhenDynamic = 16;
-  if (!extent.isConstant())
+  if (!length.isConstant())
     return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(most, mostWhenDynamic)));
-  if (extent.constant() <= most) return std::max<int64_t>(extent.constant(), 1);
+  if (length.constant() <= most) return std::max<int64_t>(length.constant(), 1);
   // A power of two first: it also divides the strides of whatever was reshaped into this axis.
   const auto power = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
   for (const int64_t factor : {power, power / 2}) {
-    if (factor > 1 && extent.constant() % factor == 0) return factor;
+    if (factor > 1 && length.constant() % factor == 0) return factor;
   }
   for (int64_t factor = most; 3 * factor > most; --factor) {
-    if (extent.constant() % factor == 0) return factor;
+    if (length.constant() % factor == 0) return factor;
   }
   return std::max<int64_t>(power / 2, 1);
 }
 
-void emitFrom(Shader& shader, const Shape& extents, const Integers& factors, const Indices& outer,
+void emitFrom(Builder& b, const Shape& shape, const Integers& factors, const Indices& outer,
               const std::function<void(const Indices&)>& step, const std::function<void()>& afterSteps) {
   const size_t axis = outer.size();
-  if (axis == extents.size()) {
+  if (axis == shape.size()) {
     step(outer);
     return;
   }
   const auto inner = [&](const Expr& index) {
-    emitFrom(shader, extents, factors, joined(outer, {index}), step, afterSteps);
+    emitFrom(b, shape, factors, joined(outer, {index}), step, afterSteps);
   };
   const int64_t factor = factors[axis];
-  const Expr blocks = floorDiv(extents[axis], factor);
-  emitLoop(shader, blocks, [&](const Expr& block) {
+  const Expr blocks = floorDiv(shape[axis], factor);
+  emitLoop(b, blocks, [&](const Expr& block) {
     for (int64_t i = 0; i < factor; ++i) inner(block * factor + i);
-    const auto isWhole = [](const Expr& extent, int64_t copies) { return extent == copies; };
+    const auto isWhole = [](const Expr& length, int64_t copies) { return length == copies; };
     if (afterSteps && blocks != 1 &&
-        std::ranges::equal(sublist(extents, axis + 1), std::span(factors).subspan(axis + 1), isWhole))
+        std::ranges::equal(sublist(shape, axis + 1), std::span(factors).subspan(axis + 1), isWhole))
       afterSteps();
   });
-  const Expr rest = mod(extents[axis], factor);
+  const Expr rest = mod(shape[axis], factor);
   if (rest.isConstant()) {
     for (int64_t i = 0; i < rest.constant(); ++i) inner(blocks * factor + i);
   } else {
-    emitLoop(shader, rest, [&](const Expr& i) {
-      inner(shader.variable(shader.index(blocks * factor + i), extents[axis]));
-    });
+    emitLoop(b, rest, [&](const Expr& i) { inner(b.bind(b.index(blocks * factor + i), shape[axis])); });
   }
+}
+
+void returnFrom(Builder& b, Id index, const Expr& count) {
+  b.when(b.apply(Opcode::LessEqual, {b.index(count), index}), [&] { b.add({shader::Op::Return}); });
 }
 
 }  // namespace
 
-void emitLoop(Shader& shader, const Expr& count, const std::function<void(const Expr&)>& body) {
+void emitLoop(Builder& b, const Expr& count, const std::function<void(const Expr&)>& body) {
   if (count == 0) return;
   if (count == 1) {
     body(0);
     return;
   }
-  const std::string limit = shader.index(count).text;
-  const bool mayBeEmpty = !provablyLess(0, count);
-  if (mayBeEmpty) shader.open(concat("if (", limit, " > 0)"));
-  const std::string counter = shader.declare("int", "0");
-  shader.open("do");
-  body(Expr::index(counter, count));
-  shader.close(concat(" while (++", counter, " < ", limit, ");"));
-  if (mayBeEmpty) shader.close();
+  b.when(b.condition({count - 1}), [&] {
+    b.block({.op = shader::Op::Loop, .operands = {b.index(count)}},
+            [&](Id counter) { body(b.bind(counter, count)); });
+  });
 }
 
-void emitLoops(Shader& shader, const Shape& extents, int64_t mostSteps,
+void emitLoops(Builder& b, const Shape& shape, int64_t mostSteps,
                const std::function<void(const Indices&)>& step, const std::function<void()>& afterSteps) {
-  Integers factors(extents.size(), 1);
-  for (size_t axis = extents.size(); axis-- > 0 && mostSteps > 1;) {
-    const int64_t factor = unrollFactor(extents[axis], mostSteps);
+  Integers factors(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 0 && mostSteps > 1;) {
+    const int64_t factor = unrollFactor(shape[axis], mostSteps);
     // An outer axis is unrolled only where that leaves no remainder.
-    if (axis + 1 < extents.size() && mod(extents[axis], factor) != 0) break;
+    if (axis + 1 < shape.size() && mod(shape[axis], factor) != 0) break;
     factors[axis] = factor;
-    mostSteps = extents[axis] == factor ? mostSteps / factor : 1;
+    mostSteps = shape[axis] == factor ? mostSteps / factor : 1;
   }
-  emitFrom(shader, extents, factors, {}, step, afterSteps);
+  emitFrom(b, shape, factors, {}, step, afterSteps);
 }
 
-Expr invocationIndex(Shader& shader, const Expr& count) {
-  const int64_t size = shader.target().workgroupSize;
-  const Expr local = shader.localIndex(size);
-  const Code index = shader.index(shader.groupIndex(ceilDiv(count, size)) * size + local);
-  if (mod(count, size) != 0) shader.line("if (", index.text, " >= ", shader.index(count).text, ") return;");
-  return shader.variable(index, count);
+Expr groupIndex(Builder& b, const Expr& count) {
+  using enum shader::Builtin;
+  const Expr layers = max(ceilDiv(count, b.target().mostGroupsPerAxis), 1);
+  const Expr width = ceilDiv(count, layers);
+  b.shader().grid = {width, layers, 1};
+  if (layers == 1) return b.bind(b.builtin(GroupX), count);
+  const Id group = b.apply(
+      Opcode::Add, {b.apply(Opcode::Mul, {b.builtin(GroupY), b.builtin(GroupCountX)}), b.builtin(GroupX)});
+  if (width * layers != count) returnFrom(b, group, count);
+  return b.bind(group, count);
 }
 
-void forEachShare(Shader& shader, const Expr& worker, int64_t workers, int64_t count,
+Expr invocationIndex(Builder& b, const Expr& count) {
+  const int64_t size = b.target().workgroupSize;
+  const Expr local = b.localIndex(size);
+  const Id index = b.index(groupIndex(b, ceilDiv(count, size)) * size + local);
+  if (mod(count, size) != 0) returnFrom(b, index, count);
+  return b.bind(index, count);
+}
+
+void forEachShare(Builder& b, const Expr& worker, int64_t workers, int64_t count,
                   const std::function<void(const Expr&)>& visit) {
   int64_t first = 0;
   for (; first + workers <= count; first += workers) visit(first + worker);
   if (first == count) return;
-  const Code number = shader.index(worker);
-  shader.open(concat("if (", number.text, " < ", count - first, ')'));
-  visit(first + shader.variable(number, count - first));
-  shader.close();
+  b.when(b.condition({count - first - 1 - worker}),
+         [&] { visit(first + b.bind(b.index(worker), count - first)); });
 }
 
 AxisGroup::AxisGroup(const Stage& stage, const std::vector<size_t>& axes) {
@@ -109,4 +117,4 @@ AxisGroup::AxisGroup(const Stage& stage, const std::vector<size_t>& axes) {
   }
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -5,7 +5,7 @@
 #include "kiln/kernel/traversal.h"
 #include "lib/lower/analysis.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
 void addPool(std::vector<const Stage*> members, Program& program, Pooled& pooled) {
@@ -50,4 +50,4 @@ Pooled poolSources(const Stage& kernel, const BindingLimits& limits, Program& pr
   return pooled;
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -3,7 +3,7 @@
 
 #include "lib/lower/lower.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 struct PoolPlace {
   const Stage* pool;  ///< of bytes
@@ -15,4 +15,4 @@ using Pooled = std::vector<std::pair<const Stage*, PoolPlace>>;
 
 Pooled poolSources(const Stage& kernel, const BindingLimits& limits, Program& program);
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

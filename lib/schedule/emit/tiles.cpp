@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
-Indices namedPosition(Shader& shader, const Expr& index, const Shape& shape) {
+Indices namedPosition(Builder& b, const Expr& index, const Shape& shape) {
   Indices position = unflatten(index, shape);
-  for (size_t i = 0; i < position.size(); ++i)
-    position[i] = shader.variable(shader.index(position[i]), shape[i]);
+  for (size_t i = 0; i < position.size(); ++i) position[i] = b.bind(b.index(position[i]), shape[i]);
   return position;
 }
 
@@ -26,8 +25,8 @@ Axes columnsWithLanesLast(const Contraction& contraction) {
   return axes;
 }
 
-double coverage(const Expr& extent, int64_t size) {
-  const double count = std::max(estimate(extent), 1.0);
+double coverage(const Expr& length, int64_t size) {
+  const double count = std::max(estimate(length), 1.0);
   return count / (std::ceil(count / static_cast<double>(size)) * static_cast<double>(size));
 }
 
@@ -40,40 +39,40 @@ void keepBest(Schedules& schedules, size_t count, const std::function<double(con
   }
 }
 
-Indices tileOfWorkgroup(Shader& shader, const Shape& tiles) {
-  return namedPosition(shader, shader.groupIndex(product(tiles)), tiles);
+Indices tileOfWorkgroup(Builder& b, const Shape& tiles) {
+  return namedPosition(b, groupIndex(b, product(tiles)), tiles);
 }
 
-Indices tileOfInvocation(Shader& shader, const Shape& tiles) {
-  if (!shader.target().isSimd()) return namedPosition(shader, invocationIndex(shader, product(tiles)), tiles);
-  shader.localIndex(shader.target().workgroupSize);
-  return tileOfWorkgroup(shader, tiles);
+Indices tileOfInvocation(Builder& b, const Shape& tiles) {
+  if (!b.target().isSimd()) return namedPosition(b, invocationIndex(b, product(tiles)), tiles);
+  b.localIndex(b.target().workgroupSize);
+  return tileOfWorkgroup(b, tiles);
 }
 
-Expr tileElement(Shader& shader, const Expr& tile, int64_t size, const Expr& offset, const Expr& extent) {
+Expr tileElement(Builder& b, const Expr& tile, int64_t size, const Expr& offset, const Expr& length) {
   Expr element = tile * size + offset;
-  if (mod(extent, size) == 0 || provablyLess(element, extent)) return element;
-  return shader.variable(shader.index(min(element, extent - 1)), extent);
+  if (mod(length, size) == 0 || provablyLess(element, length)) return element;
+  return b.bind(b.index(min(element, length - 1)), length);
 }
 
-void bindTileElement(Shader& shader, const AxisGroup& axes, const Expr& tile, int64_t size,
-                     const Expr& offset, Point& point) {
+void bindTileElement(Builder& b, const AxisGroup& axes, const Expr& tile, int64_t size, const Expr& offset,
+                     Point& point) {
   // Runs of four are repeated whole where they can be, so that each is still one load.
-  const bool hasRuns = size % quad == 0 && mod(axes.extent(), quad) == 0 && mod(offset, quad).isConstant();
+  const bool hasRuns = size % quad == 0 && mod(axes.size(), quad) == 0 && mod(offset, quad).isConstant();
   const int64_t run = hasRuns ? quad : 1;
-  const Expr runs = floorDiv(axes.extent(), run);
+  const Expr runs = floorDiv(axes.size(), run);
   axes.bindTo(point.bindings,
-              tileElement(shader, tile, size / run, floorDiv(offset, run), runs) * run + mod(offset, run));
-  if (mod(axes.extent(), size) == 0) return;
+              tileElement(b, tile, size / run, floorDiv(offset, run), runs) * run + mod(offset, run));
+  if (mod(axes.size(), size) == 0) return;
   point.activity.exists =
-      both(point.activity.exists, shader.condition({runs - 1 - tile * (size / run) - floorDiv(offset, run)}));
+      b.both(point.activity.exists, b.condition({runs - 1 - tile * (size / run) - floorDiv(offset, run)}));
 }
 
-void bindLanes(Shader& shader, const AxisGroup& axes, const Expr& vector, Point& point) {
-  const int64_t lanes = shader.target().simdWidth;
-  const Expr along = vector * lanes + shader.lane();
+void bindLanes(Builder& b, const AxisGroup& axes, const Expr& vector, Point& point) {
+  const int64_t lanes = b.target().simdWidth;
+  const Expr along = vector * lanes + b.lane();
   axes.bindTo(point.bindings, along);
-  if (mod(axes.extent(), lanes) != 0) point.activity.isUseful = shader.condition({axes.extent() - 1 - along});
+  if (mod(axes.size(), lanes) != 0) point.activity.isUseful = b.condition({axes.size() - 1 - along});
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

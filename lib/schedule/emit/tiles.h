@@ -6,7 +6,7 @@
 #include "lib/schedule/emit/loops.h"
 #include "lib/schedule/schedule.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 using Axes = std::vector<size_t>;
 
@@ -14,22 +14,22 @@ Axes without(Axes axes, const Axes& dropped);
 Axes columnsWithLanesLast(const Contraction& contraction);
 
 /// The share of a tiling's work that is not overhang.
-double coverage(const Expr& extent, int64_t size);
+double coverage(const Expr& length, int64_t size);
 /// Keeps at most `count`, with the highest score first.
 void keepBest(Schedules& schedules, size_t count, const std::function<double(const Schedule&)>& score);
 
 /// The position among `tiles` that this workgroup has.
-Indices tileOfWorkgroup(Shader& shader, const Shape& tiles);
-/// The same for an invocation, or on a vector target for all its lanes.
-Indices tileOfInvocation(Shader& shader, const Shape& tiles);
+Indices tileOfWorkgroup(Builder& b, const Shape& tiles);
+/// The same for an invocation, or on a SIMD target for all its lanes.
+Indices tileOfInvocation(Builder& b, const Shape& tiles);
 
-/// Element `offset` of tile `tile`, where tiles of `size` cover `extent`. In a tile that overhangs, the last
+/// Element `offset` of tile `tile`, where tiles of `size` cover `length`. In a tile that overhangs, the last
 /// valid element is repeated, so that what follows is in bounds by construction.
-Expr tileElement(Shader& shader, const Expr& tile, int64_t size, const Expr& offset, const Expr& extent);
+Expr tileElement(Builder& b, const Expr& tile, int64_t size, const Expr& offset, const Expr& length);
 /// Sets `axes` to such an element, and has the point exist only if it is no repeat.
-void bindTileElement(Shader& shader, const AxisGroup& axes, const Expr& tile, int64_t size,
-                     const Expr& offset, Point& point);
+void bindTileElement(Builder& b, const AxisGroup& axes, const Expr& tile, int64_t size, const Expr& offset,
+                     Point& point);
 /// Sets `axes` to this lane's element of a vector.
-void bindLanes(Shader& shader, const AxisGroup& axes, const Expr& vector, Point& point);
+void bindLanes(Builder& b, const AxisGroup& axes, const Expr& vector, Point& point);
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -6,7 +6,7 @@
 #include "kiln/kernel/traversal.h"
 #include "lib/schedule/weights/word_weights.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 namespace {
 
 /// Null if the value loads nothing.
@@ -16,7 +16,7 @@ const Stage* largestSource(const Value& value) {
   return *std::ranges::max_element(sources, {}, [](const Stage* source) { return source->data->size(); });
 }
 
-bool isNarrow(const Stage* weight) {
+bool isLowPrecision(const Stage* weight) {
   return weight && byteSize(weight->type) < 4 && weight->type != ElementType::Bool;
 }
 
@@ -47,9 +47,9 @@ class Packer {
 
   Value pack(const Value& right) {
     const Stage* main = largestSource(right);
-    if (!isNarrow(main)) return inPanels(right, right.type());
+    if (!isLowPrecision(main)) return inPanels(right, right.type());
     if (onlyMoves(right, *main)) return inPanels(right, main->type);
-    // The codes stay narrow, and the kernel decodes them.
+    // The quantised codes are stored, and the kernel decodes them.
     return rewrite(right, [&](const Value& node) {
       if (!node->stage || !mentions(node, column_)) return node;
       return node->stage == main ? inPanels(node, main->type) : withColumnsLast(node);
@@ -57,7 +57,7 @@ class Packer {
   }
 
  private:
-  /// Narrow elements that follow each other in the reduction share a word, so a vector of columns is still
+  /// Small elements that follow each other in the reduction share a word, so a vector of columns is still
   /// one load of words.
   Value inPanels(const Value& value, ElementType type) {
     Indices outer;
@@ -65,8 +65,8 @@ class Packer {
       if (axis != column_ && mentions(value, axis)) outer.push_back(axis);
     }
     const int64_t perWord = std::max(32 / bitsInWord(type), 1);
-    const Shape extents = extentsOf(inner_);
-    const Expr depth = product(extents);
+    const Shape innerShape = extentsOf(inner_);
+    const Expr depth = product(innerShape);
     const Shape shape =
         joined(extentsOf(outer), {ceilDiv(columns_, width_), ceilDiv(depth, perWord), width_, perWord});
     const Stage& layout = program_.compute(type, shape, [&](const Indices& at) {
@@ -76,10 +76,10 @@ class Packer {
       Bindings bindings;
       bindIndices(bindings, outer, at);
       bindIndex(bindings, column_, source);
-      bindIndices(bindings, inner_, unflatten(step, extents));
+      bindIndices(bindings, inner_, unflatten(step, innerShape));
       return guard({columns_ - 1 - source, depth - 1 - step}, substitute(value, bindings), number(type, 0));
     });
-    const Expr step = flatten(inner_, extents);
+    const Expr step = flatten(inner_, innerShape);
     const Stage& packed = program_.constant(evaluateStage(layout));
     const Indices position = joined(outer, {floorDiv(column_, width_), floorDiv(step, perWord),
                                             mod(column_, width_), mod(step, perWord)});
@@ -126,15 +126,16 @@ bool canPack(const Contraction& contraction) {
       !isStatic(extentsOf(contraction.reduction->indices)))
     return false;
   const Stage* main = largestSource(right);
-  return !isNarrow(main) || onlyMoves(right, *main) || !hasConditions(right);
+  return !isLowPrecision(main) || onlyMoves(right, *main) || !hasConditions(right);
 }
 
-void packWeights(Stage& kernel, Program& program, int64_t width) {
-  if (const auto contraction = findContraction(kernel); contraction && canPack(*contraction)) {
+void packWeights(const LoweredKernel& lowered, Program& program, int64_t width) {
+  Stage& kernel = *lowered.stage;
+  if (const auto* contraction = lowered.as<Contraction>(); contraction && canPack(*contraction)) {
     const Value right = Packer(kernel, *contraction, program, width).pack(contraction->right);
     kernel.body = replaceNode(kernel.body, contraction->reduction,
                               contractScaled(contraction->reduction->indices, contraction->left, right));
   }
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

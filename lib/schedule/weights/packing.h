@@ -1,15 +1,15 @@
 #pragma once
 
-#include "lib/lower/analysis.h"
+#include "lib/lower/lowered_kernel.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 /// If the right operand of the kernel's contraction is constant, replaces it with a weight that is laid out
 /// in the order in which a schedule reads it: panels of `width` along the lane axis, each contiguous over the
-/// whole reduction. The last panel is filled with zeros. No weight becomes wider.
-void packWeights(Stage& kernel, Program& program, int64_t width);
+/// whole reduction. The last panel is filled with zeros. A low-precision weight stays so.
+void packWeights(const LoweredKernel& kernel, Program& program, int64_t width);
 
 /// Whether `packWeights` would lay the right operand out in panels.
 bool canPack(const Contraction& contraction);
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

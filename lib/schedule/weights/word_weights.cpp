@@ -6,7 +6,7 @@
 #include "kiln/support/text.h"
 #include "lib/lower/analysis.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 using enum ElementType;
 
@@ -38,4 +38,4 @@ void packSubByteWeights(Stage& kernel, Program& program) {
   });
 }
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -1,9 +1,9 @@
-// Narrow weights, read as parts of 32-bit words. That needs no feature of the device.
+// Low-precision weights, read as parts of 32-bit words. That needs no feature of the device.
 #pragma once
 
 #include "kiln/kernel/program.h"
 
-namespace kiln::vulkan {
+namespace kiln::codegen {
 
 /// How many bits of a word an element takes. One of 6 bits takes 8, so that none spans two words.
 int bitsInWord(ElementType type);
@@ -15,4 +15,4 @@ Value loadFromWords(const Stage& words, const Stage& weight, const Indices& posi
 /// Has the kernel read from words each weight whose elements would otherwise waste part of a byte.
 void packSubByteWeights(Stage& kernel, Program& program);
 
-}  // namespace kiln::vulkan
+}  // namespace kiln::codegen

@@ -1,0 +1,13 @@
+// The matrix instructions in GLSL, by VK_KHR_cooperative_matrix. The shape of a matrix and the number of
+// subgroups are specialisation constants, so one shader serves every device. See `MatrixCode`.
+#pragma once
+
+#include "backends/vulkan/printer/declarations.h"
+
+namespace kiln::vulkan {
+
+/// The statements for `MatrixClear`, `MatrixMultiply` or `MatrixStore`, given the text of its operands.
+std::string matrixStatements(shader::Op op, const std::vector<std::string>& operands,
+                             Declarations& declarations);
+
+}  // namespace kiln::vulkan

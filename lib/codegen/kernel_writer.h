@@ -1,0 +1,60 @@
+// From one kernel to the source of its shader, and the arguments that the shader takes.
+#pragma once
+
+#include <unordered_map>
+
+#include "lib/schedule/write_shader.h"
+
+namespace kiln::codegen {
+
+/// A range of a stage that a kernel takes.
+struct Binding {
+  const Stage* stage;
+  Expr offset;  ///< in bytes
+  Expr bytes;
+};
+
+struct KernelShader {
+  /// The schedule that was asked for, or a smaller one if that made too much code.
+  Schedule schedule;
+  std::string text{};
+  /// The same with cooperative matrices, or empty. It takes the same arguments and grid.
+  std::string matrixText{};
+  std::vector<Binding> reads{};
+  std::vector<Binding> writes{};
+  Pooled pooled{};
+  std::vector<Expr> sizes{};
+  std::array<Expr, 3> grid{};
+  int64_t pushConstantBytes = 0;
+  bool bindsResult = false;
+  /// The sizes that do not fit in the push constants. They must be written to `sizeTable` first.
+  std::vector<Expr> spilledSizes{};
+  const Stage* sizeTable = nullptr;
+};
+
+/// The layers of a model repeat, so this remembers what it has written.
+class KernelWriter {
+ public:
+  KernelWriter(const Target& target, Program& program);
+
+  /// Packs the kernel's weights, which changes its body.
+  KernelShader write(LoweredKernel& kernel, const Schedule& schedule);
+
+ private:
+  KernelShader writeWithinLimit(const LoweredKernel& kernel, Schedule schedule, bool offersMatrices);
+  KernelShader writeOne(const LoweredKernel& kernel, const Schedule& schedule, bool usesMatrices,
+                        bool spillsSizes = false);
+  bool isWithinLimit(const std::string& text) const;
+
+  struct Written {
+    KernelShader shader;
+    std::vector<const Stage*> sources;
+  };
+
+  const Target& target_;
+  Program& program_;
+  const Stage& zeros_;
+  std::unordered_map<std::string, Written> written_;
+};
+
+}  // namespace kiln::codegen

@@ -1,0 +1,29 @@
+#include "lib/lower/lowered_kernel.h"
+
+namespace kiln {
+namespace {
+
+bool sharesReductions(const Statistics& statistics) {
+  const double length = estimate(product(extentsOf(statistics.reductions[0]->indices)));
+  return statistics.reductions.size() > 1 || (!statistics.alongRow.empty() && length >= shortestSharedRow);
+}
+
+}  // namespace
+
+LoweredKernel::LoweredKernel(Stage& stage) : stage(&stage), reduction(findReduction(stage.body)) {
+  if (stage.body->opcode == Opcode::PluginCode) {
+    kind = PluginKernel();
+  } else if (stage.body->opcode == Opcode::Scatter) {
+    kind = Scatter();
+  } else if (!reduction) {
+    kind = Map();
+  } else if (auto attention = findAttention(stage)) {
+    kind = std::move(*attention);
+  } else if (auto contraction = findContraction(stage)) {
+    kind = std::move(*contraction);
+  } else if (auto statistics = findStatistics(stage); statistics && sharesReductions(*statistics)) {
+    kind = std::move(*statistics);
+  }
+}
+
+}  // namespace kiln

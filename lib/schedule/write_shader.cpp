@@ -1,0 +1,74 @@
+#include "lib/schedule/write_shader.h"
+
+#include "lib/schedule/candidates.h"
+#include "lib/schedule/schedules.h"
+#include "lib/schedule/weights/packing.h"
+#include "lib/schedule/weights/word_weights.h"
+
+namespace kiln::codegen {
+namespace {
+
+using Kind = Schedule::Kind;
+
+void emitScheduled(Builder& b, Tensors& tensors, const LoweredKernel& kernel, const Schedule& schedule,
+                   bool usesMatrices) {
+  Emitter emitter(b, tensors, *kernel.stage);
+  switch (schedule.kind) {
+    case Kind::Plugin: return emitPluginKernel(emitter, *kernel.stage);
+    case Kind::Scatter: return emitScatter(emitter, *kernel.stage);
+    case Kind::Map: return emitMap(emitter, kernel, schedule);
+    case Kind::RegisterTiles: return emitRegisterTiles(emitter, kernel, schedule);
+    case Kind::SharedTiles: return emitSharedTiles(emitter, kernel, schedule, usesMatrices);
+    case Kind::MatrixVector: return emitMatrixVector(emitter, kernel, schedule);
+    case Kind::Rows: return emitRows(emitter, kernel, schedule);
+    case Kind::Attention: return emitAttention(emitter, kernel, schedule);
+  }
+}
+
+}  // namespace
+
+void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Target& target, Program& program) {
+  // Panels of one 128-byte line pad little, and a row of invocations still reads whole lines.
+  constexpr int64_t cacheLine = 32;
+  constexpr int64_t coalesced = 8;
+  if (schedule.kind == Kind::SharedTiles || schedule.kind == Kind::MatrixVector) {
+    packWeights(kernel, program, cacheLine);
+  } else if (schedule.kind == Kind::RegisterTiles) {
+    packWeights(kernel, program, std::max(schedule.vectors * target.simdWidth, coalesced));
+  }
+  if (schedule.kind != Kind::Plugin) packSubByteWeights(*kernel.stage, program);
+  kernel = LoweredKernel(*kernel.stage);
+}
+
+ScheduledShader writeShader(const LoweredKernel& kernel, const Schedule& schedule, const Target& target,
+                            Program& program, const ShaderChoices& choices) {
+  shader::Shader shader;
+  Builder b(shader, target);
+  BindingLimits limits = target.bindings;
+  limits.mostBuffers -= choices.spareBindings;
+  Tensors tensors(
+      b, *kernel.stage,
+      target.access == BufferAccess::Descriptors ? poolSources(*kernel.stage, limits, program) : Pooled());
+  const auto emit = [&](const Schedule& chosen) {
+    emitScheduled(b, tensors, kernel, chosen, choices.usesMatrices);
+  };
+
+  if (const auto few = scheduleForFewRows(kernel, target, schedule)) {
+    b.localIndex(target.isSimd() ? target.workgroupSize : schedule.workgroupSize());
+    std::array<Expr, 3> fewGrid;
+    const auto emitFew = [&] {
+      emit(few->schedule);
+      fewGrid = shader.grid;
+    };
+    b.when(b.apply(Opcode::LessEqual, {b.integer(0), b.index(few->nonNegative)}), emitFew,
+           [&] { emit(schedule); });
+    const Expr isFew = clamp(few->nonNegative + 1, 0, 1);
+    for (size_t axis = 0; axis < fewGrid.size(); ++axis)
+      shader.grid[axis] = isFew * fewGrid[axis] + (1 - isFew) * shader.grid[axis];
+  } else {
+    emit(schedule);
+  }
+  return {std::move(shader), tensors.stages(), tensors.pooled()};
+}
+
+}  // namespace kiln::codegen
