@@ -1,0 +1,62 @@
+#include <doctest/doctest.h>
+
+#include "tests/unit/kernels.h"
+
+using namespace kiln;
+using namespace kiln::test;
+
+TEST_CASE("elementwise operators and views fuse into one map") {
+  const auto model = lowered("desktop", {{4, 6}, {6, 4}}, [](GraphBuilder& b, const Tensors& x) {
+    return b.add("Tanh", {b.add("Add", {x[0], b.add("Transpose", {x[1]})})});
+  });
+  REQUIRE(model.kernels.size() == 1);
+  CHECK(model.kernels[0].as<Map>());
+  CHECK_FALSE(model.kernels[0].reduction);
+}
+
+TEST_CASE("a matmul takes its epilogue, and knows its rows, columns and batch") {
+  const auto model = lowered("cpu", {{3, 20, 16}, {3, 16, 24}},
+                             [](GraphBuilder& b, const Tensors& x) { return b.add("Relu", {matmul(b, x)}); });
+  REQUIRE(model.kernels.size() == 1);
+  const auto* contraction = model.kernels[0].as<Contraction>();
+  REQUIRE(contraction);
+  CHECK(contraction->sharedAxes == std::vector<size_t>{0});
+  CHECK(contraction->rowAxes == std::vector<size_t>{1});
+  CHECK(contraction->columnAxes == std::vector<size_t>{2});
+}
+
+TEST_CASE("a softmax is one kernel with two reductions for each row") {
+  const auto model = lowered("desktop", {{5, 100}}, softmax);
+  REQUIRE(model.kernels.size() == 1);
+  const auto* rows = model.kernels[0].as<Statistics>();
+  REQUIRE(rows);
+  CHECK(rows->reductions.size() == 2);
+  CHECK(rows->alongRow == std::vector<size_t>{1});
+}
+
+TEST_CASE("attention is one kernel, unless its heads are too wide for registers") {
+  const auto isAttention = [](const LoweredKernel& kernel) { return kernel.as<Attention>() != nullptr; };
+  const auto fused = lowered("desktop", {{40, 16}, {16, 50}, {50, 16}}, attention);
+  CHECK(std::ranges::count_if(fused.kernels, isAttention) == 1);
+  CHECK(std::ranges::none_of(fused.kernels,
+                             [](const LoweredKernel& kernel) { return kernel.as<Contraction>(); }));
+  CHECK(std::ranges::none_of(lowered("desktop", {{40, 512}, {512, 50}, {50, 512}}, attention).kernels,
+                             isAttention));
+}
+
+TEST_CASE("a deep matmul with few results is split on a GPU, and not on a CPU") {
+  const std::vector<Shape> shapes{{64, 4096}, {4096, 64}};
+  CHECK(lowered("desktop", shapes, matmul).kernels.size() == 2);
+  CHECK(lowered("cpu", shapes, matmul).kernels.size() == 1);
+}
+
+TEST_CASE("fusion stays within the target's bindings") {
+  const Recipe sum = [](GraphBuilder& b, const Tensors& x) {
+    Tensor* total = x[0];
+    for (size_t i = 1; i < x.size(); ++i) total = b.add("Add", {total, x[i]});
+    return total;
+  };
+  const std::vector<Shape> six(6, {32});
+  CHECK(lowered("desktop", six, sum).kernels.size() == 1);
+  CHECK(lowered("portable", six, sum).kernels.size() > 1);
+}
