@@ -16,7 +16,7 @@ namespace {
 /// In operations of a matmul. It is about a minute on one core.
 constexpr double usualHostWork = 3e11;
 
-/// More than the formats cost real models. docs/precision.md has the figures.
+/// More than the formats cost real models. docs/reference/precision.md has the figures.
 double defaultTolerance(Precision precision) {
   switch (precision) {
     case Precision::Float16: return 0.02;

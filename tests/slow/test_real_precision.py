@@ -1,4 +1,4 @@
-"""Narrow formats on real models, images and text. With -rP these print the tables of docs/precision.md."""
+"""Narrow formats on real models, images and text. With -rP these print the tables of docs/reference/precision.md."""
 
 import json
 import re
