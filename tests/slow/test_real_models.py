@@ -72,7 +72,7 @@ def test_model(name, target, tmp_path):
 
 @pytest.mark.parametrize("name", FEEDS)
 def test_the_export_has_no_more_nodes_than_onnxslims(name, tmp_path):
-    """With -rP it prints the table of docs/transforms.md."""
+    """With -rP it prints the table of docs/reference/transforms.md."""
     own = len(operator_types(convert(source_of(name), tmp_path)[0]))
     theirs = len(onnxslim.slim(onnx.load(source_of(name))).graph.node)
     print(f"| {name} | {len(operator_types(source_of(name)))} | {theirs} | {own} |")
