@@ -1,4 +1,4 @@
-// The schedules that were measured to be best on one device. docs/performance.md describes the file.
+// The schedules that were measured to be best on one device. See docs/reference/performance.md for the file.
 #pragma once
 
 #include <map>
