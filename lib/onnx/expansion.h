@@ -85,6 +85,7 @@ using OperatorTable = std::map<std::string, ExpandedOperator>;
 // By their types in the domain com.microsoft.
 OperatorTable attentionOperators();
 OperatorTable convolutionalOperators();
+OperatorTable expertOperators();
 OperatorTable linearAlgebraOperators();
 OperatorTable quantisedOperators();
 OperatorTable transformerOperators();

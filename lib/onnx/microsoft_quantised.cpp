@@ -3,43 +3,20 @@
 #include <algorithm>
 
 #include "kiln/ir/inference.h"
-#include "kiln/onnx/expansion.h"
 #include "kiln/onnx/opsets.h"
+#include "kiln/onnx/packed_codes.h"
 
 namespace kiln {
 namespace {
 
 using enum ElementType;
 
-const Array& constantInput(const NodeExpansion& b, size_t index) {
-  Tensor* tensor = b.input(index);
-  if (!tensor->facts().value) throw UnknownOperand(tensor);
-  return *tensor->facts().value;
-}
-
-/// From `rows` rows of packed codes to [count, rows], with the first `count` codes of each.
-Array unpackTransposed(const Array& packed, int64_t rows, int64_t count, int64_t bits) {
-  const int64_t rowBytes = std::ssize(packed.bytes().view()) / rows;
-  if (packed.type() != Uint8 || rowBytes * rows != packed.size() || rowBytes * 8 / bits < count)
-    throw InputError(packed.type(), packed.shape(), " is not ", rows, " rows of ", count, " codes of ", bits,
-                     " bits");
-  std::string codes(rows * count, '\0');
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < count; ++i) {
-      const auto byte = static_cast<uint8_t>(packed.bytes().data()[row * rowBytes + i * bits / 8]);
-      codes[i * rows + row] = static_cast<char>(byte >> (i * bits % 8) & ((1 << bits) - 1));
-    }
-  }
-  return {bits == 8 ? Uint8 : Uint4, {count, rows}, Buffer(std::move(codes))};
-}
-
 Tensors productInBits(NodeExpansion& b) {
   const int64_t depth = b.attributes.get<int64_t>("K");
   const int64_t width = b.attributes.get<int64_t>("N");
   const int64_t bits = b.attributes.integer("bits", 4);
   const int64_t blockSize = b.attributes.get<int64_t>("block_size");
-  if (bits != 2 && bits != 4 && bits != 8)
-    throw InputError("it has ", bits, " bits, and kiln takes 2, 4 or 8");
+  expectCodeBits(bits);
   if (std::min({depth, width, blockSize}) < 1 || blockSize > Expr::largestSize)
     throw InputError("its K, N and block_size must be positive sizes");
   const Array codes = unpackTransposed(constantInput(b, 1), width, depth, bits);
@@ -54,8 +31,7 @@ Tensors productInBits(NodeExpansion& b) {
   const bool hasWholeZeros = !b.optional(3) || !isReal(b.input(3)->type());
   const auto wholeZeros = [&] {
     if (b.optional(3)) return unpackTransposed(constantInput(b, 3), width, blocks, bits);
-    return Array(codes.type(), {blocks, width},
-                 Buffer(std::string(blocks * width, static_cast<char>(1 << (bits - 1)))));
+    return middleCodes({blocks, width}, bits);
   };
   Tensor* weights = nullptr;
   if (b.optional(4)) {
@@ -101,8 +77,7 @@ Tensor* packedRows(NodeExpansion& b, Tensor* indices) {
   const int64_t bits = b.attributes.integer("bits", 4);
   const int64_t blockSize = b.attributes.integer("block_size", 128);
   const int64_t last = std::ssize(b.input(0)->shape()) - 1;
-  if (bits != 2 && bits != 4 && bits != 8)
-    throw InputError("it has ", bits, " bits, and kiln takes 2, 4 or 8");
+  expectCodeBits(bits);
   if (last < 1 || positiveAxis(b.attributes.integer("gather_axis", 0), last + 1) != 0 ||
       positiveAxis(b.attributes.integer("quantize_axis", 1), last + 1) != last || blockSize < 1) {
     throw InputError("uint8 data must be gathered along its first axis, and be in blocks along its last");
