@@ -15,8 +15,9 @@ OperatorTable listOperators() {
       for (const auto& [type, definition] : family) table.emplace(prefix + type, definition);
     }
   };
-  add("com.microsoft.", {attentionOperators(), convolutionalOperators(), expertOperators(),
-                         linearAlgebraOperators(), quantisedOperators(), transformerOperators()});
+  add("com.microsoft.",
+      {attentionOperators(), convolutionalOperators(), expertOperators(), linearAlgebraOperators(),
+       quantisedOperators(), recurrentOperators(), transformerOperators()});
   add("ai.onnx.ml.", {featureOperators(), linearModelOperators(), treeOperators()});
   add("", {undeclaredOperators(), withdrawnOperators()});
   return table;

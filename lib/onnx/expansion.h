@@ -61,6 +61,9 @@ class NodeExpansion : public GraphBuilder {
   const OpSpec& spec_;
 };
 
+/// One dimension, which counts from the end if `axis` is negative. Throws InputError if it is dynamic.
+int64_t staticSize(const Tensor* x, int64_t axis);
+
 using Expander = std::function<Tensors(NodeExpansion&)>;
 
 /// For an operator that is a standard one of that opset, under another name or in another domain.
@@ -88,6 +91,7 @@ OperatorTable convolutionalOperators();
 OperatorTable expertOperators();
 OperatorTable linearAlgebraOperators();
 OperatorTable quantisedOperators();
+OperatorTable recurrentOperators();
 OperatorTable transformerOperators();
 // By their types in the domain ai.onnx.ml.
 OperatorTable featureOperators();
