@@ -18,7 +18,7 @@ OperatorTable listOperators() {
   add("com.microsoft.",
       {attentionOperators(), convolutionalOperators(), expertOperators(), linearAlgebraOperators(),
        quantisedOperators(), recurrentOperators(), transformerOperators()});
-  add("ai.onnx.ml.", {featureOperators(), linearModelOperators(), treeOperators()});
+  add("ai.onnx.ml.", {featureOperators(), linearModelOperators(), supportVectorOperators(), treeOperators()});
   add("", {undeclaredOperators(), withdrawnOperators()});
   return table;
 }

@@ -96,6 +96,7 @@ OperatorTable transformerOperators();
 // By their types in the domain ai.onnx.ml.
 OperatorTable featureOperators();
 OperatorTable linearModelOperators();
+OperatorTable supportVectorOperators();
 OperatorTable treeOperators();
 // By their types in the standard domain.
 OperatorTable undeclaredOperators();
