@@ -28,6 +28,8 @@ WEIGHTS = {
     "taps": np.uint8(abs(normal(4, 3, 3, 3, scale=70))), "row_steps": normal(9, 2), "row_zeros": np.uint8(abs(normal(9, 1, scale=70))),
     "byte_zeros": np.uint8(abs(normal(9, 2, scale=70))), "nibbles": np.arange(192, dtype=np.uint8) * 7, "maxima": abs(normal(12)),
     "tiny": np.float32(0.002), "one": np.int64(1), "g8": np.uint8(abs(normal(32, scale=70))),
+    "axis": np.int32(-2), "margins": np.int64([[0, 1, 2, 0, 2, -1]]), "cropping": np.int64([1, 0, 2, 1]),
+    "crop": np.int32([3, 4]), "line": np.int32([1, 7]),
 }  # fmt: skip
 INPUTS = {
     "x": ("float[n,s,32]", normal(2, 5, 32)),
@@ -60,6 +62,13 @@ INPUTS = {
     "chosen": ("bool[n,5,5,1]", normal(2, 5, 5, 1) > 0),
     "x8": ("uint8[n,s,32]", np.uint8(abs(normal(2, 5, 32, scale=70)))),
     "picture": ("uint8[n,5,5,3]", np.uint8(abs(normal(2, 5, 5, 3, scale=60)))),
+    "streams": ("int64[3,n,s]", np.int64(abs(normal(3, 2, 5, scale=5))) % 20),
+    "heads": ("float[n,2,s,16]", normal(2, 2, 5, 16)),
+    "pairs": ("int32[k,2]", np.int32([[1, 4], [0, 2], [1, 0]])),
+    "shorts": ("int16[k,k]", np.int16(normal(4, 4, scale=5000))),
+    "repeats": ("float[k]", np.float32([2, 1, 1, 3, 4, 3])),
+    "boxes": ("float[k,4]", np.float32([[0, 0, 1, 1], [0.1, 0.7, 0.83, 0.2], [-0.3, 0.4, 0.6, 1.3]])),
+    "owners": ("int32[k]", np.int32([1, 0, 1])),
 }
 CASES = [
     "y = @Gelu(x)  y1 = @FastGelu(x, b)  y2 = @BiasGelu(x, b)  y3 = @QuickGelu<alpha=1.3>(x)",
@@ -106,6 +115,18 @@ CASES = [
     "y = @GatherBlockQuantized<bits=8, block_size=16>(rows, ids, row_steps, byte_zeros)",
     "y = @MatMulBnb4<K=32, N=12, block_size=32, quant_type=0>(x, nibbles, maxima)",
     "y = @MatMulBnb4<K=32, N=12, block_size=32, quant_type=1>(x, nibbles, maxima)",
+    "y = @MRotaryEmbedding<mrope_section=[2,3,3], num_heads=2>(x, streams, cos, sin)",
+    "y = @MRotaryEmbedding<mrope_section=[4,3,1], mrope_layout=1, interleaved=1>(heads, streams, cos, sin)",
+    "y = @MRotaryEmbedding<mrope_section=[3,3,2], mrope_layout=1, num_heads=1, rotary_embedding_dim=16>(x, streams, cos, sin)",
+    "y = @ExpandDims(x, axis)  y1 = @GatherND(x, pairs)",
+    'y = @Pad(x, margins, half)  y1 = @Pad<mode="reflect">(x, margins)  y2 = @Pad<mode="edge">(x, margins)',
+    "y = @Range(four, seven)  y1 = @Range(seven, four, axis)",
+    "y = @UnfoldTensor<dim=1, size=2, step=2>(x)  y1 = @UnfoldTensor<size=5>(x)",
+    "y, y1, y2 = @Unique(repeats)",
+    "y = @MatMulInteger16(shorts, shorts)",
+    "y = @ConvTransposeWithDynamicPads<strides=[2,2], output_padding=[1,0]>(image, filters, cropping, b4)",
+    "y = @CropAndResize<extrapolation_value=9.0>(image, boxes, owners, crop)  y1 = @CropAndResize(image, boxes, owners, line)",
+    'y = @CropAndResize<mode="nearest">(image, boxes, owners, crop)',
 ]
 PROMPT = "(x, kv, kv, , , prompt_ends, five"
 TOKEN = "(token, token_kv, token_kv, cache, cache"
@@ -169,6 +190,11 @@ LAST = "last = Transpose<perm=[0,2,3,1]>(image)"
             f"{LAST}  f = Transpose<perm=[0,2,3,1]>(filters)  c = @NhwcConv<strides=[2,1]>(last, f, b4)"
             "  y = Transpose<perm=[0,3,1,2]>(c)",
             "y = Conv<strides=[2,1]>(image, filters, b4)",
+        ),
+        (
+            f'{LAST}  c = @NhwcFusedConv<activation="Relu", pads=[1,1,1,1]>(last, filters, b4, last)'
+            "  y = Transpose<perm=[0,3,1,2]>(c)",
+            'y = @FusedConv<activation="Relu", pads=[1,1,1,1]>(image, filters, b4, image)',
         ),
     ],
 )
@@ -235,6 +261,9 @@ def test_an_input_beyond_the_schema_is_an_error(tmp_path):
         ("MatMulNBits", {"weight_prepacked": 1}),
         ("GroupQueryAttention", {"k_quant_type": "PER_TENSOR"}),
         ("Attention", {"do_rotary": 1}),
+        ("MoE", {"use_sparse_mixer": 1}),
+        ("QMoE", {"quant_type": "fp4"}),
+        ("LinearAttention", {"state_window": 2}),
     ],
 )
 def test_a_setting_that_kiln_does_not_follow_is_an_error(kind, attributes, tmp_path):

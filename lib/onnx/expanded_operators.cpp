@@ -16,8 +16,8 @@ OperatorTable listOperators() {
     }
   };
   add("com.microsoft.",
-      {attentionOperators(), convolutionalOperators(), expertOperators(), linearAlgebraOperators(),
-       quantisedOperators(), recurrentOperators(), transformerOperators()});
+      {attentionOperators(), convolutionalOperators(), expertOperators(), indexingOperators(),
+       linearAlgebraOperators(), quantisedOperators(), recurrentOperators(), transformerOperators()});
   add("ai.onnx.ml.", {featureOperators(), linearModelOperators(), supportVectorOperators(), treeOperators()});
   add("", {undeclaredOperators(), withdrawnOperators()});
   return table;

@@ -89,6 +89,7 @@ using OperatorTable = std::map<std::string, ExpandedOperator>;
 OperatorTable attentionOperators();
 OperatorTable convolutionalOperators();
 OperatorTable expertOperators();
+OperatorTable indexingOperators();
 OperatorTable linearAlgebraOperators();
 OperatorTable quantisedOperators();
 OperatorTable recurrentOperators();

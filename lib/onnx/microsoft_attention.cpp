@@ -1,4 +1,5 @@
 // onnxruntime's attention operators. Where its schemas leave a result open, these follow its CPU provider.
+#include <algorithm>
 #include <cmath>
 
 #include "kiln/onnx/expansion.h"
@@ -351,6 +352,41 @@ Tensors rotaryEmbedding(Expansion& b) {
   return {x->rank() == 4 ? result : b.fromHeads(result)};
 }
 
+/// For each of the `half` frequencies, whether it turns with time (0), height (1) or width (2).
+Integers rotaryStreams(const Attributes& attributes, int64_t half) {
+  const Integers sections = attributes.get<Integers>("mrope_section");
+  const auto fits = [&](int64_t section) { return section >= 0 && section <= half; };
+  if (sections.size() != 3 || !std::ranges::all_of(sections, fits) ||
+      sections[0] + sections[1] + sections[2] != half)
+    throw InputError("its mrope_section is ", sections, ", but must be three sizes that add up to ", half);
+  const int64_t layout = attributes.integer("mrope_layout", 0);
+  if (layout != 0 && layout != 1) throw InputError("its mrope_layout is ", layout, ", and kiln takes 0 or 1");
+  Integers streams;
+  for (int64_t stream = 0; stream < 3; ++stream) streams.insert(streams.end(), sections[stream], stream);
+  if (layout == 0) return streams;
+  for (int64_t i = 0; i < half; ++i) streams[i] = i / 3 < sections[i % 3] ? i % 3 : 0;
+  return streams;
+}
+
+Tensors multimodalRotaryEmbedding(Expansion& b) {
+  Tensor* x = b.input(0);
+  const int64_t stated = b.attributes.integer("rotary_embedding_dim", 0);
+  const int64_t tableWidth = Expansion::widthOf(b.input(2, 2));
+  const int64_t half = stated > 0 ? stated / 2 : tableWidth;
+  if (half < 1 || half > tableWidth)
+    throw InputError("it rotates ", half, " pairs with a table of ", tableWidth, " frequencies");
+  const int64_t heads = b.attributes.integer("num_heads", 0);
+  Tensor* byHead = b.toHeads(x, heads > 0 ? heads : Expansion::widthOf(x) / (2 * half));
+  Tensor* byToken = b.add("Flatten", {b.permuted(b.input(1, 3), {1, 2, 0})}, {{"axis", 2}});
+  Tensor* positions = b.add("Gather", {byToken, rotaryStreams(b.attributes, half)}, {{"axis", 1}});
+  // Each token gets its own row of a new table, and the number of that row as its position.
+  const auto rows = [&](Tensor* table) { return b.add("GatherElements", {table, positions}); };
+  Tensor* tokens =
+      b.add("Reshape", {b.upTo(b.extent(positions, 0)), dimensionsOf(b, b.input(1), 1)}, {{"allowzero", 1}});
+  Tensor* result = b.rotated(byHead, tokens, rows(b.input(2)), rows(b.input(3)), b.isOn("interleaved"));
+  return {x->rank() == 4 ? result : b.fromHeads(result)};
+}
+
 Expander withParts(Tensors (*expand)(Expansion&)) {
   return [expand](NodeExpansion& node) {
     Expansion parts(node);
@@ -377,6 +413,11 @@ OperatorTable attentionOperators() {
          "sliding_window_cache", "smooth_softmax", "softcap"},
         {{"k_quant_type", "NONE"}, {"kv_cache_bit_width", 0}, {"v_quant_type", "NONE"}},
         {12, 13}}},
+      {"MRotaryEmbedding",
+       {withParts(multimodalRotaryEmbedding),
+        4,
+        {"interleaved", "mrope_layout", "mrope_section", "num_heads", "rotary_embedding_dim"},
+        {{"is_packed_batching", 0}, {"scale", 1.0F}}}},
       {"MultiHeadAttention",
        {withParts(multiHeadAttention), 8, {"mask_filter_value", "num_heads", "scale", "unidirectional"}}},
       {"QAttention",

@@ -38,10 +38,10 @@ Tensor* activated(NodeExpansion& b, Tensor* x, const std::string& type, const At
                                           : addUpgraded(b.graph(), spec, opset))[0];
 }
 
-Tensors fusedConvolution(NodeExpansion& b) {
-  Tensor* sum = b.plus(
-      b.add("Conv", {b.input(0), b.input(1), b.optional(2)}, b.without({"activation", "activation_params"})),
-      b.optional(3));
+Tensors fusedConvolution(NodeExpansion& b, bool isLast) {
+  Tensor* y = b.add("Conv", {isLast ? b.channelsFirst(b.input(0)) : b.input(0), b.input(1), b.optional(2)},
+                    b.without({"activation", "activation_params"}));
+  Tensor* sum = b.plus(isLast ? b.channelsLast(y) : y, b.optional(3));
   const std::string type = b.attributes.text("activation", "");
   if (type.empty()) return {sum};
   const Strings& names = parametersOf(type);
@@ -71,6 +71,12 @@ Tensors fusedGemm(NodeExpansion& b) {
 Tensors channelsLastConvolution(NodeExpansion& b) {
   return {b.channelsLast(b.add(
       "Conv", {b.channelsFirst(b.input(0)), b.channelsFirst(b.input(1)), b.optional(2)}, b.attributes))};
+}
+
+/// The padding of a transposed convolution only crops its result.
+Tensors croppedTransposedConvolution(NodeExpansion& b) {
+  Tensor* y = b.add("ConvTranspose", {b.input(0), b.input(1), b.optional(3)}, b.attributes);
+  return {b.add("Pad", {y, b.add("Neg", {b.input(2, 1)}), b.scalar(y, 0), axesFrom(2, y->rank())})};
 }
 
 Tensors channelsLastMaxPool(NodeExpansion& b) {
@@ -110,11 +116,17 @@ OperatorTable convolutionalOperators() {
     others.insert(others.end(), {"auto_pad", "dilations", "kernel_shape", "pads", "strides"});
     return others;
   };
+  const Strings fused = window({"activation", "activation_params", "group"});
   return {
       {"BiasAdd",
        {[](NodeExpansion& b) { return Tensors{b.plus(b.plus(b.input(0), b.input(1)), b.input(2))}; }, 3}},
       {"BiasSplitGelu", {biasSplitGelu, 2}},
-      {"FusedConv", {fusedConvolution, 4, window({"activation", "activation_params", "group"})}},
+      {"ConvTransposeWithDynamicPads",
+       {croppedTransposedConvolution,
+        4,
+        {"dilations", "group", "kernel_shape", "output_padding", "strides"},
+        {{"auto_pad", "NOTSET"}}}},
+      {"FusedConv", {[](NodeExpansion& b) { return fusedConvolution(b, false); }, 4, fused}},
       {"FusedGemm",
        {fusedGemm,
         3,
@@ -126,6 +138,7 @@ OperatorTable convolutionalOperators() {
         3,
         {"activation", "channels_last", "epsilon", "groups"}}},
       {"NhwcConv", {channelsLastConvolution, 3, window({"group"})}},
+      {"NhwcFusedConv", {[](NodeExpansion& b) { return fusedConvolution(b, true); }, 4, fused}},
       {"NhwcMaxPool", {channelsLastMaxPool, 1, window({"ceil_mode"})}},
       {"SkipGroupNorm", {skipGroupNorm, 5, {"activation", "channels_last", "epsilon", "groups"}}},
   };

@@ -181,6 +181,12 @@ Tensors dynamicProduct(NodeExpansion& b) {
                  b.optional(4))};
 }
 
+Tensors shortProduct(NodeExpansion& b) {
+  const bool isUnsigned = b.input(0)->type() == Uint16 && b.input(1)->type() == Uint16;
+  const ElementType type = isUnsigned ? Uint32 : Int32;
+  return {b.add("MatMul", {b.cast(b.input(0), type), b.cast(b.input(1), type)})};
+}
+
 Tensors integerProduct(NodeExpansion& b) {
   return {
       b.plus(scaledProduct(b, {b.input(0), b.input(1), b.optional(4), b.optional(5)}, b.input(2), b.input(3)),
@@ -269,6 +275,7 @@ OperatorTable quantisedOperators() {
       // training_mode only says whether a gradient will be wanted.
       {"MatMulBnb4",
        {productInFourBitFloats, 3, {"K", "N", "block_size", "quant_type", "training_mode", "transB"}}},
+      {"MatMulInteger16", {shortProduct, 2}},
       {"MatMulIntegerToFloat", {integerProduct, 7}},
       // accuracy_level only permits less precision. A prepacked weight is in a layout of onnxruntime's CUDA
       // kernels.
