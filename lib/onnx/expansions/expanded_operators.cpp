@@ -15,9 +15,10 @@ OperatorTable listOperators() {
       for (const auto& [type, definition] : family) table.emplace(prefix + type, definition);
     }
   };
-  add("com.microsoft.", {attentionOperators(), convolutionalOperators(), linearAlgebraOperators(),
-                         quantisedOperators(), transformerOperators()});
-  add("ai.onnx.ml.", {featureOperators(), linearModelOperators(), treeOperators()});
+  add("com.microsoft.",
+      {attentionOperators(), convolutionalOperators(), expertOperators(), indexingOperators(),
+       linearAlgebraOperators(), quantisedOperators(), recurrentOperators(), transformerOperators()});
+  add("ai.onnx.ml.", {featureOperators(), linearModelOperators(), supportVectorOperators(), treeOperators()});
   add("", {undeclaredOperators(), withdrawnOperators()});
   return table;
 }
