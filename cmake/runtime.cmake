@@ -19,12 +19,13 @@ kiln_layer(support lib/support)
 kiln_layer(expr lib/expr)
 kiln_layer(plan lib/plan)
 kiln_layer(bundle lib/bundle kiln_json ZLIB::ZLIB)
-kiln_layer(runtime backends/vulkan/runtime kiln_vulkan ${CMAKE_DL_LIBS} Threads::Threads)
-set(runtime_layers support expr plan bundle runtime)
-set(runtime_folder "${PROJECT_SOURCE_DIR}/backends/vulkan/runtime")
+kiln_layer(runtime lib/runtime kiln_vulkan ${CMAKE_DL_LIBS} Threads::Threads)
+kiln_layer(vulkan_device backends/vulkan/device kiln_vulkan Threads::Threads)
+set(runtime_layers support expr plan bundle runtime vulkan_device)
+set(runtime_exports "${PROJECT_SOURCE_DIR}/lib/runtime/api/exports.map")
 
 # Applications ship this code, and little of their time goes to it.
-foreach(layer plan bundle runtime)
+foreach(layer plan bundle runtime vulkan_device)
   target_compile_options(kiln_${layer} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()
 
@@ -36,7 +37,7 @@ kiln_embed(runtime ${runtime_layers})
 target_include_directories(runtime INTERFACE "${PROJECT_SOURCE_DIR}/include")
 target_link_options(runtime PRIVATE $<$<BOOL:${KILN_STATIC_CXX}>:-static-libstdc++> LINKER:--gc-sections
                     $<$<NOT:$<BOOL:${KILN_LIBFUZZER}>>:LINKER:--no-undefined>
-                    $<$<CONFIG:Release>:LINKER:--strip-debug> "LINKER:--version-script=${runtime_folder}/exports.map")
+                    $<$<CONFIG:Release>:LINKER:--strip-debug> "LINKER:--version-script=${runtime_exports}")
 
 if(KILN_RUNTIME_ONLY)
   install(TARGETS runtime LIBRARY DESTINATION lib)

@@ -4,5 +4,5 @@ add_executable(kiln_runtime_tests EXCLUDE_FROM_ALL application.cpp endurance_tes
 kiln_embed(kiln_runtime_tests ${runtime_layers})
 target_link_libraries(kiln_runtime_tests PRIVATE kiln_vulkan doctest::doctest)
 # Exported, its copies of the standard templates would bring those failures into the driver and the layers.
-target_link_options(kiln_runtime_tests PRIVATE LINKER:--wrap=_Znwm "LINKER:--version-script=${runtime_folder}/exports.map")
+target_link_options(kiln_runtime_tests PRIVATE LINKER:--wrap=_Znwm "LINKER:--version-script=${runtime_exports}")
 target_compile_options(kiln_runtime_tests PRIVATE -Wno-missing-field-initializers)

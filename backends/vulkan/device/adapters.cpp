@@ -1,0 +1,241 @@
+#include "backends/vulkan/device/adapters.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "backends/vulkan/device/device_features.h"
+#include "backends/vulkan/device/kernels/float_controls.h"
+#include "backends/vulkan/device/kernels/matrix_shapes.h"
+#include "kiln/support/error.h"
+
+namespace kiln::runtime {
+namespace {
+
+constexpr const char* loaderName = "libvulkan.so.1";
+
+/// Opens a library in the folder "kiln" beside this one, where a build or a package may put a Vulkan loader
+/// and lavapipe. Links are resolved first, so that the library finds its own dependencies.
+void* openCompanion(const char* name) {
+  Dl_info self{};
+  if (dladdr(reinterpret_cast<void*>(&openCompanion), &self) == 0) return nullptr;
+  const std::string_view path = self.dli_fname;
+  const std::string link = concat(path.substr(0, path.rfind('/') + 1), "kiln/", name);
+  const std::unique_ptr<char, void (*)(void*)> resolved(realpath(link.c_str(), nullptr), std::free);
+  return resolved ? dlopen(resolved.get(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+}
+
+/// Takes the family `wanted` if it is given, and otherwise prefers one that an application can also draw
+/// with.
+bool findQueue(Adapter& adapter, std::optional<uint32_t> wanted) {
+  uint32_t count = 0;
+  adapter.api->vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle, &count, nullptr);
+  std::vector<VkQueueFamilyProperties> families(count);
+  adapter.api->vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle, &count, families.data());
+  constexpr VkQueueFlags compute = VK_QUEUE_COMPUTE_BIT;
+  for (const VkQueueFlags flags : {compute | VK_QUEUE_GRAPHICS_BIT, compute}) {
+    for (uint32_t family = 0; family < count; ++family) {
+      if ((families[family].queueFlags & flags) != flags || wanted.value_or(family) != family) continue;
+      adapter.queueFamily = family;
+      adapter.hasTimestamps = families[family].timestampValidBits > 0;
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string driverName(const Adapter& adapter) {
+  auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
+  auto driver =
+      structure<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+  if (adapter.properties.apiVersion >= VK_API_VERSION_1_2) properties.pNext = &driver;
+  adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+  return std::string(trim(concat(driver.driverName, ' ', driver.driverInfo)));
+}
+
+int64_t findLavapipeRelease(const Adapter& adapter) {
+  if (!std::string_view(adapter.properties.deviceName).starts_with("llvmpipe")) return 0;
+  // Older releases have their version only in the text, and the oldest have no text.
+  constexpr int64_t lastWithoutText = 21;
+  const std::string name = driverName(adapter);
+  const size_t at = name.find("Mesa ");
+  if (at == std::string::npos) return lastWithoutText;
+  return parseInteger(split(name.substr(at + 5), '.')[0]).value_or(lastWithoutText);
+}
+
+void readOffer(Adapter& adapter, std::set<std::string> features) {
+  auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
+  auto subgroups =
+      structure<VkPhysicalDeviceSubgroupProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
+  auto memory = structure<VkPhysicalDeviceMaintenance3Properties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
+  properties.pNext = &subgroups;
+  subgroups.pNext = &memory;
+  adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+  adapter.largestAllocation = memory.maxMemoryAllocationSize;
+
+  const VkPhysicalDeviceLimits& has = adapter.properties.limits;
+  features.merge(subgroupFeatures(subgroups));
+  adapter.featureList = join(features, " ");
+  adapter.offer = {std::move(features),
+                   {{"maxComputeSharedMemorySize", has.maxComputeSharedMemorySize},
+                    {"maxComputeWorkGroupInvocations",
+                     std::min({has.maxComputeWorkGroupInvocations, has.maxComputeWorkGroupSize[0],
+                               has.maxComputeWorkGroupSize[1]})},
+                    {"maxComputeWorkGroupSize[2]", has.maxComputeWorkGroupSize[2]},
+                    {"maxPerStageDescriptorStorageBuffers", has.maxPerStageDescriptorStorageBuffers},
+                    {"maxPushConstantsSize", has.maxPushConstantsSize},
+                    {"maxStorageBufferRange", has.maxStorageBufferRange},
+                    {"spirvMinorVersion", adapter.properties.apiVersion >= VK_API_VERSION_1_2 ? 5 : 3}},
+                   subgroups.subgroupSize};
+  adapter.matrixShapes = findMatrixShapes(adapter);
+
+  adapter.lavapipeRelease = findLavapipeRelease(adapter);
+  std::vector<std::string> targets;
+  for (const Target& target : allTargets()) {
+    const bool suits =
+        !target.isForSoftware ||
+        (adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU && !adapter.isTooOldForCpuTarget());
+    if (suits && target.offer.lackingIn(adapter.offer).empty()) targets.push_back(target.name);
+  }
+  adapter.targetList = join(targets, " ");
+}
+
+bool hasFloatControls(std::span<const char* const> extensions) {
+  return std::ranges::count(extensions, std::string_view(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) > 0;
+}
+
+bool isInChain(const void* chain, VkStructureType type) {
+  const auto* link = static_cast<const VkBaseInStructure*>(chain);
+  while (link && link->sType != type) link = link->pNext;
+  return link != nullptr;
+}
+
+/// Adds the devices of `driver` alone if it is given, and otherwise of the drivers that the loader finds.
+/// The instance is never destroyed, since devices may be opened until the process ends.
+void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
+  const auto find =
+      reinterpret_cast<PFN_vkGetInstanceProcAddr>(loader ? dlsym(loader, "vkGetInstanceProcAddr") : nullptr);
+  if (!find) return;
+  auto application = structure<VkApplicationInfo>(VK_STRUCTURE_TYPE_APPLICATION_INFO);
+  application.pEngineName = "kiln";
+  application.apiVersion = VK_API_VERSION_1_2;
+  auto info = structure<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
+  info.pApplicationInfo = &application;
+
+#ifdef VK_LUNARG_direct_driver_loading  // the headers of an older SDK build a runtime with no fallback
+  auto entry =
+      structure<VkDirectDriverLoadingInfoLUNARG>(VK_STRUCTURE_TYPE_DIRECT_DRIVER_LOADING_INFO_LUNARG);
+  const VkDirectDriverLoadingListLUNARG list{VK_STRUCTURE_TYPE_DIRECT_DRIVER_LOADING_LIST_LUNARG, nullptr,
+                                             VK_DIRECT_DRIVER_LOADING_MODE_EXCLUSIVE_LUNARG, 1, &entry};
+  const char* extension = VK_LUNARG_DIRECT_DRIVER_LOADING_EXTENSION_NAME;
+  if (driver) {
+    entry.pfnGetInstanceProcAddr =
+        reinterpret_cast<PFN_vkGetInstanceProcAddrLUNARG>(dlsym(driver, "vk_icdGetInstanceProcAddr"));
+    info.pNext = &list;
+    info.enabledExtensionCount = 1;
+    info.ppEnabledExtensionNames = &extension;
+  }
+#else
+  if (driver) return;
+#endif
+  VkInstance instance = VK_NULL_HANDLE;
+  const auto create = reinterpret_cast<PFN_vkCreateInstance>(find(nullptr, "vkCreateInstance"));
+  if (create(&info, nullptr, &instance) != VK_SUCCESS) return;
+
+  const auto api = std::make_shared<const VulkanApi>(find, instance);
+  uint32_t count = 0;
+  if (api->vkEnumeratePhysicalDevices(instance, &count, nullptr) != VK_SUCCESS) return;
+  std::vector<VkPhysicalDevice> handles(count);
+  if (api->vkEnumeratePhysicalDevices(instance, &count, handles.data()) != VK_SUCCESS) return;
+  for (VkPhysicalDevice handle : handles) {
+    Adapter adapter;
+    adapter.api = api;
+    adapter.handle = handle;
+    adapter.isFallback = driver != nullptr;
+    api->vkGetPhysicalDeviceProperties(handle, &adapter.properties);
+    if (adapter.properties.apiVersion < VK_API_VERSION_1_1 || !findQueue(adapter, std::nullopt)) continue;
+    adapter.driver = driverName(adapter);
+    const FeatureChain chain(*api, handle, adapter.properties.apiVersion);
+    readOffer(adapter, featuresIn(&chain.core));
+    if (adapter.properties.apiVersion >= VK_API_VERSION_1_2 || hasFloatControls(chain.extensions))
+      adapter.preservedWidths = findPreservedWidths(adapter);
+    adapters.push_back(std::move(adapter));
+  }
+}
+
+int rankOf(const Adapter& adapter) {
+  switch (adapter.properties.deviceType) {
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return 0;
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return 1;
+    case VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: return 2;
+    default: return adapter.isFallback ? 3 : 4;
+  }
+}
+
+std::vector<Adapter> findAdapters() {
+  std::vector<Adapter> adapters;
+  void* loader = dlopen(loaderName, RTLD_NOW | RTLD_LOCAL);
+  if (!loader) loader = dlopen("libvulkan.so", RTLD_NOW | RTLD_LOCAL);  // Android's name
+  addAdapters(loader ? loader : openCompanion(loaderName), nullptr, adapters);
+
+  const auto isSet = [](const char* name) { return std::getenv(name) && *std::getenv(name) != '\0'; };
+  if (!isSet("VK_DRIVER_FILES") && !isSet("VK_ICD_FILENAMES")) {
+    if (void* lavapipe = openCompanion("libvulkan_lvp.so"))
+      addAdapters(openCompanion(loaderName), lavapipe, adapters);
+  }
+  std::ranges::stable_sort(adapters, {}, rankOf);
+  return adapters;
+}
+
+}  // namespace
+
+Adapter adoptedAdapter(const kiln_vulkan_device& handles, const VkDeviceCreateInfo* creation) {
+  if (!handles.get_instance_proc_addr || !handles.instance || !handles.physical_device || !handles.device ||
+      !handles.queue) {
+    throw UsageError("one of the Vulkan handles is NULL");
+  }
+  VulkanApi api(handles.get_instance_proc_addr, handles.instance);
+  for (uint32_t i = 0; creation && i < creation->enabledExtensionCount; ++i) {
+    if (std::strcmp(creation->ppEnabledExtensionNames[i], VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME) == 0)
+      api.useAddressExtension();
+  }
+  Adapter adapter;
+  adapter.api = std::make_shared<const VulkanApi>(api);
+  adapter.handle = handles.physical_device;
+  api.vkGetPhysicalDeviceProperties(adapter.handle, &adapter.properties);
+  if (adapter.properties.apiVersion < VK_API_VERSION_1_1 || !api.vkGetPhysicalDeviceProperties2)
+    throw UsageError("the instance and the device must be of Vulkan 1.1 or later");
+  if (!findQueue(adapter, handles.queue_family))
+    throw UsageError("the queue family ", handles.queue_family, " cannot compute");
+  readOffer(adapter, creation ? featuresEnabledBy(*creation) : std::set<std::string>());
+  // Float controls are part of Vulkan 1.2, but the application's instance may be older than its device.
+  if (creation && (hasFloatControls({creation->ppEnabledExtensionNames, creation->enabledExtensionCount}) ||
+                   isInChain(creation->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)))
+    adapter.preservedWidths = findPreservedWidths(adapter);
+  return adapter;
+}
+
+const std::vector<Adapter>& allAdapters() {
+  static const std::vector<Adapter> adapters = findAdapters();
+  return adapters;
+}
+
+const Adapter& adapterAt(size_t index) {
+  const std::vector<Adapter>& adapters = allAdapters();
+  if (adapters.empty()) {
+    throw ResourceError(
+        "there is no Vulkan 1.1 device; install a GPU driver or Mesa's lavapipe, or point VK_DRIVER_FILES at "
+        "a driver's JSON file");
+  }
+  if (index >= adapters.size())
+    throw UsageError("there is no device ", index, "; they are numbered from 0 to ", adapters.size() - 1);
+  return adapters[index];
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,112 @@
+#include "backends/vulkan/device/kernels/pipeline.h"
+
+#include <cstring>
+
+#include "backends/vulkan/device/kernels/float_controls.h"
+#include "backends/vulkan/device/kernels/loop_watch.h"
+#include "backends/vulkan/device/kernels/matrix_shapes.h"
+#include "kiln/support/error.h"
+#include "lib/bundle/zip.h"
+
+namespace kiln::runtime {
+namespace {
+
+/// Drivers have crashed on caches that were cut short or were another version's. So the file is an archive,
+/// for its checksum, with one entry that is named after the driver.
+std::string cacheEntryName(const Device& device) {
+  const VkPhysicalDeviceProperties& properties = device.adapter().properties;
+  return concat(properties.vendorID, '-', properties.deviceID, '-', properties.driverVersion, '-',
+                sizeof(void*), '-', join(properties.pipelineCacheUUID, "."));
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
+    : access(kernel.access), sizeCount(kernel.sizeCount) {
+  const VulkanApi& api = device.api();
+  const bool addresses = access == BufferAccess::Addresses;
+  const int64_t boundCount = !addresses ? kernel.bufferCount : kernel.bindsResult ? 1 : 0;
+  for (int64_t i = 0; i < boundCount; ++i) {
+    bindings.push_back(
+        {static_cast<uint32_t>(kernel.bindings.empty() ? i : kernel.bindings[i]),
+         i == 0 && kernel.hasUniform ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+         1, VK_SHADER_STAGE_COMPUTE_BIT, nullptr});
+  }
+  const VkDescriptorSetLayoutCreateInfo set{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, nullptr, 0,
+                                            static_cast<uint32_t>(bindings.size()), bindings.data()};
+  setLayout = {device, api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout, set,
+               "create a descriptor layout"};
+
+  const VkPushConstantRange constants{
+      VK_SHADER_STAGE_COMPUTE_BIT, 0,
+      static_cast<uint32_t>(4 * kernel.sizeCount + (addresses ? 8 * kernel.bufferCount : 0))};
+  if (constants.size > device.limits().maxPushConstantsSize)
+    throw InputError("a kernel has too many arguments");
+  const LoopWatch* watch = device.loopWatch();
+  const uint32_t ownSetCount = addresses && !kernel.bindsResult ? 0 : 1;
+  const std::array<VkDescriptorSetLayout, 2> sets{setLayout.get(), watch ? watch->layout() : VK_NULL_HANDLE};
+  const VkPipelineLayoutCreateInfo arguments{VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                             nullptr,
+                                             0,
+                                             watch ? 2U : ownSetCount,
+                                             sets.data(),
+                                             constants.size > 0 ? 1U : 0U,
+                                             &constants};
+  layout = {device, api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout, arguments,
+            "create a pipeline layout"};
+
+  const auto shape = kernel.withMatrices ? specialise(*kernel.withMatrices, device.adapter()) : std::nullopt;
+  const Buffer& spirv = shape && kernel.withMatrices ? kernel.withMatrices->spirv : kernel.spirv;
+  constexpr uint32_t spirvMagic = 0x07230203;
+  std::vector<uint32_t> words(spirv.size() / 4 + 1);  // an entry of the archive is not aligned
+  std::memcpy(words.data(), spirv.data(), spirv.size());
+  if (words[0] != spirvMagic || spirv.size() % 4 != 0) throw InputError("a kernel is not SPIR-V");
+  words.pop_back();
+  // Only a user's own kernel lists its bindings, and it runs as it was written.
+  if (kernel.bindings.empty()) requestSpecialValues(words, device.adapter().preservedWidths);
+  if (watch) LoopWatch::instrument(words);
+  const VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
+                                      4 * words.size(), words.data()};
+  const Owned<VkShaderModule> shader(device, api.vkCreateShaderModule, api.vkDestroyShaderModule, code,
+                                     "load a kernel");
+
+  auto info = structure<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+  info.stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                nullptr,
+                0,
+                VK_SHADER_STAGE_COMPUTE_BIT,
+                shader.get(),
+                "main",
+                nullptr};
+  constexpr std::array<VkSpecializationMapEntry, 4> entries{{{0, 0, 4}, {1, 4, 4}, {2, 8, 4}, {3, 12, 4}}};
+  VkSpecializationInfo specialisation{};
+  if (shape) {
+    specialisation = {entries.size(), entries.data(), sizeof *shape, shape->data()};
+    info.stage.pSpecializationInfo = &specialisation;
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+  }
+  info.layout = layout.get();
+  pipeline = {device, device.createPipeline(info), api.vkDestroyPipeline};
+}
+
+bool loadPipelineCache(const Device& device, const std::string& path) {
+  std::map<std::string, Buffer> entries;
+  try {
+    entries = readZip(Buffer::ofFile(path));
+  } catch (const InputError&) {
+    return false;
+  }
+  const auto found = entries.find(cacheEntryName(device));
+  if (found == entries.end()) return false;
+  device.mergeCache(std::string(found->second.view()));  // copied, to align it
+  return true;
+}
+
+void savePipelineCache(const Device& device, const std::string& path) {
+  const std::vector<ZipEntry> entries{{cacheEntryName(device), {Buffer(device.cacheData())}}};
+  OutputFiles files;
+  files.add(path, [&](const ByteSink& sink) { writeZip(entries, sink); });
+  files.commit();
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,174 @@
+// Errors, devices, modules and contexts.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "kiln/support/error.h"
+#include "lib/runtime/api/handles.h"
+
+using namespace kiln;
+using namespace kiln::runtime;
+
+namespace {
+
+// Not a string: reporting that memory has run out must need none.
+thread_local std::array<char, 2048> lastError{};
+
+const char* kindOf(VkPhysicalDeviceType type) {
+  switch (type) {
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return "discrete";
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return "integrated";
+    case VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: return "virtual";
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return "cpu";
+    default: return "other";
+  }
+}
+
+kiln_module* load(const kiln_device& device, const Buffer& file) {
+  return new kiln_module{{device.device, readBundle(file)}};
+}
+
+const Plan& planNamed(const Module& module, const char* name) {
+  std::vector<std::string> names;
+  for (const Plan& plan : module.plans()) {
+    if (!name || plan.name == name) return plan;
+    names.push_back(plan.name);
+  }
+  if (!name)
+    throw UsageError("the bundle has no model, but only kernels and graphs, which a stream launches");
+  throw UsageError("the bundle has no model ", quote(name), ". ", suggestName(name, names));
+}
+
+}  // namespace
+
+kiln_status runtime::fail(kiln_status status, const char* message) noexcept {
+  const size_t length = std::min(std::strlen(message), lastError.size() - 1);
+  std::memcpy(lastError.data(), message, length);
+  lastError[length] = '\0';
+  return status;
+}
+
+kiln_status runtime::failWithCurrentException() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return fail(static_cast<kiln_status>(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(KILN_ERROR_RESOURCE, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(KILN_ERROR_INTERNAL, error.what());
+  } catch (...) {
+    return fail(KILN_ERROR_INTERNAL, "the driver or a layer threw an exception");
+  }
+}
+
+// NOLINTBEGIN(readability-identifier-naming): the C API's names
+const char* kiln_last_error() { return lastError.data(); }
+
+kiln_status kiln_device_count(size_t* count) {
+  return guarded({count}, [&] { *count = allAdapters().size(); });
+}
+
+kiln_status kiln_device_describe(size_t index, kiln_device_info* info) {
+  return guarded({info}, [&] {
+    const Adapter& adapter = adapterAt(index);
+    *info = {adapter.properties.deviceName,
+             kindOf(adapter.properties.deviceType),
+             adapter.driver.c_str(),
+             adapter.featureList.c_str(),
+             static_cast<uint32_t>(adapter.offer.subgroupSize),
+             adapter.isFallback ? 1 : 0};
+  });
+}
+
+kiln_status kiln_device_targets(size_t index, const char** targets) {
+  return guarded({targets}, [&] { *targets = adapterAt(index).targetList.c_str(); });
+}
+
+kiln_status kiln_device_open(size_t index, kiln_device** device) {
+  return guarded({device},
+                 [&] { *device = new kiln_device{std::make_shared<const Device>(adapterAt(index))}; });
+}
+
+void kiln_device_free(kiln_device* device) { release(device); }
+
+kiln_status kiln_device_load_cache(kiln_device* device, const char* path, int32_t* was_used) {
+  return guarded({device, path}, [&] {
+    const bool wasUsed = loadPipelineCache(*device->device, path);
+    if (was_used) *was_used = wasUsed ? 1 : 0;
+  });
+}
+
+kiln_status kiln_device_save_cache(kiln_device* device, const char* path) {
+  return guarded({device, path}, [&] { savePipelineCache(*device->device, path); });
+}
+
+kiln_status kiln_module_load(kiln_device* device, const char* path, kiln_module** module) {
+  return guarded({device, path, module}, [&] {
+    const Buffer file = Buffer::ofFile(path);
+    try {
+      *module = load(*device, file);
+    } catch (const Error& error) {
+      throw error.within(quote(path));
+    }
+  });
+}
+
+kiln_status kiln_module_load_memory(kiln_device* device, const void* data, size_t bytes,
+                                    kiln_module** module) {
+  return guarded({device, data, module}, [&] {
+    *module = load(*device, Buffer::borrowing({static_cast<const char*>(data), bytes}));
+  });
+}
+
+void kiln_module_free(kiln_module* module) { release(module); }
+
+kiln_status kiln_context_create(kiln_module* module, const char* model, kiln_context** context) {
+  return guarded({module, context}, [&] {
+    *context = new kiln_context{{module->library.module, planNamed(*module->library.module, model)}};
+  });
+}
+
+void kiln_context_free(kiln_context* context) { release(context); }
+
+size_t kiln_context_input_count(const kiln_context* context) {
+  return context ? context->context.plan().inputs.size() : 0;
+}
+size_t kiln_context_output_count(const kiln_context* context) {
+  return context ? context->context.plan().outputs.size() : 0;
+}
+size_t kiln_context_step_count(const kiln_context* context) {
+  return context ? context->context.plan().steps.size() : 0;
+}
+uint64_t kiln_context_device_bytes(const kiln_context* context) {
+  return context ? context->context.deviceBytes() : 0;
+}
+
+kiln_status kiln_context_input(const kiln_context* context, size_t index, kiln_tensor* input) {
+  return guarded({context, input}, [&] { *input = context->context.describeInput(index); });
+}
+
+kiln_status kiln_context_output(const kiln_context* context, size_t index, kiln_tensor* output) {
+  return guarded({context, output}, [&] { *output = context->context.output(index); });
+}
+
+kiln_status kiln_context_run(kiln_context* context, const kiln_tensor* inputs, size_t count) {
+  return guarded({context}, [&] {
+    if (count > 0 && !inputs) throw UsageError("the inputs are NULL");
+    context->context.run({inputs, count});
+  });
+}
+
+kiln_status kiln_context_reset_state(kiln_context* context) {
+  return guarded({context}, [&] { context->context.resetState(); });
+}
+
+kiln_status kiln_context_profile(kiln_context* context, double* milliseconds, size_t count) {
+  return guarded({context}, [&] {
+    const size_t steps = kiln_context_step_count(context);
+    if (count != steps || (count > 0 && !milliseconds))
+      throw UsageError("there must be room for exactly ", steps, " times");
+    std::ranges::copy(context->context.profile(), milliseconds);
+  });
+}
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,168 @@
+#include "lib/runtime/context.h"
+
+#include <cstring>
+
+#include "kiln/support/error.h"
+#include "lib/runtime/memory/ndarray.h"
+
+namespace kiln::runtime {
+namespace {
+
+std::vector<std::vector<int64_t>> declaredShapes(const std::vector<Port>& ports) {
+  std::vector<std::vector<int64_t>> shapes;
+  for (const Port& port : ports) shapes.push_back(declaredShape(port.shape));
+  return shapes;
+}
+
+kiln_tensor describe(const std::vector<Port>& ports, const std::vector<std::vector<int64_t>>& shapes,
+                     size_t index) {
+  if (index >= ports.size())
+    throw UsageError("the index ", index, " is out of range; there are ", ports.size());
+  return {ports[index].name.c_str(),
+          static_cast<int32_t>(ports[index].type),
+          shapes[index].size(),
+          shapes[index].data(),
+          nullptr,
+          0};
+}
+
+}  // namespace
+
+Context::Context(std::shared_ptr<const Module> module, const Plan& plan)
+    : module_(std::move(module)),
+      plan_(plan),
+      signature_(plan.signature()),
+      inputShapes_(declaredShapes(plan.inputs)),
+      outputShapes_(declaredShapes(plan.outputs)),
+      execution_(*module_, plan),
+      inputStaging_(module_->device(), DeviceBuffer::Use::Staging),
+      outputStaging_(module_->device(), DeviceBuffer::Use::Staging),
+      recorder_(module_->device()) {
+  signature_.results.clear();  // a context takes no argument for an output
+}
+
+int64_t Context::deviceBytes() const {
+  return module_->deviceBytes() + execution_.deviceBytes() + inputStaging_.deviceBytes() +
+         outputStaging_.deviceBytes();
+}
+
+kiln_tensor Context::describeInput(size_t index) const {
+  kiln_tensor tensor = describe(plan_.inputs, inputShapes_, index);
+  if (const auto& weight = plan_.inputs[index].defaultWeight) {
+    tensor.data = module_->defaultData(*weight).data();
+    tensor.bytes = module_->defaultData(*weight).size();
+  }
+  return tensor;
+}
+
+kiln_tensor Context::output(size_t index) const {
+  kiln_tensor tensor = describe(plan_.outputs, outputShapes_, index);
+  if (hasResults_) {
+    tensor.data = outputPlaces_[index].host();
+    tensor.bytes = outputPlaces_[index].bytes;
+  }
+  return tensor;
+}
+
+void Context::resetState() {
+  execution_.resetState();
+  if (!plan_.states.empty()) recorder_.forbidReplay();
+}
+
+void Context::execute(const Execution::Run& run) {
+  recorder_.begin();
+  bool hasRecorded = false;
+  try {
+    execution_.record(run, recorder_);
+    hasRecorded = true;
+    outputStaging_.reset();
+    outputPlaces_.clear();
+    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+      const Place output = execution_.output(i);
+      outputShapes_[i] = execution_.outputShape(i);
+      recorder_.copy(output, outputPlaces_.emplace_back(outputStaging_.take(output.bytes)));
+    }
+    recorder_.finish();
+  } catch (...) {
+    hasResults_ = false;
+    recorder_.forbidReplay();
+    if (hasRecorded) execution_.resetState();
+    throw;
+  }
+}
+
+void Context::run(std::span<const kiln_tensor> given) {
+  hasResults_ = false;
+  std::vector<std::optional<std::string>> names;
+  for (const kiln_tensor& input : given)
+    names.push_back(input.name ? std::optional<std::string>(input.name) : std::nullopt);
+  const std::vector<std::optional<size_t>> sources = signature_.arrange(names);
+  SizeValues sizes;
+  bool hasSameInputs = lastRun_.inputs.size() == sources.size();
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Port& port = plan_.inputs[i];
+    hasSameInputs = hasSameInputs && sources[i].has_value() == (lastRun_.inputs[i].buffer != nullptr);
+    if (!sources[i]) {
+      signature_.takeSizes(i, port.type, port.defaultShape, sizes);
+      continue;
+    }
+    const kiln_tensor& input = given[*sources[i]];
+    const std::vector<int64_t> shape = shapeFrom(input.rank, input.shape);
+    signature_.takeSizes(i, elementTypeOfCode(input.type), shape, sizes);
+    checkData(signature_.describe(i), input.data, input.bytes, countBytes(port.type, shape));
+  }
+  sizes = execution_.withStateSizes(std::move(sizes));
+
+  if (!hasSameInputs || sizes != lastRun_.sizes || !recorder_.canReplay()) {
+    recorder_.forbidReplay();
+    inputStaging_.reset();
+    lastRun_ = {std::move(sizes), {}};
+    for (const std::optional<size_t>& source : sources)
+      lastRun_.inputs.push_back(source ? inputStaging_.take(static_cast<int64_t>(given[*source].bytes))
+                                       : Place());
+  }
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Place& place = lastRun_.inputs[i];
+    if (place.bytes > 0) std::memcpy(place.host(), given[*sources[i]].data, place.bytes);
+  }
+  if (recorder_.canReplay()) {
+    recorder_.commands().submit();
+    recorder_.commands().wait();
+  } else {
+    execute(lastRun_);
+  }
+  execution_.advanceState();
+  hasResults_ = true;
+}
+
+std::vector<double> Context::profile() {
+  const Device& device = module_->device();
+  if (!hasResults_) throw UsageError("run the model before profiling it");
+  if (!device.adapter().hasTimestamps) throw ResourceError("the device has no timestamps");
+  const VulkanApi& api = device.api();
+  const VkQueryPoolCreateInfo info{
+      VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0, VK_QUERY_TYPE_TIMESTAMP, 2, 0};
+  const Owned<VkQueryPool> pool(device, api.vkCreateQueryPool, api.vkDestroyQueryPool, info,
+                                "create timestamps");
+  std::vector<double> milliseconds(plan_.steps.size());
+  Execution::Run run = lastRun_;
+  run.aroundStep = [&](int64_t index, const std::function<void()>& recordStep) {
+    if (plan_.steps[index].writes.empty()) return recordStep();
+    recorder_.flush();
+    api.vkCmdResetQueryPool(recorder_.commands().handle(), pool.get(), 0, 2);
+    api.vkCmdWriteTimestamp(recorder_.commands().handle(), VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, pool.get(), 0);
+    recordStep();
+    api.vkCmdWriteTimestamp(recorder_.commands().handle(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool.get(),
+                            1);
+    recorder_.flush();
+    std::array<uint64_t, 2> ticks{};
+    check(api.vkGetQueryPoolResults(device.handle(), pool.get(), 0, 2, sizeof ticks, ticks.data(), 8,
+                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+          "read timestamps");
+    milliseconds[index] += static_cast<double>(ticks[1] - ticks[0]) * device.limits().timestampPeriod / 1e6;
+  };
+  execute(run);
+  return milliseconds;
+}
+
+}  // namespace kiln::runtime

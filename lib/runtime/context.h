@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+
+#include "lib/runtime/execution.h"
+
+namespace kiln::runtime {
+
+/// Runs one model from host memory to host memory. A run with the same sizes as the last replays its
+/// commands, if one submission held them all.
+class Context {
+ public:
+  Context(std::shared_ptr<const Module> module, const Plan& plan);
+
+  const Plan& plan() const { return plan_; }
+  kiln_tensor describeInput(size_t index) const;
+  kiln_tensor output(size_t index) const;
+  int64_t deviceBytes() const;
+
+  void run(std::span<const kiln_tensor> given);
+  void resetState();
+  /// Milliseconds for each step of the last run, over all its iterations.
+  std::vector<double> profile();
+
+ private:
+  void execute(const Execution::Run& run);
+
+  std::shared_ptr<const Module> module_;
+  const Plan& plan_;
+  Signature signature_;
+  std::vector<std::vector<int64_t>> inputShapes_;
+  std::vector<std::vector<int64_t>> outputShapes_;
+
+  bool hasResults_ = false;
+  Execution execution_;
+  Execution::Run lastRun_;
+  // An input may be an output of the last run, so the two are apart.
+  Scratch inputStaging_;
+  Scratch outputStaging_;
+  std::vector<Place> outputPlaces_;
+  Recorder recorder_;
+};
+
+}  // namespace kiln::runtime

@@ -1,0 +1,258 @@
+#include "lib/runtime/launch/binder.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "kiln/support/array.h"
+#include "kiln/support/error.h"
+
+namespace kiln::runtime {
+namespace {
+
+int64_t sizeValue(const Signature& signature, size_t position, const Value& value) {
+  const int64_t size = loadScalar(value.type, value.data.data(), 0).integer();
+  if (size < 0 || size > Expr::largestSize) {
+    throw InputError(signature.describe(position), " is ", size, ", but it is a count, from 0 to ",
+                     Expr::largestSize);
+  }
+  return size;
+}
+
+/// Says in which function a failure was.
+template <typename Work>
+auto within(const Function& function, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw error.within(quote(function.signature.name));
+  }
+}
+
+}  // namespace
+
+Binder::Binder(const Device& device, Recorder& recorder)
+    : device_(device),
+      recorder_(recorder),
+      shared_(device, DeviceBuffer::Use::Staging),
+      local_(device, DeviceBuffer::Use::Kernels) {}
+
+void Binder::reset() {
+  shared_.reset();
+  local_.reset();
+  locals_.clear();
+  writes_.clear();
+  deciding_.clear();
+  std::erase_if(models_, [](const auto& entry) { return entry.second.module.expired(); });
+}
+
+void Binder::writeValues() const {
+  for (const auto& [value, from, to] : writes_) std::memcpy(to.host(), value->data.data() + from, to.bytes);
+}
+
+void Binder::resetStates() {
+  for (const auto& [plan, model] : models_) model.execution->resetState();
+}
+
+SizeValues Binder::sizesOf(const Function& function, const Arguments& arguments) {
+  const Signature& signature = function.signature;
+  SizeValues sizes;
+  for (size_t position = 0; position < signature.size(); ++position) {
+    if (!arguments[position]) continue;
+    signature.checkArgument(position, arguments[position]->declaration());
+    arguments[position]->usablePlace();
+    if (signature[position].isSize)
+      sizes[signature[position].name] = sizeValue(signature, position, *arguments[position]);
+  }
+  for (size_t position = 0; position < signature.parameters.size(); ++position) {
+    const Parameter& parameter = signature[position];
+    if (!arguments[position] && !parameter.isOptional)
+      throw UsageError(signature.describe(position), " was not given");
+    signature.takeSizes(
+        position, parameter.type,
+        arguments[position] ? arguments[position]->shape : function.plan->inputs[position].defaultShape,
+        sizes);
+  }
+  return sizes;
+}
+
+Binder::Action Binder::bind(const Function& function, const Arguments& arguments,
+                            std::vector<Result>* results) {
+  const Action action = within(function, [&] {
+    const SizeValues sizes = sizesOf(function, arguments);
+    for (size_t position = 0; position < arguments.size(); ++position) {
+      if (function.signature[position].isSize) deciding_.insert(arguments[position]);
+    }
+    if (results) results->assign(function.signature.results.size(), {});
+    return function.kernel ? bindKernel(function, arguments, sizes, results)
+           : function.plan ? bindModel(function, arguments, sizes, results)
+                           : bindGraph(function, arguments, sizes, results);
+  });
+  return [&function, action] { within(function, action); };
+}
+
+void Binder::deliver(const Place& source, const Value* ndarray, Result* result) {
+  if (ndarray && ndarray->place != source) recorder_.copy(source, ndarray->place);
+  if (!ndarray && result) recorder_.copy(source, result->place = shared_.take(source.bytes));
+}
+
+Place Binder::argumentBlock(const Kernel& kernel, const Arguments& arguments, const SizeValues& sizes) {
+  const Place block = shared_.take(kernel.argumentBytes);
+  std::memset(block.host(), 0, block.bytes);  // a bool is one byte of a word
+  for (const auto& [offset, size] : kernel.sizes) {
+    const int64_t value = evaluate(size, sizes);
+    if (!std::in_range<int32_t>(value)) throw InputError(size, " is ", value, ", which is over 32 bits");
+    storeScalar(ElementType::Int32, block.host() + offset, 0, Scalar::ofInteger(value));
+  }
+  for (size_t position = 0; position < kernel.signature.parameters.size(); ++position) {
+    const Parameter& parameter = kernel.signature[position];
+    if (parameter.passing != Passing::Value) continue;
+    const int64_t width = byteSize(parameter.type);
+    for (int64_t i = 0; i < std::ssize(parameter.offsets); ++i) {
+      const Write write{arguments[position], i * width, block.part(parameter.offsets[i], width)};
+      std::memcpy(write.to.host(), write.value->data.data() + write.from, width);
+      writes_.push_back(write);
+    }
+  }
+  return block;
+}
+
+Binder::Action Binder::bindKernel(const Function& function, const Arguments& arguments,
+                                  const SizeValues& sizes, std::vector<Result>* results) {
+  const Kernel& kernel = *function.kernel;
+  const Signature& signature = function.signature;
+  const Place block = argumentBlock(kernel, arguments, sizes);
+  const Place returned = local_.take(kernel.resultBytes);
+  const auto placeOf = [&](const TaskBuffer& buffer) {
+    switch (buffer.kind) {
+      case TaskBuffer::Kind::Arguments: return block;
+      case TaskBuffer::Kind::Results: return returned;
+      case TaskBuffer::Kind::Parameter: return arguments[buffer.index]->place;
+      default: return function.module->storage(buffer.index);
+    }
+  };
+  std::vector<Action> actions;
+  if (returned.bytes > 0) actions.emplace_back([this, returned] { recorder_.zero(returned); });
+  for (const Task& task : kernel.tasks) {
+    const Pipeline& pipeline = function.module->pipeline(task.code);
+    std::vector<Place> places;
+    for (const auto* buffers : {&task.reads, &task.writes}) {
+      for (const TaskBuffer& buffer : *buffers) places.push_back(placeOf(buffer));
+    }
+    // Push constants are part of the commands.
+    std::vector<int64_t> constants;
+    for (int64_t i = 0; i < pipeline.sizeCount; ++i)
+      constants.push_back(loadScalar(ElementType::Int32, block.host(), i).integer());
+    if (!constants.empty()) deciding_.insert(arguments.begin(), arguments.end());
+    actions.emplace_back([this, &pipeline, &task, places, constants,
+                          grid = evaluate({task.grid.begin(), task.grid.end()}, sizes)] {
+      recorder_.dispatch(pipeline, places, task.reads.size(), constants, grid);
+    });
+  }
+  for (size_t i = 0; i < signature.results.size(); ++i) {
+    const Parameter& declared = signature.results[i];
+    const Value* ndarray = arguments[signature.parameters.size() + i];
+    const std::vector<int64_t> shape = evaluate(declared.shape);
+    if (results) (*results)[i].shape = shape;
+    if (!ndarray && !results) continue;
+    const Place to =
+        ndarray ? ndarray->place : ((*results)[i].place = shared_.take(countBytes(declared.type, shape)));
+    actions.emplace_back([this, &declared, returned, to] {
+      const int64_t width = byteSize(declared.type);
+      for (int64_t k = 0; k < std::ssize(declared.offsets); ++k)
+        recorder_.copy(returned.part(declared.offsets[k], width), to.part(k * width, width));
+    });
+  }
+  return [this, actions = std::move(actions)] {
+    for (const Action& action : actions) action();
+    recorder_.flushIfLong();
+  };
+}
+
+Execution& Binder::executionOf(const Function& model) {
+  if (!models_.contains(model.plan))
+    models_[model.plan] = {model.module, std::make_unique<Execution>(*model.module, *model.plan)};
+  return *models_.at(model.plan).execution;
+}
+
+Binder::Action Binder::bindModel(const Function& function, const Arguments& arguments,
+                                 const SizeValues& sizes, std::vector<Result>* results) {
+  const size_t inputCount = function.signature.parameters.size();
+  Execution::Run run;
+  for (size_t position = 0; position < arguments.size(); ++position) {
+    const Value* value = arguments[position];
+    Place place = value ? value->place : Place();
+    if (value && !value->isOnDevice()) {
+      place = shared_.take(std::ssize(value->data));
+      std::memcpy(place.host(), value->data.data(), place.bytes);
+      writes_.push_back({value, 0, place});
+    }
+    (position < inputCount ? run.inputs : run.outputs).push_back(place);
+  }
+  return [this, &function, &execution = executionOf(function), arguments, sizes, results, inputCount,
+          run]() mutable {
+    run.sizes = execution.withStateSizes(sizes);
+    execution.record(run, recorder_);
+    execution.advanceState();
+    for (size_t i = 0; i < run.outputs.size(); ++i) {
+      const std::vector<int64_t> shape = execution.outputShape(i);
+      const Value* ndarray = arguments[inputCount + i];
+      if (ndarray && ndarray->shape != execution.paddedShape(i)) {
+        throw InputError(function.signature.describe(inputCount + i), " has the shape ", ndarray->shape,
+                         ", but the model gives ", execution.paddedShape(i));
+      }
+      if (results) (*results)[i].shape = shape;
+      deliver(execution.output(i), ndarray, results ? &(*results)[i] : nullptr);
+    }
+  };
+}
+
+Binder::Action Binder::bindGraph(const Function& graph, const Arguments& arguments, const SizeValues& sizes,
+                                 std::vector<Result>* results) {
+  const Signature& signature = graph.signature;
+  Variables variables;
+  std::vector<Place> fresh;
+  const auto addLocal = [&](const Parameter& local) {
+    const std::vector<int64_t> shape = evaluate(local.shape, sizes);
+    fresh.push_back(local_.take(countBytes(local.type, shape)));
+    variables[local.name] = &locals_.emplace_back(Value{local.type, shape, "", fresh.back(), &device_});
+  };
+  for (size_t i = 0; i < signature.parameters.size(); ++i) variables[signature[i].name] = arguments[i];
+  for (size_t i = 0; i < signature.results.size(); ++i) {
+    addLocal(signature.results[i]);
+    if (results) (*results)[i].shape = locals_.back().shape;
+    SizeValues known = sizes;
+    if (const Value* ndarray = arguments[signature.parameters.size() + i])
+      signature.takeSizes(signature.parameters.size() + i, ndarray->type, ndarray->shape, known);
+  }
+  for (const Parameter& local : graph.locals) addLocal(local);
+
+  return [this, &signature, arguments, results, fresh, body = bindCalls(graph.calls, variables, sizes)] {
+    for (const Place& place : fresh) recorder_.zero(place);
+    body();
+    for (size_t i = 0; i < signature.results.size(); ++i)
+      deliver(fresh[i], arguments[signature.parameters.size() + i], results ? &(*results)[i] : nullptr);
+  };
+}
+
+Binder::Action Binder::bindCalls(const Calls& calls, const Variables& variables, const SizeValues& sizes) {
+  std::vector<std::pair<int64_t, Action>> steps;
+  for (const auto& pointer : calls) {
+    const Call& call = *pointer;
+    Arguments arguments;
+    for (const auto& [value, variable] : call.operands) {
+      if (variable && !variables.contains(*variable))
+        throw InputError("it has no variable ", quote(*variable));
+      arguments.push_back(variable ? variables.at(*variable) : value ? &*value : nullptr);
+    }
+    steps.emplace_back(evaluate(call.repeat, sizes), call.callee ? bind(*call.callee, arguments, nullptr)
+                                                                 : bindCalls(call.body, variables, sizes));
+  }
+  return [steps = std::move(steps)] {
+    for (const auto& [repeat, action] : steps) {
+      for (int64_t i = 0; i < repeat; ++i) action();
+    }
+  };
+}
+
+}  // namespace kiln::runtime

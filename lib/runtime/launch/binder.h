@@ -1,0 +1,76 @@
+// From calls to commands, in two steps. Binding a call checks it and sets its memory aside, once. The action
+// that this gives records it, as often as it is repeated.
+#pragma once
+
+#include "lib/runtime/execution.h"
+#include "lib/runtime/launch/function.h"
+
+namespace kiln::runtime {
+
+/// What a launch gives back.
+struct Result {
+  std::vector<int64_t> shape{};
+  Place place{};  ///< on the host; with no buffer if it went to an ndarray
+};
+
+class Binder {
+ public:
+  using Action = std::function<void()>;
+  /// One for each position of a signature, and null where it is left out.
+  using Arguments = std::vector<const Value*>;
+
+  Binder(const Device& device, Recorder& recorder);
+
+  /// Forgets the last recording's calls. The device must be done with them.
+  void reset();
+  /// The function, the values and `results` must stay where they are until then. `results` may be null.
+  Action bind(const Function& function, const Arguments& arguments, std::vector<Result>* results);
+
+  /// Copies what the bound values now hold to where the commands read it.
+  void writeValues() const;
+  /// Whether the commands would be others if the value's data were.
+  bool decidesCommands(const Value& value) const { return deciding_.contains(&value); }
+  void resetStates();
+
+  /// Checks the arguments against each other, and returns the sizes that they set.
+  static SizeValues sizesOf(const Function& function, const Arguments& arguments);
+
+ private:
+  using Variables = std::map<std::string, const Value*>;
+
+  Action bindKernel(const Function& function, const Arguments& arguments, const SizeValues& sizes,
+                    std::vector<Result>* results);
+  Action bindModel(const Function& function, const Arguments& arguments, const SizeValues& sizes,
+                   std::vector<Result>* results);
+  Action bindGraph(const Function& graph, const Arguments& arguments, const SizeValues& sizes,
+                   std::vector<Result>* results);
+  Action bindCalls(const Calls& calls, const Variables& variables, const SizeValues& sizes);
+
+  Place argumentBlock(const Kernel& kernel, const Arguments& arguments, const SizeValues& sizes);
+  Execution& executionOf(const Function& model);
+  /// Sends what is at `source` to the ndarray that was given for it, or else to the host if it is wanted.
+  void deliver(const Place& source, const Value* ndarray, Result* result);
+
+  /// A value's bytes, from the byte `from` on, belong at `to`.
+  struct Write {
+    const Value* value;
+    int64_t from;
+    Place to;
+  };
+  /// A model keeps its state for as long as anything could launch it again.
+  struct Model {
+    std::weak_ptr<const Module> module;
+    std::unique_ptr<Execution> execution;
+  };
+
+  const Device& device_;
+  Recorder& recorder_;
+  Scratch shared_;  ///< with the host
+  Scratch local_;
+  std::list<Value> locals_;
+  std::vector<Write> writes_;
+  std::set<const Value*> deciding_;
+  std::map<const Plan*, Model> models_;
+};
+
+}  // namespace kiln::runtime

@@ -1,0 +1,81 @@
+#include "lib/runtime/memory/tensor_memory.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "kiln/support/error.h"
+
+namespace kiln::runtime {
+
+void TensorMemory::plan(const SizeValues& sizes, Recorder& recorder) {
+  if (plannedSizes_ != sizes) {
+    plannedSizes_.reset();
+    layout_ = planMemory(plan_, sizes);
+    if (const int64_t held = arena_ ? arena_->bytes : 0; held < layout_.arenaBytes) {
+      arena_.reset();  // first, so that the old and the new need not fit together
+      arena_ = std::make_shared<const DeviceBuffer>(device_, roomToGrow(device_, held, layout_.arenaBytes),
+                                                    DeviceBuffer::Use::Kernels);
+    }
+    plannedSizes_ = sizes;
+  }
+  recorder.keep(arena_);  // a later run in the same recording may replace it
+  lent_.clear();
+  for (const auto& [step, tensor] : layout_.lastUses) release(tensor);
+}
+
+bool TensorMemory::lend(int64_t tensor, const Place& place) {
+  return layout_.offsets[tensor] != MemoryPlan::outside && layout_.bytes[tensor] == place.bytes &&
+         lent_.emplace(tensor, place).second;
+}
+
+const DeviceBuffer* TensorMemory::take(int64_t bytes) {
+  const int64_t needed = paddedSize(bytes);
+  if (const auto found = free_.lower_bound(needed); found != free_.end())
+    return free_.extract(found).mapped();
+  const uint64_t rounded = std::bit_ceil<uint64_t>(needed);
+  return &blocks_.emplace_back(
+      device_, rounded <= device_.adapter().largestAllocation ? static_cast<int64_t>(rounded) : needed,
+      DeviceBuffer::Use::Kernels);
+}
+
+void TensorMemory::release(int64_t tensor) {
+  if (const DeviceBuffer* block = std::exchange(held_[tensor], nullptr)) free_.emplace(block->bytes, block);
+}
+
+Place TensorMemory::toRead(int64_t tensor, int64_t offset, int64_t bytes) {
+  const bool isOutside = layout_.offsets[tensor] == MemoryPlan::outside;
+  if (isOutside && !held_[tensor]) held_[tensor] = take(0);
+  const int64_t room = isOutside ? held_[tensor]->bytes - readSlack : layout_.bytes[tensor];
+  if (offset < 0 || bytes < 0 || bytes > room - offset) throw InputError("it reaches outside a tensor");
+  if (const auto lent = lent_.find(tensor); lent != lent_.end()) return lent->second.part(offset, bytes);
+  return isOutside ? Place{held_[tensor], offset, bytes}
+                   : Place{arena_.get(), layout_.offsets[tensor] + offset, bytes};
+}
+
+Place TensorMemory::toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder) {
+  constexpr int64_t largest = int64_t{1} << 40;
+  const DeviceBuffer* old = held_[tensor];
+  if (std::min(offset, bytes) < 0 || std::max(offset, bytes) > largest)
+    throw InputError("a tensor would take ", bytes, " bytes");
+  if (layout_.offsets[tensor] == MemoryPlan::outside && (!old || old->bytes < paddedSize(offset + bytes))) {
+    const DeviceBuffer* block = take(offset + bytes);
+    if (old) recorder.copy({old, 0, std::min(offset, old->bytes)}, {block, 0, offset});
+    release(tensor);
+    held_[tensor] = block;
+  }
+  return toRead(tensor, offset, bytes);
+}
+
+void TensorMemory::finishStep(int64_t step) {
+  const auto [first, last] = layout_.lastUses.equal_range(step);
+  for (auto entry = first; entry != last; ++entry) release(entry->second);
+}
+
+int64_t TensorMemory::deviceBytes() const {
+  int64_t bytes = arena_ ? arena_->bytes : 0;
+  for (const DeviceBuffer& block : blocks_) bytes += block.bytes;
+  return bytes;
+}
+
+}  // namespace kiln::runtime

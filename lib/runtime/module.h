@@ -1,0 +1,37 @@
+#pragma once
+
+#include "backends/vulkan/device/device_buffer.h"
+#include "backends/vulkan/device/kernels/pipeline.h"
+
+namespace kiln::runtime {
+
+/// A bundle on a device. Nothing in it changes but what its storages hold, so any threads may share it.
+class Module {
+ public:
+  /// Keeps nothing of the bundle's file. Throws ResourceError if the device cannot run it.
+  Module(std::shared_ptr<const Device> device, const Bundle& bundle);
+
+  const Device& device() const { return *device_; }
+  const std::vector<Plan>& plans() const { return plans_; }
+  const std::vector<Kernel>& kernels() const { return kernels_; }
+  const Pipeline& pipeline(int64_t code) const { return pipelines_[code]; }
+  const Place& weight(int64_t index) const { return weights_[index]; }
+  const Place& storage(int64_t index) const { return storages_[index]; }
+  /// The weight, on the host, if it is an input's default.
+  const std::string& defaultData(int64_t weight) const { return defaults_.at(weight); }
+  int64_t deviceBytes() const;
+
+ private:
+  void uploadWeights(const std::vector<Buffer>& weights);
+
+  std::shared_ptr<const Device> device_;
+  std::vector<Plan> plans_;
+  std::vector<Kernel> kernels_;
+  std::vector<Pipeline> pipelines_;
+  std::list<DeviceBuffer> blocks_;
+  std::vector<Place> weights_;
+  std::vector<Place> storages_;
+  std::map<int64_t, std::string> defaults_;
+};
+
+}  // namespace kiln::runtime
