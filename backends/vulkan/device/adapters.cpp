@@ -1,9 +1,6 @@
 #include "backends/vulkan/device/adapters.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -13,22 +10,12 @@
 #include "backends/vulkan/device/kernels/float_controls.h"
 #include "backends/vulkan/device/kernels/matrix_shapes.h"
 #include "kiln/support/error.h"
+#include "lib/runtime/system.h"
 
 namespace kiln::runtime {
 namespace {
 
 constexpr const char* loaderName = "libvulkan.so.1";
-
-/// Opens a library in the folder "kiln" beside this one, where a build or a package may put a Vulkan loader
-/// and lavapipe. Links are resolved first, so that the library finds its own dependencies.
-void* openCompanion(const char* name) {
-  Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(&openCompanion), &self) == 0) return nullptr;
-  const std::string_view path = self.dli_fname;
-  const std::string link = concat(path.substr(0, path.rfind('/') + 1), "kiln/", name);
-  const std::unique_ptr<char, void (*)(void*)> resolved(realpath(link.c_str(), nullptr), std::free);
-  return resolved ? dlopen(resolved.get(), RTLD_NOW | RTLD_LOCAL) : nullptr;
-}
 
 /// Takes the family `wanted` if it is given, and otherwise prefers one that an application can also draw
 /// with.
@@ -119,8 +106,7 @@ bool isInChain(const void* chain, VkStructureType type) {
 /// Adds the devices of `driver` alone if it is given, and otherwise of the drivers that the loader finds.
 /// The instance is never destroyed, since devices may be opened until the process ends.
 void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
-  const auto find =
-      reinterpret_cast<PFN_vkGetInstanceProcAddr>(loader ? dlsym(loader, "vkGetInstanceProcAddr") : nullptr);
+  const auto find = reinterpret_cast<PFN_vkGetInstanceProcAddr>(findSymbol(loader, "vkGetInstanceProcAddr"));
   if (!find) return;
   auto application = structure<VkApplicationInfo>(VK_STRUCTURE_TYPE_APPLICATION_INFO);
   application.pEngineName = "kiln";
@@ -136,7 +122,7 @@ void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
   const char* extension = VK_LUNARG_DIRECT_DRIVER_LOADING_EXTENSION_NAME;
   if (driver) {
     entry.pfnGetInstanceProcAddr =
-        reinterpret_cast<PFN_vkGetInstanceProcAddrLUNARG>(dlsym(driver, "vk_icdGetInstanceProcAddr"));
+        reinterpret_cast<PFN_vkGetInstanceProcAddrLUNARG>(findSymbol(driver, "vk_icdGetInstanceProcAddr"));
     info.pNext = &list;
     info.enabledExtensionCount = 1;
     info.ppEnabledExtensionNames = &extension;
@@ -180,14 +166,13 @@ int rankOf(const Adapter& adapter) {
 
 std::vector<Adapter> findAdapters() {
   std::vector<Adapter> adapters;
-  void* loader = dlopen(loaderName, RTLD_NOW | RTLD_LOCAL);
-  if (!loader) loader = dlopen("libvulkan.so", RTLD_NOW | RTLD_LOCAL);  // Android's name
-  addAdapters(loader ? loader : openCompanion(loaderName), nullptr, adapters);
+  void* loader = openLibrary(loaderName);
+  if (!loader) loader = openLibrary("libvulkan.so");  // Android's name
+  addAdapters(loader ? loader : openCompanionLibrary(loaderName), nullptr, adapters);
 
-  const auto isSet = [](const char* name) { return std::getenv(name) && *std::getenv(name) != '\0'; };
-  if (!isSet("VK_DRIVER_FILES") && !isSet("VK_ICD_FILENAMES")) {
-    if (void* lavapipe = openCompanion("libvulkan_lvp.so"))
-      addAdapters(openCompanion(loaderName), lavapipe, adapters);
+  if (!isSetInEnvironment("VK_DRIVER_FILES") && !isSetInEnvironment("VK_ICD_FILENAMES")) {
+    if (void* lavapipe = openCompanionLibrary("libvulkan_lvp.so"))
+      addAdapters(openCompanionLibrary(loaderName), lavapipe, adapters);
   }
   std::ranges::stable_sort(adapters, {}, rankOf);
   return adapters;

@@ -1,17 +1,13 @@
 #include "backends/vulkan/device/device.h"
 
-#include <unistd.h>
-
-#include <atomic>
 #include <utility>
 
 #include "backends/vulkan/device/device_features.h"
 #include "backends/vulkan/device/kernels/loop_watch.h"
+#include "lib/runtime/system.h"
 
 namespace kiln::runtime {
 namespace {
-
-std::atomic<pid_t> processWithDevices = 0;
 
 VkPipelineCacheCreateInfo cacheInfo(std::string_view data) {
   return {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, nullptr, 0, data.size(), data.data()};
@@ -19,10 +15,8 @@ VkPipelineCacheCreateInfo cacheInfo(std::string_view data) {
 
 }  // namespace
 
-bool isForkedChild() { return processWithDevices != 0 && processWithDevices != getpid(); }
-
 Device::Device(Adapter adapter) : adapter_(std::move(adapter)) {
-  processWithDevices = getpid();
+  noteOpenDevice();
   const FeatureChain features(api(), adapter_.handle, adapter_.properties.apiVersion);
   const float priority = 1;
   const VkDeviceQueueCreateInfo queue{
@@ -39,7 +33,7 @@ Device::Device(Adapter adapter) : adapter_(std::move(adapter)) {
 
 Device::Device(Adapter adapter, VkDevice handle, VkQueue queue)
     : adapter_(std::move(adapter)), handle_(handle), queue_(queue), isOwned_(false) {
-  processWithDevices = getpid();
+  noteOpenDevice();
 }
 
 Device::~Device() {

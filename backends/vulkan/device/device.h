@@ -9,10 +9,6 @@ namespace kiln::runtime {
 
 class LoopWatch;
 
-/// Whether a device was opened before the fork that made this process. A driver's threads do not survive a
-/// fork, so any further call into it could wait for ever.
-bool isForkedChild();
-
 class Device {
  public:
   explicit Device(Adapter adapter);

@@ -1,16 +1,16 @@
 #include "backends/vulkan/device/kernels/matrix_shapes.h"
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "lib/runtime/system.h"
 
 namespace kiln::runtime {
 
 std::vector<MatrixShape> findMatrixShapes([[maybe_unused]] const Adapter& adapter) {
   std::vector<MatrixShape> shapes;
 #ifdef VK_KHR_cooperative_matrix
-  const char* refusal = std::getenv("KILN_NO_COOPERATIVE_MATRICES");
   const std::set<std::string>& features = adapter.offer.features;
-  if ((refusal && *refusal != '\0') || !features.contains("cooperativeMatrix") ||
+  if (isSetInEnvironment("KILN_NO_COOPERATIVE_MATRICES") || !features.contains("cooperativeMatrix") ||
       !features.contains("computeFullSubgroups"))
     return shapes;
   const auto list = reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
