@@ -35,8 +35,8 @@ Context::Context(std::shared_ptr<const Module> module, const Plan& plan)
       inputShapes_(declaredShapes(plan.inputs)),
       outputShapes_(declaredShapes(plan.outputs)),
       execution_(*module_, plan),
-      inputStaging_(module_->device(), DeviceBuffer::Use::Staging),
-      outputStaging_(module_->device(), DeviceBuffer::Use::Staging),
+      inputStaging_(module_->device(), Memory::Host),
+      outputStaging_(module_->device(), Memory::Host),
       recorder_(module_->device()) {
   signature_.results.clear();  // a context takes no argument for an output
 }
@@ -70,22 +70,22 @@ void Context::resetState() {
 }
 
 void Context::execute(const Execution::Run& run) {
-  recorder_.begin();
   bool hasRecorded = false;
   try {
-    execution_.record(run, recorder_);
-    hasRecorded = true;
-    outputStaging_.reset();
-    outputPlaces_.clear();
-    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
-      const Place output = execution_.output(i);
-      outputShapes_[i] = execution_.outputShape(i);
-      recorder_.copy(output, outputPlaces_.emplace_back(outputStaging_.take(output.bytes)));
-    }
-    recorder_.finish();
+    recorder_.submit([&] {
+      execution_.record(run, recorder_);
+      hasRecorded = true;
+      outputStaging_.reset();
+      outputPlaces_.clear();
+      for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+        const Place output = execution_.output(i);
+        outputShapes_[i] = execution_.outputShape(i);
+        recorder_.copy(output, outputPlaces_.emplace_back(outputStaging_.take(output.bytes)));
+      }
+    });
+    recorder_.wait();
   } catch (...) {
     hasResults_ = false;
-    recorder_.forbidReplay();
     if (hasRecorded) execution_.resetState();
     throw;
   }
@@ -126,8 +126,8 @@ void Context::run(std::span<const kiln_tensor> given) {
     if (place.bytes > 0) std::memcpy(place.host(), given[*sources[i]].data, place.bytes);
   }
   if (recorder_.canReplay()) {
-    recorder_.commands().submit();
-    recorder_.commands().wait();
+    recorder_.replay();
+    recorder_.wait();
   } else {
     execute(lastRun_);
   }
@@ -136,30 +136,13 @@ void Context::run(std::span<const kiln_tensor> given) {
 }
 
 std::vector<double> Context::profile() {
-  const Device& device = module_->device();
   if (!hasResults_) throw UsageError("run the model before profiling it");
-  if (!device.adapter().hasTimestamps) throw ResourceError("the device has no timestamps");
-  const VulkanApi& api = device.api();
-  const VkQueryPoolCreateInfo info{
-      VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0, VK_QUERY_TYPE_TIMESTAMP, 2, 0};
-  const Owned<VkQueryPool> pool(device, api.vkCreateQueryPool, api.vkDestroyQueryPool, info,
-                                "create timestamps");
+  if (!module_->device().info().hasTimestamps) throw ResourceError("the device has no timestamps");
   std::vector<double> milliseconds(plan_.steps.size());
   Execution::Run run = lastRun_;
   run.aroundStep = [&](int64_t index, const std::function<void()>& recordStep) {
     if (plan_.steps[index].writes.empty()) return recordStep();
-    recorder_.flush();
-    api.vkCmdResetQueryPool(recorder_.commands().handle(), pool.get(), 0, 2);
-    api.vkCmdWriteTimestamp(recorder_.commands().handle(), VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, pool.get(), 0);
-    recordStep();
-    api.vkCmdWriteTimestamp(recorder_.commands().handle(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool.get(),
-                            1);
-    recorder_.flush();
-    std::array<uint64_t, 2> ticks{};
-    check(api.vkGetQueryPoolResults(device.handle(), pool.get(), 0, 2, sizeof ticks, ticks.data(), 8,
-                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-          "read timestamps");
-    milliseconds[index] += static_cast<double>(ticks[1] - ticks[0]) * device.limits().timestampPeriod / 1e6;
+    milliseconds[index] += recorder_.time(recordStep);
   };
   execute(run);
   return milliseconds;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <span>
-
+#include "kiln/runtime.h"
 #include "lib/runtime/execution.h"
 
 namespace kiln::runtime {

@@ -6,7 +6,6 @@
 #include "kiln/support/error.h"
 #include "lib/expr/size_names.h"
 #include "lib/plan/memory_plan.h"
-#include "lib/runtime/memory/ndarray.h"
 
 namespace kiln::runtime {
 namespace {
@@ -39,7 +38,7 @@ Execution::Execution(const Module& module, const Plan& plan)
     : module_(module),
       plan_(plan),
       memory_(module_.device(), plan),
-      readBack_(module_.device(), DeviceBuffer::Use::Staging) {
+      readBack_(module_.device(), Memory::Host) {
   for (const Step& step : plan.steps) {
     for (const std::string& name : step.names) {
       if (isLasting(name)) lastingSizes_[name] = 0;
@@ -133,7 +132,7 @@ bool Execution::canUseInPlace(const Place& place) const {
   const DeviceBuffer& buffer = *place.buffer;
   const bool isReachable = usesAddresses_
                                ? buffer.address != 0 && place.offset + place.bytes + readSlack <= buffer.bytes
-                               : (buffer.usage & VK_BUFFER_USAGE_STORAGE_BUFFER_BIT) != 0;
+                               : buffer.canBind;
   return isReachable && !buffer.mapped && place.offset % bufferAlignment == 0;
 }
 
@@ -154,7 +153,8 @@ void Execution::placePorts(const Run& run, Recorder& recorder) {
     if (!output.buffer || !canUseInPlace(output) ||
         std::ranges::count(plan_.inputs, tensor, &Port::tensor) > 0)
       continue;
-    const bool isShared = std::ranges::any_of(taken, [&](const Place& other) { return other.meets(output); });
+    const bool isShared =
+        std::ranges::any_of(taken, [&](const Place& other) { return other.overlaps(output); });
     if (!isShared && memory_.lend(tensor, output)) taken.push_back(output);
   }
 }

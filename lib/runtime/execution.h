@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "lib/runtime/memory/tensor_memory.h"
 #include "lib/runtime/module.h"
 

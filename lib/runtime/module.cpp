@@ -7,23 +7,21 @@
 namespace kiln::runtime {
 namespace {
 
-/// Vulkan promises allocations of 1 GiB. Weights are spread over blocks well below that.
+/// Weights are spread over blocks of this size, because a device may refuse one very large allocation.
 constexpr int64_t blockBytes = int64_t{256} << 20;
 
 void checkNeeds(const Device& device, const Bundle& bundle) {
-  const Adapter& adapter = device.adapter();
-  std::vector<std::string> lacks = bundle.needs.lackingIn(adapter.offer);
-  if (bundle.target == "cpu" && adapter.isTooOldForCpuTarget())
-    lacks.push_back(
-        concat("a recent compiler (Mesa ", adapter.lavapipeRelease, " would take minutes to start)"));
+  const DeviceInfo& info = device.info();
+  std::vector<std::string> lacks = bundle.needs.lackingIn(info.offer);
+  if (info.lacksByTarget.contains(bundle.target)) lacks.push_back(info.lacksByTarget.at(bundle.target));
   if (lacks.empty()) return;
   // The bundle's own target may suit the device, if a kernel needs more than that target counts on.
-  std::vector<std::string> targets = split(adapter.targetList, ' ');
+  std::vector<std::string> targets = split(info.targetList, ' ');
   std::erase(targets, bundle.target);
-  throw ResourceError("the bundle was made for the target ", quote(bundle.target), ", and ",
-                      adapter.properties.deviceName, " lacks ", join(lacks), "; make it again with --target ",
+  throw ResourceError("the bundle was made for the target ", quote(bundle.target), ", and ", info.name,
+                      " lacks ", join(lacks), "; make it again with --target ",
                       targets.empty() ? "portable" : targets[0],
-                      device.isAdopted() ? ", or enable what it needs when creating the device" : "");
+                      info.isAdopted ? ", or enable what it needs when creating the device" : "");
 }
 
 }  // namespace
@@ -31,13 +29,11 @@ void checkNeeds(const Device& device, const Bundle& bundle) {
 Module::Module(std::shared_ptr<const Device> device, const Bundle& bundle)
     : device_(std::move(device)), plans_(bundle.plans), kernels_(bundle.namedKernels) {
   checkNeeds(*device_, bundle);
-  for (const KernelCode& kernel : bundle.kernels) pipelines_.emplace_back(*device_, kernel);
+  for (const KernelCode& kernel : bundle.kernels) pipelines_.push_back(device_->compile(kernel));
   uploadWeights(bundle.weights);
-  for (const int64_t bytes : bundle.storageBytes) {
+  for (const int64_t bytes : bundle.storageBytes)
     storages_.push_back(
-        {&blocks_.emplace_back(*device_, paddedSize(bytes), DeviceBuffer::Use::Kernels), 0, bytes});
-    fillWithZeros(*device_, blocks_.back());
-  }
+        {blocks_.emplace_back(allocateZeros(*device_, bytes, Memory::Device)).get(), 0, bytes});
   for (const Plan& plan : plans_) {
     for (const Port& input : plan.inputs) {
       if (input.defaultWeight) defaults_[*input.defaultWeight] = bundle.weights[*input.defaultWeight].view();
@@ -47,21 +43,19 @@ Module::Module(std::shared_ptr<const Device> device, const Bundle& bundle)
 
 void Module::uploadWeights(const std::vector<Buffer>& weights) {
   std::vector<const char*> sources;
-  for (const Buffer& weight : weights) {
-    const auto bytes = static_cast<int64_t>(weight.size());
-    if (blocks_.empty() || blocks_.back().bytes + bytes > blockBytes) blocks_.emplace_back();
-    weights_.push_back({&blocks_.back(), blocks_.back().bytes, bytes});
-    sources.push_back(weight.data());
-    blocks_.back().bytes += paddedSize(bytes);
+  for (size_t first = 0, next = 0; first < weights.size(); first = next) {
+    int64_t used = 0;
+    for (; next < weights.size(); ++next) {
+      const auto bytes = static_cast<int64_t>(weights[next].size());
+      if (next > first && used + bytes > blockBytes) break;
+      weights_.push_back({nullptr, used, bytes});
+      sources.push_back(weights[next].data());
+      used += paddedSize(bytes);
+    }
+    blocks_.push_back(device_->allocate(used, Memory::Device));
+    for (size_t i = first; i < next; ++i) weights_[i].buffer = blocks_.back().get();
   }
-  for (DeviceBuffer& block : blocks_) block = DeviceBuffer(*device_, block.bytes, DeviceBuffer::Use::Kernels);
   upload(*device_, weights_, sources);
-}
-
-int64_t Module::deviceBytes() const {
-  int64_t bytes = 0;
-  for (const DeviceBuffer& block : blocks_) bytes += block.bytes;
-  return bytes;
 }
 
 }  // namespace kiln::runtime

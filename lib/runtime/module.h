@@ -1,7 +1,6 @@
 #pragma once
 
-#include "backends/vulkan/device/device_buffer.h"
-#include "backends/vulkan/device/kernels/pipeline.h"
+#include "lib/runtime/memory/scratch.h"
 
 namespace kiln::runtime {
 
@@ -14,12 +13,12 @@ class Module {
   const Device& device() const { return *device_; }
   const std::vector<Plan>& plans() const { return plans_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
-  const Pipeline& pipeline(int64_t code) const { return pipelines_[code]; }
+  const Pipeline& pipeline(int64_t code) const { return *pipelines_[code]; }
   const Place& weight(int64_t index) const { return weights_[index]; }
   const Place& storage(int64_t index) const { return storages_[index]; }
   /// The weight, on the host, if it is an input's default.
   const std::string& defaultData(int64_t weight) const { return defaults_.at(weight); }
-  int64_t deviceBytes() const;
+  int64_t deviceBytes() const { return totalBytes(blocks_); }
 
  private:
   void uploadWeights(const std::vector<Buffer>& weights);
@@ -27,8 +26,8 @@ class Module {
   std::shared_ptr<const Device> device_;
   std::vector<Plan> plans_;
   std::vector<Kernel> kernels_;
-  std::vector<Pipeline> pipelines_;
-  std::list<DeviceBuffer> blocks_;
+  std::vector<std::unique_ptr<Pipeline>> pipelines_;
+  Blocks blocks_;
   std::vector<Place> weights_;
   std::vector<Place> storages_;
   std::map<int64_t, std::string> defaults_;

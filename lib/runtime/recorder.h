@@ -1,60 +1,55 @@
 #pragma once
 
-#include <span>
-#include <unordered_map>
-
-#include "backends/vulkan/device/commands.h"
-#include "backends/vulkan/device/device_buffer.h"
-#include "backends/vulkan/device/kernels/pipeline.h"
+#include "lib/runtime/device.h"
 
 namespace kiln::runtime {
 
-/// Records copies and dispatches, with a barrier wherever one touches memory that an unfinished one does.
+/// Records, submits and waits for all work on a device: that of contexts, streams and transfers. It puts a
+/// barrier before each command that conflicts with an earlier one. Its destructor waits for the device, so
+/// declare it after whatever its commands use.
 class Recorder {
  public:
-  explicit Recorder(const Device& device) : device_(device), commands_(device) {}
+  explicit Recorder(const Device& device) : device_(device), commands_(device.createCommands()) {}
 
-  /// Waits for the last recording, and discards it. See `Commands::begin`.
-  void begin(VkCommandBuffer external = VK_NULL_HANDLE);
+  /// Waits for the last submission, calls `record` for new commands, and starts them. If `external` is given,
+  /// the commands go to that command buffer, and the application submits them.
+  void submit(const std::function<void()>& record, void* external = nullptr);
+  /// Starts the last commands again. They must have been waited for, and `canReplay` must be true.
+  void replay();
+  bool canReplay() const { return canReplay_; }
+  void forbidReplay() { canReplay_ = false; }
+  bool isDone() const { return commands_->isDone(); }
+  void wait();
+
+  // The rest may be called only from `record`.
+  /// A copy to host memory is a read-back, whose data arrives with the next `wait` or `flush`.
   void copy(const Place& from, const Place& to);
   /// The place must start on a word, and the rest of its last word is zeroed too.
   void zero(const Place& place);
   /// The first `readCount` places are only read. Throws Error if the device cannot bind one.
-  void dispatch(const Pipeline& pipeline, const std::vector<Place>& places, size_t readCount,
-                const std::vector<int64_t>& sizes, const std::vector<int64_t>& grid);
-  /// Runs what there is so far and waits for it. Throws UsageError if the commands are the application's.
+  void dispatch(const Pipeline& pipeline, std::span<const Place> places, size_t readCount,
+                std::span<const int64_t> sizes, const std::vector<int64_t>& grid);
+  /// Runs the commands so far and waits for them. Throws UsageError if they are in the application's buffer.
   void flush();
-  /// Flushes a recording that has grown long, which bounds the memory and the descriptors of a long loop.
+  /// Flushes a recording that has grown long, which bounds the memory that a long loop takes.
   void flushIfLong();
-  /// Ends the recording, runs it and waits.
-  void finish();
-
-  /// Holds what the commands so far use, until the next recording begins.
+  /// Runs the commands of `record` on their own, and returns the milliseconds that the device took.
+  double time(const std::function<void()>& record);
+  /// Keeps something that the commands use alive until the next recording begins.
   void keep(std::shared_ptr<const void> resource) { kept_.push_back(std::move(resource)); }
-  /// Says that the commands must not run a second time.
-  void forbidReplay() { canReplay_ = false; }
-  bool canReplay() const { return canReplay_; }
-  Commands& commands() { return commands_; }
 
  private:
-  void restart(VkCommandBuffer external);
-  void order(const std::vector<Place>& places, size_t readCount);
-  VkDescriptorSet allocateSet(const Pipeline& pipeline);
-  VkDescriptorSet describe(const Pipeline& pipeline, std::span<const Place> places);
+  void begin(void* external);
+  void order(std::span<const Place> places, size_t readCount);
 
   const Device& device_;
   std::vector<std::shared_ptr<const void>> kept_;
   bool canReplay_ = false;
+  bool isExternal_ = false;
   size_t size_ = 0;
-  // Since the last barrier:
-  std::vector<Place> read_;
-  std::vector<Place> written_;
-  std::vector<Owned<VkDescriptorPool>> pools_;
-  size_t poolsInUse_ = 0;
-  size_t descriptorsLeft_ = 0;
-  /// By the pipeline and the ranges that they describe, so that the iterations of a loop share theirs.
-  std::unordered_map<std::string, VkDescriptorSet> sets_;
-  Commands commands_;  ///< last, so that it waits before anything else is destroyed
+  std::vector<Place> read_;             ///< since the last barrier
+  std::vector<Place> written_;          ///< since the last barrier
+  std::unique_ptr<Commands> commands_;  ///< last, so that it waits before anything else is destroyed
 };
 
 }  // namespace kiln::runtime

@@ -12,7 +12,7 @@
 #include "kiln/support/error.h"
 #include "lib/runtime/system.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 namespace {
 
 constexpr const char* loaderName = "libvulkan.so.1";
@@ -55,6 +55,16 @@ int64_t findLavapipeRelease(const Adapter& adapter) {
   return parseInteger(split(name.substr(at + 5), '.')[0]).value_or(lastWithoutText);
 }
 
+const char* kindOf(VkPhysicalDeviceType type) {
+  switch (type) {
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return "discrete";
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return "integrated";
+    case VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: return "virtual";
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return "cpu";
+    default: return "other";
+  }
+}
+
 void readOffer(Adapter& adapter, std::set<std::string> features) {
   auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
   auto subgroups =
@@ -64,6 +74,9 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
   properties.pNext = &subgroups;
   subgroups.pNext = &memory;
   adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+  adapter.name = adapter.properties.deviceName;
+  adapter.kind = kindOf(adapter.properties.deviceType);
+  adapter.canReplay = true;
   adapter.largestAllocation = memory.maxMemoryAllocationSize;
 
   const VkPhysicalDeviceLimits& has = adapter.properties.limits;
@@ -85,10 +98,14 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
   adapter.lavapipeRelease = findLavapipeRelease(adapter);
   std::vector<std::string> targets;
   for (const Target& target : allTargets()) {
-    const bool suits =
-        !target.isForSoftware ||
-        (adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU && !adapter.isTooOldForCpuTarget());
-    if (suits && target.offer.lackingIn(adapter.offer).empty()) targets.push_back(target.name);
+    // An older lavapipe takes minutes to compile kernels for software devices, and then runs them slowly.
+    if (target.isForSoftware && adapter.lavapipeRelease > 0 && adapter.lavapipeRelease < 23) {
+      adapter.lacksByTarget[target.name] =
+          concat("a recent compiler (Mesa ", adapter.lavapipeRelease, " would take minutes to start)");
+    } else if ((!target.isForSoftware || adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) &&
+               target.offer.lackingIn(adapter.offer).empty()) {
+      targets.push_back(target.name);
+    }
   }
   adapter.targetList = join(targets, " ");
 }
@@ -193,6 +210,7 @@ Adapter adoptedAdapter(const kiln_vulkan_device& handles, const VkDeviceCreateIn
   Adapter adapter;
   adapter.api = std::make_shared<const VulkanApi>(api);
   adapter.handle = handles.physical_device;
+  adapter.isAdopted = true;
   api.vkGetPhysicalDeviceProperties(adapter.handle, &adapter.properties);
   if (adapter.properties.apiVersion < VK_API_VERSION_1_1 || !api.vkGetPhysicalDeviceProperties2)
     throw UsageError("the instance and the device must be of Vulkan 1.1 or later");
@@ -223,4 +241,4 @@ const Adapter& adapterAt(size_t index) {
   return adapters[index];
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

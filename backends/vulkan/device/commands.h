@@ -1,39 +1,47 @@
 #pragma once
 
-#include "backends/vulkan/device/device.h"
+#include <unordered_map>
 
-namespace kiln::runtime {
+#include "backends/vulkan/device/kernels/pipeline.h"
 
-/// A command buffer that is recorded once and run any number of times. What it holds comes after all earlier
-/// work on the queue and before all later work, the application's and the host's included.
-class Commands {
+namespace kiln::runtime::vulkan {
+
+/// A command buffer, with the descriptor sets that its dispatches use.
+class VulkanCommands final : public Commands {
  public:
-  explicit Commands(const Device& device);
-  Commands(const Commands&) = delete;
-  Commands& operator=(const Commands&) = delete;
-  ~Commands() { settle(); }
+  explicit VulkanCommands(const VulkanDevice& device);
+  ~VulkanCommands() override;
 
-  /// Discards what was recorded. If `external` is given, the commands go there and cannot be submitted.
-  void begin(VkCommandBuffer external = VK_NULL_HANDLE);
-  VkCommandBuffer handle() const { return target_; }
-  bool isExternal() const { return target_ != own_; }
-  /// Orders all earlier copies and kernels before all later ones.
-  void barrier() const;
-  void end() const;
-
-  void submit();
-  bool isDone() const;
-  void wait();
-  /// Waits, for a destructor.
-  void settle() noexcept;
+  void begin(void* external) override;
+  void barrier() override;
+  void copy(const Place& from, const Place& to) override;
+  void zero(const Place& place) override;
+  void dispatch(const Pipeline& compiled, std::span<const Place> places, std::span<const int64_t> sizes,
+                const std::vector<int64_t>& grid) override;
+  void end() override;
+  void submit() override;
+  bool isDone() const override;
+  void wait() override;
+  bool isFull() const override;
+  void timestamp(uint32_t index) override;
+  double elapsedMilliseconds() const override;
 
  private:
-  const Device& device_;
+  VkDescriptorSet allocateSet(const VulkanPipeline& pipeline);
+  VkDescriptorSet describe(const VulkanPipeline& pipeline, std::span<const Place> places);
+
+  const VulkanDevice& device_;
+  std::vector<Owned<VkDescriptorPool>> pools_;
+  size_t poolsInUse_ = 0;
+  size_t descriptorsLeft_ = 0;
+  /// Keyed by the pipeline and the bound ranges, so that the iterations of a loop share their sets.
+  std::unordered_map<std::string, VkDescriptorSet> sets_;
+  Owned<VkQueryPool> timestamps_;
   Owned<VkCommandPool> pool_;
   Owned<VkFence> fence_;
   VkCommandBuffer own_ = VK_NULL_HANDLE;
-  VkCommandBuffer target_ = VK_NULL_HANDLE;
+  VkCommandBuffer target_ = VK_NULL_HANDLE;  ///< `own_`, or the application's
   bool isRunning_ = false;
 };
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

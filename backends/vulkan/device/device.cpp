@@ -2,20 +2,30 @@
 
 #include <utility>
 
+#include "backends/vulkan/device/commands.h"
 #include "backends/vulkan/device/device_features.h"
 #include "backends/vulkan/device/kernels/loop_watch.h"
+#include "kiln/support/error.h"
+#include "lib/bundle/zip.h"
 #include "lib/runtime/system.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 namespace {
 
 VkPipelineCacheCreateInfo cacheInfo(std::string_view data) {
   return {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, nullptr, 0, data.size(), data.data()};
 }
 
+/// Drivers have crashed on caches that were truncated or came from another version. So the file is an
+/// archive, which has a checksum, and its one entry is named after the driver.
+std::string cacheEntryName(const VkPhysicalDeviceProperties& properties) {
+  return concat(properties.vendorID, '-', properties.deviceID, '-', properties.driverVersion, '-',
+                sizeof(void*), '-', join(properties.pipelineCacheUUID, "."));
+}
+
 }  // namespace
 
-Device::Device(Adapter adapter) : adapter_(std::move(adapter)) {
+VulkanDevice::VulkanDevice(Adapter adapter) : adapter_(std::move(adapter)) {
   noteOpenDevice();
   const FeatureChain features(api(), adapter_.handle, adapter_.properties.apiVersion);
   const float priority = 1;
@@ -31,18 +41,30 @@ Device::Device(Adapter adapter) : adapter_(std::move(adapter)) {
   api().vkGetDeviceQueue(handle_, adapter_.queueFamily, 0, &queue_);
 }
 
-Device::Device(Adapter adapter, VkDevice handle, VkQueue queue)
-    : adapter_(std::move(adapter)), handle_(handle), queue_(queue), isOwned_(false) {
+VulkanDevice::VulkanDevice(Adapter adapter, VkDevice handle, VkQueue queue)
+    : adapter_(std::move(adapter)), handle_(handle), queue_(queue) {
   noteOpenDevice();
 }
 
-Device::~Device() {
+VulkanDevice::~VulkanDevice() {
   loopWatch_.reset();
   if (cache_ != VK_NULL_HANDLE) api().vkDestroyPipelineCache(handle_, cache_, nullptr);
-  if (isOwned_) api().vkDestroyDevice(handle_, nullptr);
+  if (!adapter_.isAdopted) api().vkDestroyDevice(handle_, nullptr);
 }
 
-void Device::submit(VkCommandBuffer commands, VkFence fence) const {
+std::unique_ptr<DeviceBuffer> VulkanDevice::allocate(int64_t bytes, Memory memory) const {
+  return std::make_unique<VulkanBuffer>(*this, bytes, memory);
+}
+
+std::unique_ptr<Pipeline> VulkanDevice::compile(const KernelCode& kernel) const {
+  return std::make_unique<VulkanPipeline>(*this, kernel);
+}
+
+std::unique_ptr<Commands> VulkanDevice::createCommands() const {
+  return std::make_unique<VulkanCommands>(*this);
+}
+
+void VulkanDevice::submit(VkCommandBuffer commands, VkFence fence) const {
   auto info = structure<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
   info.commandBufferCount = 1;
   info.pCommandBuffers = &commands;
@@ -50,14 +72,14 @@ void Device::submit(VkCommandBuffer commands, VkFence fence) const {
   check(api().vkQueueSubmit(queue_, 1, &info, fence), "submit work to the device");
 }
 
-const LoopWatch* Device::loopWatch() const {
+const LoopWatch* VulkanDevice::loopWatch() const {
   if (!adapter_.mayCutLoopsShort()) return nullptr;
   const std::scoped_lock lock(watchMutex_);
   if (!loopWatch_) loopWatch_ = std::make_unique<const LoopWatch>(*this);
   return loopWatch_.get();
 }
 
-VkPipelineCache Device::cache() const {
+VkPipelineCache VulkanDevice::cache() const {
   if (cache_ == VK_NULL_HANDLE) {
     const VkPipelineCacheCreateInfo info = cacheInfo({});
     VkPipelineCache created = VK_NULL_HANDLE;
@@ -67,14 +89,14 @@ VkPipelineCache Device::cache() const {
   return cache_;
 }
 
-VkPipeline Device::createPipeline(const VkComputePipelineCreateInfo& info) const {
+VkPipeline VulkanDevice::createPipeline(const VkComputePipelineCreateInfo& info) const {
   const std::scoped_lock lock(cacheMutex_);
   VkPipeline pipeline = VK_NULL_HANDLE;
   check(api().vkCreateComputePipelines(handle_, cache(), 1, &info, nullptr, &pipeline), "compile a kernel");
   return pipeline;
 }
 
-std::string Device::cacheData() const {
+std::string VulkanDevice::cacheData() const {
   const std::scoped_lock lock(cacheMutex_);
   size_t bytes = 0;
   check(api().vkGetPipelineCacheData(handle_, cache(), &bytes, nullptr), "read the pipeline cache");
@@ -84,11 +106,28 @@ std::string Device::cacheData() const {
   return data;
 }
 
-void Device::mergeCache(std::string_view data) const {
+bool VulkanDevice::loadCache(const std::string& path) const {
+  std::map<std::string, Buffer> entries;
+  try {
+    entries = readZip(Buffer::ofFile(path));
+  } catch (const InputError&) {
+    return false;
+  }
+  const auto found = entries.find(cacheEntryName(adapter_.properties));
+  if (found == entries.end()) return false;
+  const std::string aligned(found->second.view());
   const Owned<VkPipelineCache> loaded(*this, api().vkCreatePipelineCache, api().vkDestroyPipelineCache,
-                                      cacheInfo(data), "load a pipeline cache");
+                                      cacheInfo(aligned), "load a pipeline cache");
   const std::scoped_lock lock(cacheMutex_);
   check(api().vkMergePipelineCaches(handle_, cache(), 1, &loaded.get()), "load a pipeline cache");
+  return true;
 }
 
-}  // namespace kiln::runtime
+void VulkanDevice::saveCache(const std::string& path) const {
+  const std::vector<ZipEntry> entries{{cacheEntryName(adapter_.properties), {Buffer(cacheData())}}};
+  OutputFiles files;
+  files.add(path, [&](const ByteSink& sink) { writeZip(entries, sink); });
+  files.commit();
+}
+
+}  // namespace kiln::runtime::vulkan

@@ -5,44 +5,44 @@
 
 #include "backends/vulkan/device/adapters.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 
 class LoopWatch;
 
-class Device {
+class VulkanDevice final : public Device {
  public:
-  explicit Device(Adapter adapter);
-  /// The application's, which is not destroyed.
-  Device(Adapter adapter, VkDevice handle, VkQueue queue);
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  ~Device();
+  explicit VulkanDevice(Adapter adapter);
+  /// Uses the application's device, which is not destroyed.
+  VulkanDevice(Adapter adapter, VkDevice handle, VkQueue queue);
+  ~VulkanDevice() override;
+
+  const DeviceInfo& info() const override { return adapter_; }
+  std::unique_ptr<DeviceBuffer> allocate(int64_t bytes, Memory memory) const override;
+  std::unique_ptr<Pipeline> compile(const KernelCode& kernel) const override;
+  std::unique_ptr<Commands> createCommands() const override;
+  bool loadCache(const std::string& path) const override;
+  void saveCache(const std::string& path) const override;
 
   const Adapter& adapter() const { return adapter_; }
   const VulkanApi& api() const { return *adapter_.api; }
   const VkPhysicalDeviceLimits& limits() const { return adapter_.properties.limits; }
   VkDevice handle() const { return handle_; }
   VkQueue queue() const { return queue_; }
-  bool isAdopted() const { return !isOwned_; }
 
-  // Any thread may call these.
   void submit(VkCommandBuffer commands, VkFence fence) const;
   std::recursive_mutex& queueMutex() const { return queueMutex_; }
   VkPipeline createPipeline(const VkComputePipelineCreateInfo& info) const;
-  /// What the driver has compiled so far, and adding to that.
-  std::string cacheData() const;
-  void mergeCache(std::string_view data) const;
   /// Null unless the driver needs one.
   const LoopWatch* loopWatch() const;
 
  private:
   /// Made when first needed. The mutex must be held.
   VkPipelineCache cache() const;
+  std::string cacheData() const;
 
   Adapter adapter_;
   VkDevice handle_ = VK_NULL_HANDLE;
   VkQueue queue_ = VK_NULL_HANDLE;
-  bool isOwned_ = true;
   mutable std::recursive_mutex queueMutex_;
   mutable std::mutex cacheMutex_;
   mutable VkPipelineCache cache_ = VK_NULL_HANDLE;
@@ -57,10 +57,10 @@ class Owned {
   using Destroy = void(VKAPI_PTR*)(VkDevice, Handle, const VkAllocationCallbacks*);
 
   Owned() = default;
-  Owned(const Device& device, Handle handle, Destroy destroy)
+  Owned(const VulkanDevice& device, Handle handle, Destroy destroy)
       : device_(device.handle()), handle_(handle), destroy_(destroy) {}
   template <typename Create, typename Info>
-  Owned(const Device& device, Create create, Destroy destroy, const Info& info, const char* action)
+  Owned(const VulkanDevice& device, Create create, Destroy destroy, const Info& info, const char* action)
       : device_(device.handle()) {
     check(create(device_, &info, nullptr, &handle_), action);
     destroy_ = destroy;
@@ -84,4 +84,4 @@ class Owned {
   Destroy destroy_ = nullptr;
 };
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

@@ -1,22 +1,19 @@
 #include "backends/vulkan/device/device_buffer.h"
 
-#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "kiln/support/error.h"
-#include "lib/plan/memory_plan.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 namespace {
 
-constexpr int64_t smallestBlock = 16 << 10;
-constexpr int64_t largestSharedBlock = 256 << 20;
 constexpr VkBufferUsageFlags everyUsage =
     VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
     VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_VERTEX_BUFFER_BIT |
     VK_BUFFER_USAGE_INDEX_BUFFER_BIT | VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT;
 
-uint32_t chooseMemoryType(const Device& device, uint32_t allowed, VkMemoryPropertyFlags needed,
+uint32_t chooseMemoryType(const VulkanDevice& device, uint32_t allowed, VkMemoryPropertyFlags needed,
                           VkMemoryPropertyFlags preferred) {
   VkPhysicalDeviceMemoryProperties memory{};
   device.api().vkGetPhysicalDeviceMemoryProperties(device.adapter().handle, &memory);
@@ -31,13 +28,13 @@ uint32_t chooseMemoryType(const Device& device, uint32_t allowed, VkMemoryProper
 
 }  // namespace
 
-DeviceBuffer::DeviceBuffer(const Device& device, int64_t size, Use use) : bytes(size) {
+VulkanBuffer::VulkanBuffer(const VulkanDevice& device, int64_t size, Memory kind) {
   const VulkanApi& api = device.api();
   if (std::cmp_greater(size, device.adapter().largestAllocation)) {
     throw ResourceError("it needs ", size, " bytes in one piece, and the device allocates at most ",
                         device.adapter().largestAllocation, "; use smaller inputs");
   }
-  const bool forKernels = use == Use::Kernels;
+  const bool forKernels = kind == Memory::Device;
   const bool hasAddress = device.adapter().offer.features.contains("bufferDeviceAddress");
   auto info = structure<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
   info.size = size;
@@ -46,6 +43,8 @@ DeviceBuffer::DeviceBuffer(const Device& device, int64_t size, Use use) : bytes(
   owned = {device, api.vkCreateBuffer, api.vkDestroyBuffer, info, "create a buffer"};
   handle = owned.get();
   usage = info.usage;
+  id = std::bit_cast<uint64_t>(handle);
+  bytes = size;
 
   VkMemoryRequirements needs{};
   api.vkGetBufferMemoryRequirements(device.handle(), handle, &needs);
@@ -73,41 +72,10 @@ DeviceBuffer::DeviceBuffer(const Device& device, int64_t size, Use use) : bytes(
   }
 }
 
-int64_t Place::boundBytes() const { return bytes == 0 ? 8 : (bytes + 3) / 4 * 4; }
-
-bool Place::meets(const Place& other) const {
-  return buffer->handle == other.buffer->handle && offset < other.offset + other.boundBytes() &&
-         other.offset < offset + boundBytes();
+VulkanBuffer::VulkanBuffer(const kiln_vulkan_buffer& buffer) : handle(buffer.buffer), usage(buffer.usage) {
+  id = std::bit_cast<uint64_t>(handle);
+  bytes = static_cast<int64_t>(buffer.offset + buffer.bytes);
+  canBind = (usage & VK_BUFFER_USAGE_STORAGE_BUFFER_BIT) != 0;
 }
 
-int64_t roomToGrow(const Device& device, int64_t held, int64_t needed) {
-  const int64_t spare = held + held / 4;
-  return std::cmp_less(spare, device.adapter().largestAllocation) ? std::max(needed, spare) : needed;
-}
-
-void Scratch::reset() {
-  // One block will serve the same requests next time.
-  if (blocks_.size() > 1) {
-    blocks_.clear();
-    nextBlock_ = std::min(roomToGrow(device_, asked_, asked_), largestSharedBlock);
-  }
-  used_ = asked_ = 0;
-}
-
-Place Scratch::take(int64_t bytes) {
-  const int64_t room = paddedSize(bytes);
-  if (blocks_.empty() || used_ + room > blocks_.back().bytes) {
-    blocks_.emplace_back(device_, std::max({room, nextBlock_, smallestBlock}), use_);
-    used_ = nextBlock_ = 0;
-  }
-  asked_ += room;
-  return {&blocks_.back(), std::exchange(used_, used_ + room), bytes};
-}
-
-int64_t Scratch::deviceBytes() const {
-  int64_t bytes = 0;
-  for (const DeviceBuffer& block : blocks_) bytes += block.bytes;
-  return bytes;
-}
-
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstring>
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 namespace {
 
 struct Feature {
@@ -154,4 +154,4 @@ std::set<std::string> subgroupFeatures(const VkPhysicalDeviceSubgroupProperties&
   return result;
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

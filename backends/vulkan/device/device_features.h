@@ -7,7 +7,7 @@
 
 #include "backends/vulkan/device/vulkan_api.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 
 /// Every one of those features that a device has, chained for creating it.
 struct FeatureChain {
@@ -32,4 +32,4 @@ std::set<std::string> featuresIn(const void* chain);
 std::set<std::string> featuresEnabledBy(const VkDeviceCreateInfo& creation);
 std::set<std::string> subgroupFeatures(const VkPhysicalDeviceSubgroupProperties& subgroups);
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

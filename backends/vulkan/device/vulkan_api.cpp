@@ -2,7 +2,7 @@
 
 #include "kiln/support/error.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 
 VulkanApi::VulkanApi(PFN_vkGetInstanceProcAddr find, VkInstance owner)
     : vkGetInstanceProcAddr(find), instance(owner) {
@@ -25,4 +25,4 @@ void check(VkResult result, const char* action) {
   throw ResourceError("cannot ", action, ": ", reason, " (VkResult ", static_cast<int>(result), ')');
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

@@ -4,7 +4,7 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 
 // clang-format off
 #define KILN_VULKAN_FUNCTIONS(X) \
@@ -50,4 +50,4 @@ Structure structure(VkStructureType type) {
   return value;
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

@@ -14,16 +14,6 @@ namespace {
 // Not a string: reporting that memory has run out must need none.
 thread_local std::array<char, 2048> lastError{};
 
-const char* kindOf(VkPhysicalDeviceType type) {
-  switch (type) {
-    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return "discrete";
-    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return "integrated";
-    case VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: return "virtual";
-    case VK_PHYSICAL_DEVICE_TYPE_CPU: return "cpu";
-    default: return "other";
-  }
-}
-
 kiln_module* load(const kiln_device& device, const Buffer& file) {
   return new kiln_module{{device.device, readBundle(file)}};
 }
@@ -66,41 +56,40 @@ kiln_status runtime::failWithCurrentException() noexcept {
 const char* kiln_last_error() { return lastError.data(); }
 
 kiln_status kiln_device_count(size_t* count) {
-  return guarded({count}, [&] { *count = allAdapters().size(); });
+  return guarded({count}, [&] { *count = countDevices(); });
 }
 
 kiln_status kiln_device_describe(size_t index, kiln_device_info* info) {
   return guarded({info}, [&] {
-    const Adapter& adapter = adapterAt(index);
-    *info = {adapter.properties.deviceName,
-             kindOf(adapter.properties.deviceType),
-             adapter.driver.c_str(),
-             adapter.featureList.c_str(),
-             static_cast<uint32_t>(adapter.offer.subgroupSize),
-             adapter.isFallback ? 1 : 0};
+    const DeviceInfo& own = describeDevice(index);
+    *info = {own.name.c_str(),
+             own.kind,
+             own.driver.c_str(),
+             own.featureList.c_str(),
+             static_cast<uint32_t>(own.offer.subgroupSize),
+             own.isFallback ? 1 : 0};
   });
 }
 
 kiln_status kiln_device_targets(size_t index, const char** targets) {
-  return guarded({targets}, [&] { *targets = adapterAt(index).targetList.c_str(); });
+  return guarded({targets}, [&] { *targets = describeDevice(index).targetList.c_str(); });
 }
 
 kiln_status kiln_device_open(size_t index, kiln_device** device) {
-  return guarded({device},
-                 [&] { *device = new kiln_device{std::make_shared<const Device>(adapterAt(index))}; });
+  return guarded({device}, [&] { *device = new kiln_device{openDevice(index)}; });
 }
 
 void kiln_device_free(kiln_device* device) { release(device); }
 
 kiln_status kiln_device_load_cache(kiln_device* device, const char* path, int32_t* was_used) {
   return guarded({device, path}, [&] {
-    const bool wasUsed = loadPipelineCache(*device->device, path);
+    const bool wasUsed = device->device->loadCache(path);
     if (was_used) *was_used = wasUsed ? 1 : 0;
   });
 }
 
 kiln_status kiln_device_save_cache(kiln_device* device, const char* path) {
-  return guarded({device, path}, [&] { savePipelineCache(*device->device, path); });
+  return guarded({device, path}, [&] { device->device->saveCache(path); });
 }
 
 kiln_status kiln_module_load(kiln_device* device, const char* path, kiln_module** module) {

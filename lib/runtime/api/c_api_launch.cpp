@@ -50,9 +50,11 @@ kiln_status kiln_ndarray_create(kiln_device* device, int32_t type, size_t rank, 
   return guarded({device, ndarray}, [&] {
     if (memory != KILN_MEMORY_DEVICE && memory != KILN_MEMORY_HOST)
       throw UsageError(memory, " is not a kiln_memory");
-    *ndarray = new kiln_ndarray{
-        createNdarray(device->device, elementTypeOfCode(type), shapeFrom(rank, shape),
-                      memory == KILN_MEMORY_HOST ? DeviceBuffer::Use::Staging : DeviceBuffer::Use::Kernels)};
+    const ElementType elementType = elementTypeOfCode(type);
+    const std::vector<int64_t> dimensions = shapeFrom(rank, shape);
+    auto buffer = allocateZeros(*device->device, countBytes(elementType, dimensions),
+                                memory == KILN_MEMORY_HOST ? Memory::Host : Memory::Device);
+    *ndarray = new kiln_ndarray{ndarrayIn(std::move(buffer), 0, device->device, elementType, dimensions)};
   });
 }
 

@@ -57,8 +57,8 @@ kiln_status guarded(std::initializer_list<Required> pointers, const Action& acti
   }
   if (isForkedChild()) {
     return fail(KILN_ERROR_USAGE,
-                "this process was forked after a device was opened, and Vulkan does not survive a fork; open "
-                "devices only after forking, or spawn the process instead");
+                "this process was forked after a device was opened, and its driver does not survive a fork; "
+                "open devices only after forking, or spawn the process instead");
   }
   try {
     action();

@@ -32,10 +32,7 @@ auto within(const Function& function, const Work& work) {
 }  // namespace
 
 Binder::Binder(const Device& device, Recorder& recorder)
-    : device_(device),
-      recorder_(recorder),
-      shared_(device, DeviceBuffer::Use::Staging),
-      local_(device, DeviceBuffer::Use::Kernels) {}
+    : device_(device), recorder_(recorder), shared_(device, Memory::Host), local_(device, Memory::Device) {}
 
 void Binder::reset() {
   shared_.reset();

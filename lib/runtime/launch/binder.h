@@ -2,6 +2,8 @@
 // that this gives records it, as often as it is repeated.
 #pragma once
 
+#include <list>
+
 #include "lib/runtime/execution.h"
 #include "lib/runtime/launch/function.h"
 

@@ -1,8 +1,7 @@
 // Models, kernels and graphs: whatever can be launched.
 #pragma once
 
-#include <span>
-
+#include "kiln/runtime.h"
 #include "lib/runtime/memory/ndarray.h"
 #include "lib/runtime/module.h"
 

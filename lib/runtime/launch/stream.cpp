@@ -14,7 +14,7 @@ Binder::Arguments Stream::Launch::arguments() const {
 }
 
 Stream::Stream(std::shared_ptr<const Device> device)
-    : device_(std::move(device)), recorder_(*device_), binder_(*device_, recorder_) {}
+    : device_(std::move(device)), binder_(*device_, recorder_), recorder_(*device_) {}
 
 void Stream::launch(const FunctionPointer& function, std::vector<Operand> operands) {
   if (function->device != device_) throw UsageError("it is on another device than the stream");
@@ -47,48 +47,45 @@ void Stream::replay(std::vector<Launch>& launches) {
     }
   }
   binder_.writeValues();
-  recorder_.commands().submit();
+  recorder_.replay();
 }
 
-void Stream::record(std::vector<Launch> launches, VkCommandBuffer external) {
+void Stream::record(std::vector<Launch> launches, void* external) {
   ++recordingCount_;
-  recorder_.begin(external);
-  recorded_ = std::move(launches);
-  binder_.reset();
-  std::vector<Binder::Action> actions;
-  for (Launch& launch : recorded_)
-    actions.push_back(binder_.bind(*launch.function, launch.arguments(), &launch.results));
-  try {
+  bool hasStarted = false;
+  const auto recordLaunches = [&] {
+    recorded_ = std::move(launches);
+    binder_.reset();
+    std::vector<Binder::Action> actions;
+    for (Launch& launch : recorded_)
+      actions.push_back(binder_.bind(*launch.function, launch.arguments(), &launch.results));
+    hasStarted = true;
     for (const Binder::Action& action : actions) action();
-    recorder_.commands().end();
-    if (!external) recorder_.commands().submit();
+  };
+  try {
+    recorder_.submit(recordLaunches, external);
   } catch (...) {
-    binder_.resetStates();  // they have moved on by runs that will not happen
+    if (hasStarted) binder_.resetStates();  // they have advanced past runs that will not happen
     throw;
   }
 }
 
-void Stream::submit(VkCommandBuffer external) {
+void Stream::submit(void* external) {
   if (queued_.empty()) return;
   std::vector<Launch> launches = std::exchange(queued_, {});
   hasResults_ = false;
-  try {
-    recorder_.commands().wait();
-    if (!external && canReplay(launches)) {
-      replay(launches);
-    } else {
-      record(std::move(launches), external);
-    }
-  } catch (...) {
-    recorder_.forbidReplay();
-    throw;
+  recorder_.wait();
+  if (!external && canReplay(launches)) {
+    replay(launches);
+  } else {
+    record(std::move(launches), external);
   }
   hasResults_ = true;
 }
 
 void Stream::wait() {
   submit();
-  recorder_.commands().wait();
+  recorder_.wait();
 }
 
 kiln_tensor Stream::result(size_t launch, size_t index) {

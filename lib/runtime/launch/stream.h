@@ -11,12 +11,11 @@ class Stream {
   explicit Stream(std::shared_ptr<const Device> device);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
-  ~Stream() { recorder_.commands().settle(); }
 
   void launch(const FunctionPointer& function, std::vector<Operand> operands);
   /// If `external` is given, the commands go there and the application submits them.
-  void submit(VkCommandBuffer external = VK_NULL_HANDLE);
-  bool isDone() { return queued_.empty() && recorder_.commands().isDone(); }
+  void submit(void* external = nullptr);
+  bool isDone() { return queued_.empty() && recorder_.isDone(); }
   void wait();
   kiln_tensor result(size_t launch, size_t index);
   void resetStates();
@@ -33,15 +32,15 @@ class Stream {
 
   bool canReplay(const std::vector<Launch>& launches) const;
   void replay(std::vector<Launch>& launches);
-  void record(std::vector<Launch> launches, VkCommandBuffer external);
+  void record(std::vector<Launch> launches, void* external);
 
   std::shared_ptr<const Device> device_;
   std::vector<Launch> queued_;
   std::vector<Launch> recorded_;  ///< these keep all that the commands use
   bool hasResults_ = false;
   uint64_t recordingCount_ = 0;
-  Recorder recorder_;
   Binder binder_;
+  Recorder recorder_;
 };
 
 }  // namespace kiln::runtime

@@ -1,9 +1,8 @@
 // Arrays on the device, and the values that functions are called with.
 #pragma once
 
-#include "backends/vulkan/device/device_buffer.h"
 #include "kiln/support/array.h"
-#include "lib/plan/signature.h"
+#include "lib/runtime/device.h"
 
 namespace kiln::runtime {
 
@@ -32,9 +31,8 @@ std::vector<int64_t> shapeFrom(size_t rank, const int64_t* extents);
 /// Throws Error, starting with `subject`, unless the caller's data has the size that the shape calls for.
 void checkData(const std::string& subject, const void* data, size_t bytes, int64_t expected);
 
-Value createNdarray(const std::shared_ptr<const Device>& device, ElementType type, std::vector<int64_t> shape,
-                    DeviceBuffer::Use use);
-Value importNdarray(const std::shared_ptr<const Device>& device, ElementType type, std::vector<int64_t> shape,
-                    const kiln_vulkan_buffer& buffer);
+/// An ndarray that owns `buffer`, and starts `offset` bytes into it.
+Value ndarrayIn(std::unique_ptr<DeviceBuffer> buffer, int64_t offset,
+                const std::shared_ptr<const Device>& device, ElementType type, std::vector<int64_t> shape);
 
 }  // namespace kiln::runtime

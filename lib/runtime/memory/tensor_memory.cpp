@@ -14,8 +14,7 @@ void TensorMemory::plan(const SizeValues& sizes, Recorder& recorder) {
     layout_ = planMemory(plan_, sizes);
     if (const int64_t held = arena_ ? arena_->bytes : 0; held < layout_.arenaBytes) {
       arena_.reset();  // first, so that the old and the new need not fit together
-      arena_ = std::make_shared<const DeviceBuffer>(device_, roomToGrow(device_, held, layout_.arenaBytes),
-                                                    DeviceBuffer::Use::Kernels);
+      arena_ = device_.allocate(roomToGrow(device_, held, layout_.arenaBytes), Memory::Device);
     }
     plannedSizes_ = sizes;
   }
@@ -34,9 +33,8 @@ const DeviceBuffer* TensorMemory::take(int64_t bytes) {
   if (const auto found = free_.lower_bound(needed); found != free_.end())
     return free_.extract(found).mapped();
   const uint64_t rounded = std::bit_ceil<uint64_t>(needed);
-  return &blocks_.emplace_back(
-      device_, rounded <= device_.adapter().largestAllocation ? static_cast<int64_t>(rounded) : needed,
-      DeviceBuffer::Use::Kernels);
+  const int64_t size = rounded <= device_.info().largestAllocation ? static_cast<int64_t>(rounded) : needed;
+  return blocks_.emplace_back(device_.allocate(size, Memory::Device)).get();
 }
 
 void TensorMemory::release(int64_t tensor) {
@@ -70,12 +68,6 @@ Place TensorMemory::toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recor
 void TensorMemory::finishStep(int64_t step) {
   const auto [first, last] = layout_.lastUses.equal_range(step);
   for (auto entry = first; entry != last; ++entry) release(entry->second);
-}
-
-int64_t TensorMemory::deviceBytes() const {
-  int64_t bytes = arena_ ? arena_->bytes : 0;
-  for (const DeviceBuffer& block : blocks_) bytes += block.bytes;
-  return bytes;
 }
 
 }  // namespace kiln::runtime

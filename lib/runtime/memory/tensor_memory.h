@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/plan/memory_plan.h"
+#include "lib/runtime/memory/scratch.h"
 #include "lib/runtime/recorder.h"
 
 namespace kiln::runtime {
@@ -20,7 +21,7 @@ class TensorMemory {
   /// What lies before `offset` is kept.
   Place toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder);
   void finishStep(int64_t step);
-  int64_t deviceBytes() const;
+  int64_t deviceBytes() const { return (arena_ ? arena_->bytes : 0) + totalBytes(blocks_); }
 
  private:
   const DeviceBuffer* take(int64_t bytes);
@@ -32,7 +33,7 @@ class TensorMemory {
   MemoryPlan layout_;
   std::shared_ptr<const DeviceBuffer> arena_;
   std::map<int64_t, Place> lent_;  ///< by tensor
-  std::list<DeviceBuffer> blocks_;
+  Blocks blocks_;
   std::multimap<int64_t, const DeviceBuffer*> free_;  ///< by size
   std::vector<const DeviceBuffer*> held_;             ///< by tensor
 };

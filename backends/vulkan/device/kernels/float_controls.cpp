@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 namespace {
 
 // The runtime builds with Vulkan's headers alone, so these numbers come from the SPIR-V specification.
@@ -63,4 +63,4 @@ void requestSpecialValues(std::vector<uint32_t>& module, const std::vector<uint3
   module = std::move(patched);
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

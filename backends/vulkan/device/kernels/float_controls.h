@@ -4,7 +4,7 @@
 
 #include "backends/vulkan/device/adapters.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 
 /// The widths of float, in bits, whose special values the device can keep. It must have float controls.
 std::vector<uint32_t> findPreservedWidths(const Adapter& adapter);
@@ -12,4 +12,4 @@ std::vector<uint32_t> findPreservedWidths(const Adapter& adapter);
 /// Makes a SPIR-V module ask for the special values of those widths to be kept.
 void requestSpecialValues(std::vector<uint32_t>& module, const std::vector<uint32_t>& widths);
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

@@ -7,7 +7,7 @@
 #include "kiln/support/error.h"
 #include "kiln/support/scalar.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 namespace {
 
 using Words = std::vector<uint32_t>;
@@ -157,7 +157,7 @@ void LoopWatch::instrument(Words& module) {
   }
 }
 
-LoopWatch::LoopWatch(const Device& device) : device_(device), flag_(device, 8, DeviceBuffer::Use::Staging) {
+LoopWatch::LoopWatch(const VulkanDevice& device) : device_(device), flag_(device, 8, Memory::Host) {
   constexpr std::array<uint32_t, 2> flagAndTrips{0, 3};
   std::memcpy(flag_.mapped, flagAndTrips.data(), sizeof flagAndTrips);
   const VulkanApi& api = device.api();
@@ -173,7 +173,7 @@ LoopWatch::LoopWatch(const Device& device) : device_(device), flag_(device, 8, D
   pool_ = {device, api.vkCreateDescriptorPool, api.vkDestroyDescriptorPool, pool, "create a descriptor pool"};
   const VkDescriptorSetAllocateInfo allocation{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr,
                                                pool_.get(), 1, &layout_.get()};
-  runtime::check(api.vkAllocateDescriptorSets(device.handle(), &allocation, &set_), "allocate descriptors");
+  vulkan::check(api.vkAllocateDescriptorSets(device.handle(), &allocation, &set_), "allocate descriptors");
   const VkDescriptorBufferInfo range{flag_.handle, 0, sizeof flagAndTrips};
   const VkWriteDescriptorSet write{
       VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, nullptr, set_, 0, 0, 1, type, nullptr, &range, nullptr};
@@ -192,4 +192,4 @@ void LoopWatch::check() const {
                       "until it is opened again; use Mesa 26 or later, or smaller inputs");
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

@@ -5,11 +5,11 @@
 
 #include "backends/vulkan/device/device_buffer.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 
 class LoopWatch {
  public:
-  explicit LoopWatch(const Device& device);
+  explicit LoopWatch(const VulkanDevice& device);
 
   /// Adds the last loop to a SPIR-V module. Its flag is in the descriptor set 1.
   static void instrument(std::vector<uint32_t>& module);
@@ -21,11 +21,11 @@ class LoopWatch {
   void check() const;
 
  private:
-  const Device& device_;
-  DeviceBuffer flag_;
+  const VulkanDevice& device_;
+  VulkanBuffer flag_;
   Owned<VkDescriptorSetLayout> layout_;
   Owned<VkDescriptorPool> pool_;
   VkDescriptorSet set_ = VK_NULL_HANDLE;
 };
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

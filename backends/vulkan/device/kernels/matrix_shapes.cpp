@@ -4,7 +4,7 @@
 
 #include "lib/runtime/system.h"
 
-namespace kiln::runtime {
+namespace kiln::runtime::vulkan {
 
 std::vector<MatrixShape> findMatrixShapes([[maybe_unused]] const Adapter& adapter) {
   std::vector<MatrixShape> shapes;
@@ -47,4 +47,4 @@ std::optional<std::array<uint32_t, 4>> specialise(const MatrixCode& code, const 
   return std::nullopt;
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

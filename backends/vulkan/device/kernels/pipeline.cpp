@@ -6,23 +6,12 @@
 #include "backends/vulkan/device/kernels/loop_watch.h"
 #include "backends/vulkan/device/kernels/matrix_shapes.h"
 #include "kiln/support/error.h"
-#include "lib/bundle/zip.h"
 
-namespace kiln::runtime {
-namespace {
+namespace kiln::runtime::vulkan {
 
-/// Drivers have crashed on caches that were cut short or were another version's. So the file is an archive,
-/// for its checksum, with one entry that is named after the driver.
-std::string cacheEntryName(const Device& device) {
-  const VkPhysicalDeviceProperties& properties = device.adapter().properties;
-  return concat(properties.vendorID, '-', properties.deviceID, '-', properties.driverVersion, '-',
-                sizeof(void*), '-', join(properties.pipelineCacheUUID, "."));
-}
-
-}  // namespace
-
-Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
-    : access(kernel.access), sizeCount(kernel.sizeCount) {
+VulkanPipeline::VulkanPipeline(const VulkanDevice& device, const KernelCode& kernel) {
+  access = kernel.access;
+  sizeCount = kernel.sizeCount;
   const VulkanApi& api = device.api();
   const bool addresses = access == BufferAccess::Addresses;
   const int64_t boundCount = !addresses ? kernel.bufferCount : kernel.bindsResult ? 1 : 0;
@@ -89,24 +78,4 @@ Pipeline::Pipeline(const Device& device, const KernelCode& kernel)
   pipeline = {device, device.createPipeline(info), api.vkDestroyPipeline};
 }
 
-bool loadPipelineCache(const Device& device, const std::string& path) {
-  std::map<std::string, Buffer> entries;
-  try {
-    entries = readZip(Buffer::ofFile(path));
-  } catch (const InputError&) {
-    return false;
-  }
-  const auto found = entries.find(cacheEntryName(device));
-  if (found == entries.end()) return false;
-  device.mergeCache(std::string(found->second.view()));  // copied, to align it
-  return true;
-}
-
-void savePipelineCache(const Device& device, const std::string& path) {
-  const std::vector<ZipEntry> entries{{cacheEntryName(device), {Buffer(device.cacheData())}}};
-  OutputFiles files;
-  files.add(path, [&](const ByteSink& sink) { writeZip(entries, sink); });
-  files.commit();
-}
-
-}  // namespace kiln::runtime
+}  // namespace kiln::runtime::vulkan

@@ -1,0 +1,116 @@
+// What the runtime needs from a device. A back end implements these classes, and defines the three functions
+// at the end. Everything here reports failure by throwing Error.
+#pragma once
+
+#include <span>
+
+#include "lib/bundle/bundle.h"
+
+namespace kiln::runtime {
+
+struct DeviceInfo {
+  std::string name;
+  std::string driver;
+  const char* kind = "other";  ///< as in `kiln_device_info`
+  DeviceNeeds offer;
+  std::string featureList;
+  std::string targetList;  ///< the fastest first
+  /// What the driver lacks for a target's bundles, beyond what `offer` can express.
+  std::map<std::string, std::string> lacksByTarget;
+  uint64_t largestAllocation = 0;
+  bool canReplay = false;  ///< one recording may be submitted more than once
+  bool hasTimestamps = false;
+  bool isFallback = false;
+  bool isAdopted = false;  ///< the application created it, and chose its features
+};
+
+enum class Memory : uint8_t { Device, Host };
+
+struct DeviceBuffer {
+  virtual ~DeviceBuffer() = default;
+
+  uint64_t id = 0;  ///< two imports of one application buffer have the same id
+  int64_t bytes = 0;
+  uint64_t address = 0;    ///< 0 if kernels cannot reach it by address
+  bool canBind = true;     ///< as a kernel's storage buffer
+  char* mapped = nullptr;  ///< set for `Memory::Host`; commands see what is here when they are submitted
+};
+
+/// A range of a buffer.
+struct Place {
+  const DeviceBuffer* buffer = nullptr;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+
+  char* host() const { return buffer->mapped + offset; }
+  Place part(int64_t start, int64_t length) const { return {buffer, offset + start, length}; }
+  /// A binding cannot be empty, and is rounded up to whole words because some drivers count in words.
+  int64_t boundBytes() const { return bytes == 0 ? 8 : (bytes + 3) / 4 * 4; }
+  bool overlaps(const Place& other) const {
+    return buffer->id == other.buffer->id && offset < other.offset + other.boundBytes() &&
+           other.offset < offset + boundBytes();
+  }
+  bool operator==(const Place&) const = default;
+};
+
+/// A kernel's code, compiled for a device.
+struct Pipeline {
+  virtual ~Pipeline() = default;
+
+  BufferAccess access = BufferAccess::Descriptors;
+  int64_t sizeCount = 0;
+};
+
+/// A list of commands, used by one thread at a time. A submission runs after all earlier work on the device
+/// and before all later work. Within it, only barriers order the commands.
+class Commands {
+ public:
+  /// Waits for the last submission.
+  virtual ~Commands() = default;
+
+  /// Discards the last recording, which is not running. If `external` is not null, it is the application's
+  /// own command buffer: the commands go there, and the application submits them.
+  virtual void begin(void* external) = 0;
+  virtual void barrier() = 0;
+  virtual void copy(const Place& from, const Place& to) = 0;
+  /// Begins a copy to host memory. The data is in `to.host()` only once `wait` has returned.
+  virtual void readBack(const Place& from, const Place& to) { copy(from, to); }
+  virtual void zero(const Place& place) = 0;
+  virtual void dispatch(const Pipeline& pipeline, std::span<const Place> places,
+                        std::span<const int64_t> sizes, const std::vector<int64_t>& grid) = 0;
+  virtual void end() = 0;
+
+  /// Starts the recording, and returns at once.
+  virtual void submit() = 0;
+  virtual bool isDone() const = 0;
+  /// Does nothing if nothing is running.
+  virtual void wait() = 0;
+
+  /// Whether the recording holds so many of the driver's resources that it should be run now.
+  virtual bool isFull() const { return false; }
+  /// A device with timestamps records the times 0 and 1, and can give their difference after `wait`.
+  virtual void timestamp(uint32_t /*index*/) {}
+  virtual double elapsedMilliseconds() const { return 0; }
+};
+
+/// Any thread may use a device. It must outlive everything that it creates.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual std::unique_ptr<DeviceBuffer> allocate(int64_t bytes, Memory memory) const = 0;
+  virtual std::unique_ptr<Pipeline> compile(const KernelCode& kernel) const = 0;
+  virtual std::unique_ptr<Commands> createCommands() const = 0;
+
+  /// The driver's compiled kernels, if it can keep them. Loading returns whether the file could be used.
+  virtual bool loadCache(const std::string& /*path*/) const { return false; }
+  virtual void saveCache(const std::string& /*path*/) const {}
+};
+
+/// Devices are numbered from the best to the worst. A description lasts as long as the process.
+size_t countDevices();
+const DeviceInfo& describeDevice(size_t index);
+std::shared_ptr<const Device> openDevice(size_t index);
+
+}  // namespace kiln::runtime
