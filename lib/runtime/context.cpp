@@ -16,14 +16,9 @@ std::vector<std::vector<int64_t>> declaredShapes(const std::vector<Port>& ports)
 
 kiln_tensor describe(const std::vector<Port>& ports, const std::vector<std::vector<int64_t>>& shapes,
                      size_t index) {
-  if (index >= ports.size())
-    throw UsageError("the index ", index, " is out of range; there are ", ports.size());
-  return {ports[index].name.c_str(),
-          static_cast<int32_t>(ports[index].type),
-          shapes[index].size(),
-          shapes[index].data(),
-          nullptr,
-          0};
+  const Port& port = itemAt(ports, index);
+  const std::vector<int64_t>& shape = shapes[index];
+  return {port.name.c_str(), static_cast<int32_t>(port.type), shape.size(), shape.data(), nullptr, 0};
 }
 
 }  // namespace
@@ -93,10 +88,7 @@ void Context::execute(const Execution::Run& run) {
 
 void Context::run(std::span<const kiln_tensor> given) {
   hasResults_ = false;
-  std::vector<std::optional<std::string>> names;
-  for (const kiln_tensor& input : given)
-    names.push_back(input.name ? std::optional<std::string>(input.name) : std::nullopt);
-  const std::vector<std::optional<size_t>> sources = signature_.arrange(names);
+  const std::vector<std::optional<size_t>> sources = arrangeByName(signature_, given);
   SizeValues sizes;
   bool hasSameInputs = lastRun_.inputs.size() == sources.size();
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -109,7 +101,7 @@ void Context::run(std::span<const kiln_tensor> given) {
     const kiln_tensor& input = given[*sources[i]];
     const std::vector<int64_t> shape = shapeFrom(input.rank, input.shape);
     signature_.takeSizes(i, elementTypeOfCode(input.type), shape, sizes);
-    checkData(signature_.describe(i), input.data, input.bytes, countBytes(port.type, shape));
+    checkData([&] { return signature_.describe(i); }, input.data, input.bytes, countBytes(port.type, shape));
   }
   sizes = execution_.withStateSizes(std::move(sizes));
 

@@ -8,16 +8,9 @@ using namespace kiln::runtime;
 
 namespace {
 
-template <typename Item>
-const Item& itemAt(const std::vector<Item>& items, size_t index) {
-  if (index >= items.size())
-    throw UsageError("the index ", index, " is out of range; there are ", items.size());
-  return items[index];
-}
-
 const Place& placeForCopy(const kiln_ndarray& ndarray, const void* data, size_t bytes) {
   const Value& value = ndarray.value;
-  checkData(concat("the data for ", value.type, value.shape), data, bytes, value.place.bytes);
+  checkData([&] { return concat("the data for ", value.type, value.shape); }, data, bytes, value.place.bytes);
   return value.usablePlace();
 }
 

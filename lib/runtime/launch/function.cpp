@@ -13,7 +13,8 @@ Value hostValue(const kiln_argument& argument, const Signature& signature, size_
                                                     ? evaluate(declared)
                                                     : shapeFrom(argument.rank, argument.shape)};
   signature.checkArgument(position, value.declaration());
-  checkData(signature.describe(position), argument.data, argument.bytes, countBytes(value.type, value.shape));
+  checkData([&] { return signature.describe(position); }, argument.data, argument.bytes,
+            countBytes(value.type, value.shape));
   if (argument.bytes > 0) value.data.assign(static_cast<const char*>(argument.data), argument.bytes);
   return value;
 }
@@ -29,10 +30,7 @@ int depthAbove(const Function& callee) {
 std::vector<Operand> Function::arrange(
     std::span<const kiln_argument> arguments,
     const std::function<const Value&(const kiln_ndarray&)>& valueOf) const {
-  std::vector<std::optional<std::string>> names;
-  for (const kiln_argument& argument : arguments)
-    names.push_back(argument.name ? std::optional<std::string>(argument.name) : std::nullopt);
-  const std::vector<std::optional<size_t>> sources = signature.arrange(names);
+  const std::vector<std::optional<size_t>> sources = arrangeByName(signature, arguments);
   std::vector<Operand> operands(sources.size());
   for (size_t position = 0; position < sources.size(); ++position) {
     if (!sources[position]) continue;
@@ -113,7 +111,8 @@ Calls Library::link(const std::vector<GraphCall>& calls, Function& graph) const 
       if (kind == CallOperand::Kind::Field) operand.value = field(text);
       if (kind != CallOperand::Kind::Constant) continue;
       operand.value = Value{parameter.type, evaluate(parameter.shape), text};
-      checkData("a constant", text.data(), text.size(), countBytes(parameter.type, operand.value->shape));
+      checkData([] { return "a constant"; }, text.data(), text.size(),
+                countBytes(parameter.type, operand.value->shape));
     }
   }
   return linked;

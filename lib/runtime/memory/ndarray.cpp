@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "kiln/support/error.h"
-
 namespace kiln::runtime {
 
 const Place& Value::usablePlace() const {
@@ -32,10 +30,11 @@ std::vector<int64_t> shapeFrom(size_t rank, const int64_t* extents) {
   return shape;
 }
 
-void checkData(const std::string& subject, const void* data, size_t bytes, int64_t expected) {
-  if (bytes > 0 && !data) throw UsageError(subject, " has NULL for its data");
+void checkData(const std::function<std::string()>& subject, const void* data, size_t bytes,
+               int64_t expected) {
+  if (bytes > 0 && !data) throw UsageError(subject(), " has NULL for its data");
   if (std::cmp_not_equal(bytes, expected))
-    throw InputError(subject, " has ", bytes, " bytes, but its shape calls for ", expected);
+    throw InputError(subject(), " has ", bytes, " bytes, but its shape calls for ", expected);
 }
 
 Value ndarrayIn(std::unique_ptr<DeviceBuffer> buffer, int64_t offset,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kiln/support/array.h"
+#include "kiln/support/error.h"
 #include "lib/runtime/device.h"
 
 namespace kiln::runtime {
@@ -28,8 +29,26 @@ struct Value {
 std::vector<int64_t> declaredShape(const Shape& shape);
 /// Throws UsageError unless `extents` can be read, and each is a size.
 std::vector<int64_t> shapeFrom(size_t rank, const int64_t* extents);
-/// Throws Error, starting with `subject`, unless the caller's data has the size that the shape calls for.
-void checkData(const std::string& subject, const void* data, size_t bytes, int64_t expected);
+/// Throws Error unless the caller's data has `expected` bytes. `subject` is called only to start the message.
+void checkData(const std::function<std::string()>& subject, const void* data, size_t bytes, int64_t expected);
+
+template <typename Item>
+const Item& itemAt(const std::vector<Item>& items, size_t index) {
+  if (index >= items.size())
+    throw UsageError("the index ", index, " is out of range; there are ", items.size());
+  return items[index];
+}
+
+/// `Signature::arrange` for the C API's tensors and arguments, whose names may be null.
+template <typename Argument>
+std::vector<std::optional<size_t>> arrangeByName(const Signature& signature,
+                                                 std::span<const Argument> arguments) {
+  std::vector<std::optional<std::string>> names(arguments.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (arguments[i].name) names[i] = arguments[i].name;
+  }
+  return signature.arrange(names);
+}
 
 /// An ndarray that owns `buffer`, and starts `offset` bytes into it.
 Value ndarrayIn(std::unique_ptr<DeviceBuffer> buffer, int64_t offset,
