@@ -55,10 +55,7 @@ SizeValues Binder::sizesOf(const Function& function, const Arguments& arguments)
   const Signature& signature = function.signature;
   SizeValues sizes;
   for (size_t position = 0; position < signature.size(); ++position) {
-    if (!arguments[position]) continue;
-    signature.checkArgument(position, arguments[position]->declaration());
-    arguments[position]->usablePlace();
-    if (signature[position].isSize)
+    if (arguments[position] && signature[position].isSize)
       sizes[signature[position].name] = sizeValue(signature, position, *arguments[position]);
   }
   for (size_t position = 0; position < signature.parameters.size(); ++position) {
@@ -73,10 +70,9 @@ SizeValues Binder::sizesOf(const Function& function, const Arguments& arguments)
   return sizes;
 }
 
-Binder::Action Binder::bind(const Function& function, const Arguments& arguments,
+Binder::Action Binder::bind(const Function& function, const Arguments& arguments, const SizeValues& sizes,
                             std::vector<Result>* results) {
   const Action action = within(function, [&] {
-    const SizeValues sizes = sizesOf(function, arguments);
     for (size_t position = 0; position < arguments.size(); ++position) {
       if (function.signature[position].isSize) deciding_.insert(arguments[position]);
     }
@@ -232,6 +228,17 @@ Binder::Action Binder::bindGraph(const Function& graph, const Arguments& argumen
   };
 }
 
+// A launch's own arguments were checked when it was queued. Those of a graph's calls are known only now.
+Binder::Action Binder::bindCallee(const Function& callee, const Arguments& arguments) {
+  const SizeValues sizes = within(callee, [&] {
+    for (size_t position = 0; position < arguments.size(); ++position) {
+      if (arguments[position]) arguments[position]->checkAs(callee.signature, position);
+    }
+    return sizesOf(callee, arguments);
+  });
+  return bind(callee, arguments, sizes, nullptr);
+}
+
 Binder::Action Binder::bindCalls(const Calls& calls, const Variables& variables, const SizeValues& sizes) {
   std::vector<std::pair<int64_t, Action>> steps;
   for (const auto& pointer : calls) {
@@ -242,7 +249,7 @@ Binder::Action Binder::bindCalls(const Calls& calls, const Variables& variables,
         throw InputError("it has no variable ", quote(*variable));
       arguments.push_back(variable ? variables.at(*variable) : value ? &*value : nullptr);
     }
-    steps.emplace_back(evaluate(call.repeat, sizes), call.callee ? bind(*call.callee, arguments, nullptr)
+    steps.emplace_back(evaluate(call.repeat, sizes), call.callee ? bindCallee(*call.callee, arguments)
                                                                  : bindCalls(call.body, variables, sizes));
   }
   return [steps = std::move(steps)] {

@@ -26,7 +26,8 @@ class Binder {
   /// Forgets the last recording's calls. The device must be done with them.
   void reset();
   /// The function, the values and `results` must stay where they are until then. `results` may be null.
-  Action bind(const Function& function, const Arguments& arguments, std::vector<Result>* results);
+  Action bind(const Function& function, const Arguments& arguments, const SizeValues& sizes,
+              std::vector<Result>* results);
 
   /// Copies what the bound values now hold to where the commands read it.
   void writeValues() const;
@@ -46,6 +47,7 @@ class Binder {
                    std::vector<Result>* results);
   Action bindGraph(const Function& graph, const Arguments& arguments, const SizeValues& sizes,
                    std::vector<Result>* results);
+  Action bindCallee(const Function& callee, const Arguments& arguments);
   Action bindCalls(const Calls& calls, const Variables& variables, const SizeValues& sizes);
 
   Place argumentBlock(const Kernel& kernel, const Arguments& arguments, const SizeValues& sizes);

@@ -12,7 +12,7 @@ Value hostValue(const kiln_argument& argument, const Signature& signature, size_
   Value value{elementTypeOfCode(argument.type), argument.rank == 0 && isStatic(declared)
                                                     ? evaluate(declared)
                                                     : shapeFrom(argument.rank, argument.shape)};
-  signature.checkArgument(position, value.declaration());
+  value.checkAs(signature, position);
   checkData([&] { return signature.describe(position); }, argument.data, argument.bytes,
             countBytes(value.type, value.shape));
   if (argument.bytes > 0) value.data.assign(static_cast<const char*>(argument.data), argument.bytes);
@@ -41,8 +41,7 @@ std::vector<Operand> Function::arrange(
       const Value& value = operands[position].value.emplace(valueOf(*argument.ndarray));
       if (value.device != device.get())
         throw UsageError(signature.describe(position), " is on another device");
-      value.usablePlace();
-      signature.checkArgument(position, value.declaration());
+      value.checkAs(signature, position);
     } else if (argument.type == 0) {
       throw UsageError(signature.describe(position), " has neither an ndarray nor a value's type");
     } else {

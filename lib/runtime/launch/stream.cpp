@@ -22,7 +22,7 @@ void Stream::launch(const FunctionPointer& function, std::vector<Operand> operan
     if (operand.variable) throw UsageError("graph_parameter is for kiln_graph_add, and not for a launch");
   }
   Launch launch{function, std::move(operands)};
-  Binder::sizesOf(*function, launch.arguments());
+  launch.sizes = Binder::sizesOf(*function, launch.arguments());
   queued_.push_back(std::move(launch));
 }
 
@@ -58,7 +58,7 @@ void Stream::record(std::vector<Launch> launches, void* external) {
     binder_.reset();
     std::vector<Binder::Action> actions;
     for (Launch& launch : recorded_)
-      actions.push_back(binder_.bind(*launch.function, launch.arguments(), &launch.results));
+      actions.push_back(binder_.bind(*launch.function, launch.arguments(), launch.sizes, &launch.results));
     hasStarted = true;
     for (const Binder::Action& action : actions) action();
   };

@@ -12,6 +12,7 @@ class Stream {
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
+  /// The operands must come from `Function::arrange`, which checks them.
   void launch(const FunctionPointer& function, std::vector<Operand> operands);
   /// If `external` is given, the commands go there and the application submits them.
   void submit(void* external = nullptr);
@@ -25,6 +26,7 @@ class Stream {
   struct Launch {
     FunctionPointer function;
     std::vector<Operand> operands;
+    SizeValues sizes{};
     std::vector<Result> results{};
 
     Binder::Arguments arguments() const;

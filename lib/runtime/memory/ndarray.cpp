@@ -10,8 +10,10 @@ const Place& Value::usablePlace() const {
   return place;
 }
 
-Parameter Value::declaration() const {
-  return {name, type, toShape(shape), isOnDevice() ? Passing::Ndarray : Passing::Value};
+void Value::checkAs(const Signature& signature, size_t position) const {
+  usablePlace();
+  signature.checkArgument(position,
+                          {name, type, toShape(shape), isOnDevice() ? Passing::Ndarray : Passing::Value});
 }
 
 std::vector<int64_t> declaredShape(const Shape& shape) {

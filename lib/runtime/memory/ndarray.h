@@ -21,8 +21,8 @@ struct Value {
   bool isOnDevice() const { return device != nullptr; }
   /// Throws UsageError if there is a refusal.
   const Place& usablePlace() const;
-  /// As an argument for `Signature::checkArgument`.
-  Parameter declaration() const;
+  /// Throws Error unless this can be the argument at `position`, as far as that is known without the sizes.
+  void checkAs(const Signature& signature, size_t position) const;
 };
 
 /// With -1 for each extent that is not a constant.
