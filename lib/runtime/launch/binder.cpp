@@ -101,11 +101,8 @@ Place Binder::argumentBlock(const Kernel& kernel, const Arguments& arguments, co
     const Parameter& parameter = kernel.signature[position];
     if (parameter.passing != Passing::Value) continue;
     const int64_t width = byteSize(parameter.type);
-    for (int64_t i = 0; i < std::ssize(parameter.offsets); ++i) {
-      const Write write{arguments[position], i * width, block.part(parameter.offsets[i], width)};
-      std::memcpy(write.to.host(), write.value->data.data() + write.from, width);
-      writes_.push_back(write);
-    }
+    for (int64_t i = 0; i < std::ssize(parameter.offsets); ++i)
+      writes_.push_back({arguments[position], i * width, block.part(parameter.offsets[i], width)});
   }
   return block;
 }
@@ -132,13 +129,13 @@ Binder::Action Binder::bindKernel(const Function& function, const Arguments& arg
     for (const auto* buffers : {&task.reads, &task.writes}) {
       for (const TaskBuffer& buffer : *buffers) places.push_back(placeOf(buffer));
     }
-    // Push constants are part of the commands.
-    std::vector<int64_t> constants;
-    for (int64_t i = 0; i < pipeline.sizeCount; ++i)
-      constants.push_back(loadScalar(ElementType::Int32, block.host(), i).integer());
-    if (!constants.empty()) deciding_.insert(arguments.begin(), arguments.end());
-    actions.emplace_back([this, &pipeline, &task, places, constants,
+    // Push constants are part of the commands, so a new value needs a new recording.
+    if (pipeline.sizeCount > 0) deciding_.insert(arguments.begin(), arguments.end());
+    actions.emplace_back([this, &pipeline, &task, places, block,
                           grid = evaluate({task.grid.begin(), task.grid.end()}, sizes)] {
+      std::vector<int64_t> constants(pipeline.sizeCount);
+      for (int64_t i = 0; i < pipeline.sizeCount; ++i)
+        constants[i] = loadScalar(ElementType::Int32, block.host(), i).integer();
       recorder_.dispatch(pipeline, places, task.reads.size(), constants, grid);
     });
   }
@@ -177,7 +174,6 @@ Binder::Action Binder::bindModel(const Function& function, const Arguments& argu
     Place place = value ? value->place : Place();
     if (value && !value->isOnDevice()) {
       place = shared_.take(std::ssize(value->data));
-      std::memcpy(place.host(), value->data.data(), place.bytes);
       writes_.push_back({value, 0, place});
     }
     (position < inputCount ? run.inputs : run.outputs).push_back(place);

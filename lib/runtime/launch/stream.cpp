@@ -59,6 +59,7 @@ void Stream::record(std::vector<Launch> launches, void* external) {
     std::vector<Binder::Action> actions;
     for (Launch& launch : recorded_)
       actions.push_back(binder_.bind(*launch.function, launch.arguments(), launch.sizes, &launch.results));
+    binder_.writeValues();
     hasStarted = true;
     for (const Binder::Action& action : actions) action();
   };
