@@ -1,5 +1,6 @@
 #include "kiln/support/short_real.h"
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -28,7 +29,7 @@ ElementType unsignedLike(ElementType type) {
   return types.at(bitSize(type));
 }
 
-/// A kernel sees a narrow real only as a float32, so its bits are had by copying memory.
+/// A kernel sees a low-precision float only as a float32, so its bits are read by copying memory.
 const Stage& reinterpreted(OpBuilder& op, const Stage& x, ElementType type) {
   if (x.type == arithmeticType(x.type) && type == arithmeticType(type)) {
     return op.compute(type, x.shape, [&](const Indices& at) {
@@ -43,7 +44,8 @@ const Stage& reinterpreted(OpBuilder& op, const Stage& x, ElementType type) {
 void castBits(OpBuilder& op) {
   const Stage& x = op.input(0);
   const ElementType type = elementTypeOfCode(op.attributes().get<int64_t>("to"));
-  if (bitSize(type) != bitSize(x.type)) throw InputError(x.type, " and ", type, " differ in width; use Cast");
+  if (bitSize(type) != bitSize(x.type))
+    throw InputError(x.type, " and ", type, " differ in their number of bits; use Cast");
   if (bitSize(type) == 6) throw InputError("ONNX does not define it for ", type, "; use Cast");
   op.setOutput(0, reinterpreted(op, reinterpreted(op, x, unsignedLike(type)), type));
 }
@@ -70,6 +72,8 @@ void registerCasts() {
              [](OpBuilder& op) { castTo(op, elementTypeOfCode(op.attributes().get<int64_t>("to"))); });
   registerOp("CastLike", [](OpBuilder& op) { castTo(op, op.input(1).type); });
 
+  registerProperties({"BitCast"}, {FixedTypes});
+  registerProperties({"Cast"}, {CarriesErrors, KeepsSignOfZero});
   for (const char* type : {"Cast", "CastLike"}) {
     registerGradient(type, [](Backward& b) {
       return b.index == 0 ? b.add("Cast", {b.dy}, toType(b.x->type())) : b.filledLike(b.x, 0);

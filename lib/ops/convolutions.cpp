@@ -1,6 +1,7 @@
 // Convolutions of any rank and grouping. Channels are the innermost reduction and the contiguous axis of the
 // result, so that one convolution reads another's output in order.
 #include "lib/ops/interpolation.h"
+#include "lib/ops/properties.h"
 #include "lib/ops/window.h"
 
 namespace kiln::ops {
@@ -8,7 +9,7 @@ namespace {
 
 int64_t groupCount(OpBuilder& op, const Stage& weights) {
   const int64_t groups = op.attributes().integer("group", 1);
-  if (groups < 1) throw InputError("its group is ", groups);
+  if (groups < 1) throw InputError("its group is ", groups, ", but must be at least 1");
   op.require(-mod(weights.shape[0], groups),
              concat("the weights ", weights.shape, " must divide into ", groups, " groups"));
   return groups;
@@ -33,7 +34,7 @@ Value addBias(OpBuilder& op, const Value& sum, const Stage* bias, const Expr& ch
   return sum + (*bias)({channel});
 }
 
-/// Gives the input that a tap meets, for a position of the output whose channel is that of the input.
+/// Reads the input under one kernel tap. `at` is an output position, but with an input channel.
 using Sampler = std::function<Value(const Indices& at, const Indices& tap)>;
 
 const Stage& sumOverTaps(OpBuilder& op, const Stage& x, const Stage& weights, const Stage* bias,
@@ -64,7 +65,7 @@ void deformableConvolution(OpBuilder& op) {
   Window window = windowOfWeights(op, weights);
   const Shape places = window.slide(op, sublist(x.shape, 2));
   const int64_t groups = op.attributes().integer("offset_group", 1);
-  if (groups < 1) throw InputError("its offset_group is ", groups);
+  if (groups < 1) throw InputError("its offset_group is ", groups, ", but must be at least 1");
   op.require(-mod(x.shape[1], groups), concat("its channels must divide into ", groups, " offset groups"));
   const Expr taps = product(window.kernel);
   const int64_t rank = std::ssize(places);
@@ -112,13 +113,13 @@ void columnsToImage(OpBuilder& op) {
   });
 }
 
-/// Settles the padding, which crops the full result, and returns what is left.
-Shape transposedExtents(OpBuilder& op, Window& window, const Shape& input) {
+/// Resolves the padding, which crops the full result, and returns the remaining dimensions.
+Shape transposedDimensions(OpBuilder& op, Window& window, const Shape& input) {
   const Integers extra = op.attributes().integers("output_padding", Integers(window.rank()));
   expectCount(extra.size(), window.rank(), "output paddings");
   Shape stated = toShape(op.attributes().integers("output_shape"));
   if (stated.size() == window.rank() + 2) stated = sublist(stated, 2);
-  if (!stated.empty()) expectCount(stated.size(), window.rank(), "output extents");
+  if (!stated.empty()) expectCount(stated.size(), window.rank(), "output dimensions");
   Shape extents;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const Expr full = (input[axis] - 1) * window.strides[axis] + window.span(axis) + extra[axis];
@@ -142,7 +143,7 @@ void transposedConvolution(OpBuilder& op) {
   const Expr depth = floorDiv(weights.shape[0], groups);
   const Expr features = weights.shape[1] * groups;
   Window window = windowOfWeights(op, weights);
-  const Shape extents = transposedExtents(op, window, sublist(x.shape, 2));
+  const Shape extents = transposedDimensions(op, window, sublist(x.shape, 2));
   const size_t rank = window.rank();
 
   Shape periods;
@@ -233,6 +234,9 @@ void registerConvolutions() {
   registerOp("DeformConv", deformableConvolution);
   registerOp("ConvTranspose", transposedConvolution);
 
+  registerProperties({"Conv", "ConvTranspose"}, {Float16Layer, Expensive});
+  registerWeights({"Conv", "DeformConv"}, [](const Op&) { return WeightUses{{1, 0, 1}}; });
+  registerWeights({"ConvTranspose"}, [](const Op&) { return WeightUses{{1, 1, 0}}; });
   registerGradient("Conv", convolutionGradient);
 }
 

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "lib/ops/passes.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -43,7 +44,7 @@ Value logAddExp(const Value& left, const Value& right) {
                most + apply(Log1p, exp(apply(Min, left, right) - most)));
 }
 
-// One shift for a whole row would not do: the early prefixes would underflow beside a late maximum.
+// One shift for a whole row would make the early prefixes underflow if the maximum comes late.
 void cumulativeLogSumExp(OpBuilder& op) {
   const Stage& x = op.input(0, 1);
   const size_t axis = toAxis(op.attributes().integer("axis", 0), x.rank());
@@ -68,6 +69,7 @@ void registerLogarithms() {
                            [](GraphBuilder& b, Tensor* x) { return b.add("Log", {b.add("Add", {x, 1.0})}); });
   registerOp("LogCumSumExp", cumulativeLogSumExp);
 
+  registerProperties({"Log1p"}, {NeedsAllDigits});
   registerSlope("Expm1", [](Backward& b) { return b.add("Exp", {b.x}); });
   registerGradient("Log1p", [](Backward& b) { return b.add("Div", {b.dy, b.add("Add", {b.x, 1.0})}); });
 }

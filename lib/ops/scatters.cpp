@@ -33,15 +33,15 @@ class Offset {
   Value isInside_ = number(Bool, 1);
 };
 
-/// Where the update at each position of `shape` goes. Only those that differ along `meeting` can land in one
-/// place.
+/// Says where the update at each position of `shape` goes. Two updates can collide only if their positions
+/// differ along `meeting`.
 struct Placement {
   Shape shape;
   Axes meeting;
   std::function<Offset(const Indices&)> offsetOf;
 };
 
-/// With a combiner, the updates that can meet are walked in order.
+/// With a combiner, the updates that can collide are applied in order.
 const Stage& placed(OpBuilder& op, const Stage& x, const Placement& placement, const StageBody& update,
                     std::optional<Opcode> combiner) {
   const Stage& base = op.program().pin(x);
@@ -54,7 +54,7 @@ const Stage& placed(OpBuilder& op, const Stage& x, const Placement& placement, c
   return result;
 }
 
-/// The mean of each element and its updates. That of integers rounds down.
+/// Averages each element with its updates. The mean of integers rounds down.
 const Stage& averaged(OpBuilder& op, const Stage& x, const Stage& updates, const Placement& placement) {
   const StageBody one = [](const Indices&) { return number(Int32, 1); };
   const Stage& counts = placed(op, op.compute(Int32, x.shape, one), placement, one, Add);
@@ -149,7 +149,7 @@ void unpool(OpBuilder& op) {
                         window.padBefore[axis] - window.padAfter[axis];
   }
   const Shape shape = op.hasInput(2) ? op.sizes(2) : implied;
-  expectCount(shape.size(), x.rank(), "output extents");
+  expectCount(shape.size(), x.rank(), "output dimensions");
   const Stage& zeros = op.compute(x.type, shape, [&](const Indices&) { return number(x.type, 0); });
   op.setOutput(0, scattered(op, zeros, x, {}, [&](const Indices& at) {
                  Offset offset;
@@ -161,7 +161,7 @@ void unpool(OpBuilder& op) {
 void updateCache(OpBuilder& op) {
   const Stage& cache = op.input(0, 2);
   const size_t axis = toAxis(op.attributes().integer("axis", -2), cache.rank());
-  if (axis == 0) throw InputError("its axis is the batch's");
+  if (axis == 0) throw InputError("its axis must not be 0, which is the batch axis");
   const Expr length = op.input(1, cache.rank(), cache.rank()).shape[axis];
   const Stage& update = requireShape(op, 1, replaced(cache.shape, axis, length));
   op.require(cache.shape[axis] - length, "the update must fit in the cache");

@@ -9,7 +9,7 @@
 namespace kiln {
 namespace {
 
-/// Before opset 13, these treat all axes from theirs on as one.
+/// Before opset 13, the softmax operators flatten all axes from `axis` on into one.
 Tensor* withAxisLast(GraphBuilder& builder, Op& op) {
   Integers order = allAxes(op.input(0)->rank());
   const int64_t axis = positiveAxis(op.attributes().integer("axis", -1), order.size());
@@ -22,7 +22,7 @@ Tensor* withAxisLast(GraphBuilder& builder, Op& op) {
   return builder.add("Transpose", {builder.add(op.type(), {moved}, {{"axis", -1}})}, {{"perm", order}});
 }
 
-/// Null if the operator can stay.
+/// Returns null if the operator needs no expansion.
 Tensor* spellOut(Op& op, int64_t opset) {
   GraphBuilder builder(op.graph(), op.name());
   const std::string& type = op.type();
@@ -66,7 +66,7 @@ void giveSizes(Op& split) {
 bool changesNothing(const OpSpec& spec, const std::string& name, const Attribute& value) {
   if (name == "dilations")
     return std::ranges::all_of(spec.attributes.integers(name), [](int64_t step) { return step == 1; });
-  // No extent of the target is written as 0. A dynamic one is taken not to be.
+  // allowzero has no effect if no target dimension is 0. A dynamic one is assumed not to be.
   if (name == "allowzero" &&
       std::ranges::count(spec.inputs[1]->facts().elements.value_or(Shape{0}), Expr(0)) == 0)
     return true;
@@ -76,7 +76,7 @@ bool changesNothing(const OpSpec& spec, const std::string& name, const Attribute
   return fallback && toString(*fallback) == toString(value);
 }
 
-/// Where an opset takes the node, but does not know its settings or gives them another meaning.
+/// Earlier opsets than this accept the node, but lack its attribute values or give them another meaning.
 int64_t firstOpsetForMeaningOf(const Op& op) {
   const std::string& type = op.type();
   const auto says = [&](const char* name, const char* value) {
@@ -123,8 +123,7 @@ void spellOutForOpset(Ir& ir) {
   ir.verify();
 }
 
-// Before opset 22, ONNX's shape inference counts a last window that starts in the padding, and runtimes do
-// not.
+// Before opset 22, ONNX's shape inference counts a last window that starts in the padding; runtimes do not.
 bool isMisreadAt(const Op& op, int64_t opset) {
   const Attributes& attributes = op.attributes();
   if (opset >= 22 || !attributes.flag("ceil_mode")) return false;
@@ -156,10 +155,10 @@ int64_t firstOpsetForTypesOf(const Op& op) {
 
 void downgrade(OpSpec& spec, int64_t opset) {
   const Tensor* second = spec.inputs.size() > 1 ? spec.inputs[1] : nullptr;
-  const std::optional<Integers> list =
-      spec.type == "Split" || spec.type.ends_with("queeze") || axesBecameInput(spec.type) > 0
-          ? integerValues(second)
-          : std::nullopt;
+  const std::optional<Integers> list = spec.type == "Split" || spec.type == "Squeeze" ||
+                                               spec.type == "Unsqueeze" || axesBecameInput(spec.type) > 0
+                                           ? integerValues(second)
+                                           : std::nullopt;
   if (opset < 13 && list && axesBecameInput(spec.type) == 0) {
     spec.attributes[spec.type == "Split" ? "split" : "axes"] = *list;
     spec.inputs.pop_back();
@@ -198,7 +197,7 @@ void dropLaterDefaults(OpSpec& spec, int64_t opset) {
 }
 
 void expectSameMeaning(const Op& op, const OpSpec& spec, int64_t opset) {
-  if (opset < firstOpsetForMeaningOf(op)) throw InputError("it would compute something else");
+  if (opset < firstOpsetForMeaningOf(op)) throw InputError("it has a different meaning at that opset");
   if (!isLinkedSchemaCurrent(spec.type, opset)) return;
   const onnx::OpSchema& schema = *linkedSchema(spec.type, opset);
   std::map<std::string, ElementType> bound;
