@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "backends/vulkan/device/device_features.h"
-#include "backends/vulkan/device/kernels/float_controls.h"
-#include "backends/vulkan/device/kernels/matrix_shapes.h"
 #include "kiln/support/error.h"
 #include "lib/runtime/system.h"
 
@@ -36,12 +34,15 @@ bool findQueue(Adapter& adapter, std::optional<uint32_t> wanted) {
   return false;
 }
 
+void readProperties(const Adapter& adapter, void* chain) {
+  VkPhysicalDeviceProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, chain, {}};
+  adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+}
+
 std::string driverName(const Adapter& adapter) {
-  auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
   auto driver =
       structure<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
-  if (adapter.properties.apiVersion >= VK_API_VERSION_1_2) properties.pNext = &driver;
-  adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+  if (adapter.properties.apiVersion >= VK_API_VERSION_1_2) readProperties(adapter, &driver);
   return std::string(trim(concat(driver.driverName, ' ', driver.driverInfo)));
 }
 
@@ -55,27 +56,57 @@ int64_t findLavapipeRelease(const Adapter& adapter) {
   return parseInteger(split(name.substr(at + 5), '.')[0]).value_or(lastWithoutText);
 }
 
-const char* kindOf(VkPhysicalDeviceType type) {
-  switch (type) {
-    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return "discrete";
-    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return "integrated";
-    case VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: return "virtual";
-    case VK_PHYSICAL_DEVICE_TYPE_CPU: return "cpu";
-    default: return "other";
+/// The bit widths of the floats whose special values the device can keep. It must have float controls.
+std::vector<uint32_t> findPreservedWidths(const Adapter& adapter) {
+  auto controls = structure<VkPhysicalDeviceFloatControlsProperties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+  readProperties(adapter, &controls);
+  std::vector<uint32_t> widths;
+  if (controls.shaderSignedZeroInfNanPreserveFloat16 != VK_FALSE) widths.push_back(16);
+  if (controls.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE) widths.push_back(32);
+  if (controls.shaderSignedZeroInfNanPreserveFloat64 != VK_FALSE) widths.push_back(64);
+  return widths;
+}
+
+/// The cooperative matrices with float16 operands and float32 sums, the largest first. This needs the offer.
+std::vector<MatrixShape> findMatrixShapes([[maybe_unused]] const Adapter& adapter) {
+  std::vector<MatrixShape> shapes;
+#ifdef VK_KHR_cooperative_matrix
+  const std::set<std::string>& features = adapter.offer.features;
+  if (isSetInEnvironment("KILN_NO_COOPERATIVE_MATRICES") || !features.contains("cooperativeMatrix") ||
+      !features.contains("computeFullSubgroups"))
+    return shapes;
+  const auto list = reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
+      adapter.api->vkGetInstanceProcAddr(adapter.api->instance,
+                                         "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
+  uint32_t count = 0;
+  if (!list || list(adapter.handle, &count, nullptr) != VK_SUCCESS) return shapes;
+  std::vector all(count, structure<VkCooperativeMatrixPropertiesKHR>(
+                             VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR));
+  if (list(adapter.handle, &count, all.data()) != VK_SUCCESS) return shapes;
+  for (const VkCooperativeMatrixPropertiesKHR& kind : all) {
+    if (kind.scope == VK_SCOPE_SUBGROUP_KHR && kind.saturatingAccumulation == VK_FALSE &&
+        kind.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && kind.BType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+        kind.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && kind.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR) {
+      shapes.push_back({kind.MSize, kind.NSize, kind.KSize});
+    }
   }
+  std::ranges::stable_sort(shapes, std::greater(),
+                           [](const MatrixShape& shape) { return shape[0] * shape[1] * shape[2]; });
+#endif
+  return shapes;
 }
 
 void readOffer(Adapter& adapter, std::set<std::string> features) {
-  auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
   auto subgroups =
       structure<VkPhysicalDeviceSubgroupProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
   auto memory = structure<VkPhysicalDeviceMaintenance3Properties>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
-  properties.pNext = &subgroups;
   subgroups.pNext = &memory;
-  adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+  readProperties(adapter, &subgroups);
   adapter.name = adapter.properties.deviceName;
-  adapter.kind = kindOf(adapter.properties.deviceType);
+  constexpr std::array kinds{"other", "integrated", "discrete", "virtual", "cpu"};  // by VkPhysicalDeviceType
+  if (const size_t type = adapter.properties.deviceType; type < kinds.size()) adapter.kind = kinds[type];
   adapter.canReplay = true;
   adapter.largestAllocation = memory.maxMemoryAllocationSize;
 

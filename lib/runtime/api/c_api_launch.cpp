@@ -14,15 +14,9 @@ const Place& placeForCopy(const kiln_ndarray& ndarray, const void* data, size_t 
   return value.usablePlace();
 }
 
-/// Hands `use` the operands of a call, and names the callee in any failure.
-void withOperands(const Function& callee, const kiln_argument* arguments, size_t count,
-                  const std::function<void(std::vector<Operand>)>& use) {
-  try {
-    if (count > 0 && !arguments) throw UsageError("the arguments are NULL");
-    use(callee.arrange({arguments, count}, &kiln_ndarray::value));
-  } catch (const Error& error) {
-    throw error.within(quote(callee.signature.name));
-  }
+std::vector<Operand> operandsOf(const Function& callee, const kiln_argument* arguments, size_t count) {
+  if (count > 0 && !arguments) throw UsageError("the arguments are NULL");
+  return callee.arrange({arguments, count}, &kiln_ndarray::value);
 }
 
 }  // namespace
@@ -132,7 +126,8 @@ kiln_status kiln_graph_create(kiln_device* device, const char* name, kiln_functi
 kiln_status kiln_graph_add(kiln_function* graph, const kiln_function* callee, const kiln_argument* arguments,
                            size_t count, uint32_t repeat) {
   return guarded({graph, callee}, [&] {
-    withOperands(*callee->function, arguments, count, [&](std::vector<Operand> operands) {
+    within(*callee->function, [&] {
+      std::vector<Operand> operands = operandsOf(*callee->function, arguments, count);
       *graph = kiln_function(graph->function->withCall(callee->function, std::move(operands), repeat));
     });
   });
@@ -147,9 +142,8 @@ void kiln_stream_free(kiln_stream* stream) { release(stream); }
 kiln_status kiln_stream_launch(kiln_stream* stream, const kiln_function* function,
                                const kiln_argument* arguments, size_t count) {
   return guarded({stream, function}, [&] {
-    withOperands(*function->function, arguments, count, [&](std::vector<Operand> operands) {
-      stream->stream.launch(function->function, std::move(operands));
-    });
+    const FunctionPointer& callee = function->function;
+    within(*callee, [&] { stream->stream.launch(callee, operandsOf(*callee, arguments, count)); });
   });
 }
 

@@ -19,16 +19,6 @@ int64_t sizeValue(const Signature& signature, size_t position, const Value& valu
   return size;
 }
 
-/// Says in which function a failure was.
-template <typename Work>
-auto within(const Function& function, const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    throw error.within(quote(function.signature.name));
-  }
-}
-
 }  // namespace
 
 Binder::Binder(const Device& device, Recorder& recorder)

@@ -48,6 +48,16 @@ struct Function {
                            int64_t repeat) const;
 };
 
+/// Does `work`, and puts the function's name in front of any error.
+template <typename Work>
+auto within(const Function& function, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw error.within(quote(function.signature.name));
+  }
+}
+
 /// A loaded bundle, as an application sees it.
 struct Library {
   /// Throws InputError if a graph's calls do not fit their callees.

@@ -1,6 +1,7 @@
 #include "backends/vulkan/device/kernels/float_controls.h"
 
 #include <cstring>
+#include <string_view>
 
 namespace kiln::runtime::vulkan {
 namespace {
@@ -26,19 +27,6 @@ std::vector<uint32_t> stringOperand(std::string_view text) {
 }
 
 }  // namespace
-
-std::vector<uint32_t> findPreservedWidths(const Adapter& adapter) {
-  auto controls = structure<VkPhysicalDeviceFloatControlsProperties>(
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
-  auto properties = structure<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
-  properties.pNext = &controls;
-  adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
-  std::vector<uint32_t> widths;
-  if (controls.shaderSignedZeroInfNanPreserveFloat16 != VK_FALSE) widths.push_back(16);
-  if (controls.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE) widths.push_back(32);
-  if (controls.shaderSignedZeroInfNanPreserveFloat64 != VK_FALSE) widths.push_back(64);
-  return widths;
-}
 
 void requestSpecialValues(std::vector<uint32_t>& module, const std::vector<uint32_t>& widths) {
   if (widths.empty() || module.size() < headerWords) return;

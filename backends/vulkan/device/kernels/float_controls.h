@@ -2,14 +2,12 @@
 // device can be asked, so the request is added when a kernel is loaded, and one bundle serves them all.
 #pragma once
 
-#include "backends/vulkan/device/adapters.h"
+#include <cstdint>
+#include <vector>
 
 namespace kiln::runtime::vulkan {
 
-/// The widths of float, in bits, whose special values the device can keep. It must have float controls.
-std::vector<uint32_t> findPreservedWidths(const Adapter& adapter);
-
-/// Makes a SPIR-V module ask for the special values of those widths to be kept.
+/// Makes a SPIR-V module ask for the special values of floats of those bit widths to be kept.
 void requestSpecialValues(std::vector<uint32_t>& module, const std::vector<uint32_t>& widths);
 
 }  // namespace kiln::runtime::vulkan

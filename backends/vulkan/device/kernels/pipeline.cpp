@@ -1,13 +1,30 @@
 #include "backends/vulkan/device/kernels/pipeline.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "backends/vulkan/device/kernels/float_controls.h"
 #include "backends/vulkan/device/kernels/loop_watch.h"
-#include "backends/vulkan/device/kernels/matrix_shapes.h"
 #include "kiln/support/error.h"
 
 namespace kiln::runtime::vulkan {
+namespace {
+
+/// The specialisation constants with which the device can run the code, if it can.
+std::optional<std::array<uint32_t, 4>> specialise(const MatrixCode& code, const Adapter& adapter) {
+  const int64_t subgroupSize = adapter.offer.subgroupSize;
+  if (subgroupSize == 0 || code.workgroupSize % subgroupSize != 0 ||
+      !code.needs.lackingIn(adapter.offer).empty())
+    return std::nullopt;
+  const auto subgroups = static_cast<uint32_t>(code.workgroupSize / subgroupSize);
+  for (const MatrixShape& shape : adapter.matrixShapes) {
+    const auto divides = [](int64_t side, int64_t whole) { return side > 0 && whole % side == 0; };
+    if (std::ranges::equal(shape, code.tile, divides)) return {{shape[0], shape[1], shape[2], subgroups}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 VulkanPipeline::VulkanPipeline(const VulkanDevice& device, const KernelCode& kernel) {
   access = kernel.access;
