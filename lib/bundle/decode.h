@@ -19,7 +19,7 @@ ElementType decodeType(const Json& json);
 Expr decodeExpr(const Json& json, const Shape& namedSizes = {}, int depth = 0);
 std::vector<Expr> decodeExprs(const Json& list, const Shape& namedSizes = {});
 
-/// The bundle must have its kernels and weights.
+/// The bundle's kernels and weights must have been decoded already.
 Plan decodePlan(const Json& json, const Bundle& bundle);
 /// Adds the storages, fields, named kernels and graphs to a bundle that has everything else.
 void decodeFunctions(const Json& root, Bundle& bundle);

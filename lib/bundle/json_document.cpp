@@ -7,7 +7,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// From the leaves up, since destroying what is empty needs no memory.
+/// Empties the tree from the leaves up, because destroying an empty container does not allocate.
 void dismantle(Json& json) {
   if (!json.is_structured()) return;
   for (Json& child : json) dismantle(child);
@@ -66,7 +66,7 @@ class Builder {
 
 }  // namespace
 
-// By delegating, so that the destructor runs if parsing fails.
+// Delegating to another constructor makes the destructor run if parsing throws.
 JsonDocument::JsonDocument(std::string_view text) : JsonDocument() {
   Builder builder(root_);
   Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);

@@ -22,7 +22,8 @@ std::vector<Parameter> decodeParameters(const Json& list) {
     if (json.contains("offsets")) json.at("offsets").get_to(parameter.offsets);
     if (parameter.passing == Passing::Either ||
         (parameter.isSize && (parameter.passing != Passing::Value || !parameter.shape.empty()))) {
-      throw InputError(quote(parameter.name), " is passed in a way that cannot be");
+      throw InputError(quote(parameter.name), " has the invalid passing ",
+                       quote(json.at("passing").get<std::string>()));
     }
   }
   return parameters;
@@ -50,7 +51,9 @@ std::vector<TaskBuffer> decodeBuffers(const Json& list, const Kernel& kernel, co
       buffer.index = indexBelow(json.at("index"), bundle.storageBytes.size(), "storage");
     if (buffer.kind == TaskBuffer::Kind::Parameter) {
       buffer.index = indexBelow(json.at("index"), kernel.signature.parameters.size(), "parameter");
-      if (kernel.signature[buffer.index].passing != Passing::Ndarray) throw InputError("it binds a value");
+      if (kernel.signature[buffer.index].passing != Passing::Ndarray)
+        throw InputError("a task binds the value ", quote(kernel.signature[buffer.index].name),
+                         " as a buffer");
     }
     buffers.push_back(buffer);
   }

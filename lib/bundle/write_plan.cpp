@@ -27,7 +27,7 @@ class Encoder {
   }
 
   Json encode(const Plan& plan) {
-    // These follow the order of the layers, so taking them first keeps the recursion shallow.
+    // These are in the order of the model's layers, so encoding them first keeps the recursion shallow.
     Json requirements = encodeAll(plan.requirements);
     Json tensorBytes = encodeAll(plan.tensorBytes);
     Json json{{"name", plan.name},
@@ -48,7 +48,7 @@ class Encoder {
     return list;
   }
 
-  /// The place in the table of a size with this definition. Those that it uses come before it.
+  /// Refers to the size's entry in the table, adding it after the sizes that it uses if it is new.
   Json reference(const Atom& atom, const std::function<Json()>& define) {
     if (!places_.contains(atom.hash)) {
       Json definition = define();
@@ -64,7 +64,7 @@ class Encoder {
       const auto define = [&] { return encode(atom.operands[0]); };
       return hasTable_ ? reference(atom, define) : define();
     }
-    // Going through the table is what marks the bundle as being of a version that has float operations.
+    // A float operation always goes in the table, because a table raises the format version to 4.
     if (atom.kind == Atom::Kind::Float)
       return reference(atom, [&] { return encodeAll(atom.operands, Json::array({atom.name})); });
     for (const auto& [kind, name] : operations) {

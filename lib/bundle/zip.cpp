@@ -60,8 +60,8 @@ Directory findDirectory(const Buffer& file) {
   return {readLittle(file, end64 + 32, 8), readLittle(file, end64 + 48, 8)};
 }
 
-/// The Zip64 field holds, in order, those of `values` that did not fit.
-void widen(const Buffer& extra, std::initializer_list<uint64_t*> values) {
+/// Replaces each of `values` that did not fit in 32 bits with the next number of the Zip64 field.
+void readZip64Values(const Buffer& extra, std::initializer_list<uint64_t*> values) {
   for (size_t field = 0; field + 4 <= extra.size(); field += 4 + readLittle(extra, field + 2, 2)) {
     if (readLittle(extra, field, 2) != zip64Field) continue;
     size_t next = field + 4;
@@ -125,7 +125,7 @@ std::map<std::string, Buffer> readZip(const Buffer& file) {
     uint64_t storedSize = readLittle(file, record + 20, 4);
     uint64_t size = readLittle(file, record + 24, 4);
     uint64_t header = readLittle(file, record + 42, 4);
-    widen(extra, {&size, &storedSize, &header});
+    readZip64Values(extra, {&size, &storedSize, &header});
 
     expectSignature(file, header, localSignature);
     const Buffer content =

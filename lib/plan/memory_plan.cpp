@@ -18,63 +18,63 @@ void forEachTensor(const Step& step, const Visit& visit) {
   }
 }
 
-/// Inputs arrive at the time 0, and each step has one of its own.
+/// Inputs arrive at time 0, and the steps run at times 1, 2 and so on.
 int64_t timeOf(int64_t step) { return step + 1; }
 int64_t durationOf(const Plan& plan) { return timeOf(std::ssize(plan.steps)) + 1; }
 
-struct Tenant {
+struct Allocation {
   int64_t tensor;
   Span life;
   int64_t bytes;
   int64_t size = paddedSize(bytes);
   int64_t offset = 0;
-  size_t turn = 0;
+  size_t order = 0;  ///< its position in the next attempt
 };
 
 /// The most that `amount` adds up to over the tensors that are live together.
-int64_t findPeak(const std::vector<Tenant>& tenants, int64_t duration, int64_t Tenant::* amount) {
+int64_t findPeak(const std::vector<Allocation>& allocations, int64_t duration, int64_t Allocation::* amount) {
   std::vector<int64_t> changes(duration + 1);
-  for (const Tenant& tenant : tenants) {
-    if (tenant.life.isEmpty()) continue;
-    changes[tenant.life.first] += tenant.*amount;
-    changes[tenant.life.last] -= tenant.*amount;
+  for (const Allocation& allocation : allocations) {
+    if (allocation.life.isEmpty()) continue;
+    changes[allocation.life.first] += allocation.*amount;
+    changes[allocation.life.last] -= allocation.*amount;
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
   return std::ranges::max(changes);
 }
 
-/// Puts each in turn in the lowest gap that is free for its whole life. Returns the size of the arena.
-int64_t placeInOrder(std::vector<Tenant>& tenants, int64_t duration) {
+/// Gives each allocation in turn the lowest gap that is free for its lifetime. Returns the arena's size.
+int64_t placeInOrder(std::vector<Allocation>& allocations, int64_t duration) {
   Occupancy occupancy(duration);
   int64_t arenaBytes = 0;
-  for (Tenant& tenant : tenants) {
-    tenant.offset = occupancy.take(tenant.life, tenant.size);
-    arenaBytes = std::max(arenaBytes, tenant.offset + tenant.size);
+  for (Allocation& allocation : allocations) {
+    allocation.offset = occupancy.take(allocation.life, allocation.size);
+    arenaBytes = std::max(arenaBytes, allocation.offset + allocation.size);
   }
   return arenaBytes;
 }
 
-/// The largest go first. That seldom leaves much over the peak, and where it does, the tensors that stick out
-/// go earlier in another attempt. How much earlier is left to a seeded chance, as fixed rules go in circles.
-void placeTensors(std::vector<Tenant> tenants, int64_t duration, int64_t negligibleBytes,
+/// Places the tensors greedily, the largest first. If the arena comes out well over the peak, it tries again
+/// with the tensors that stuck out moved earlier. They move by a seeded random amount, as fixed rules cycle.
+void placeTensors(std::vector<Allocation> allocations, int64_t duration, int64_t negligibleBytes,
                   MemoryPlan& memory) {
   constexpr int mostAttempts = 48;
-  const int64_t peak = findPeak(tenants, duration, &Tenant::size);
+  const int64_t peak = findPeak(allocations, duration, &Allocation::size);
   const int64_t goal = peak + std::max(peak / 10, negligibleBytes);
   std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): a plan must be repeatable
-  std::ranges::stable_sort(tenants, std::greater(), &Tenant::size);
+  std::ranges::stable_sort(allocations, std::greater(), &Allocation::size);
   for (int attempt = 0; attempt < mostAttempts; ++attempt) {
-    const int64_t arenaBytes = placeInOrder(tenants, duration);
+    const int64_t arenaBytes = placeInOrder(allocations, duration);
     if (attempt == 0 || arenaBytes < memory.arenaBytes) {
       memory.arenaBytes = arenaBytes;
-      for (const Tenant& tenant : tenants) memory.offsets[tenant.tensor] = tenant.offset;
+      for (const Allocation& allocation : allocations) memory.offsets[allocation.tensor] = allocation.offset;
     }
     if (arenaBytes <= goal) return;
-    for (size_t turn = 0; turn < tenants.size(); ++turn) {
-      Tenant& tenant = tenants[turn];
-      tenant.turn = tenant.offset + tenant.size > goal ? random() % (turn + 1) : turn + 1;
+    for (size_t turn = 0; turn < allocations.size(); ++turn) {
+      Allocation& allocation = allocations[turn];
+      allocation.order = allocation.offset + allocation.size > goal ? random() % (turn + 1) : turn + 1;
     }
-    std::ranges::stable_sort(tenants, {}, &Tenant::turn);
+    std::ranges::stable_sort(allocations, {}, &Allocation::order);
   }
 }
 
@@ -86,7 +86,7 @@ std::vector<Span> findLifetimes(const Plan& plan) {
   for (const Port& output : plan.outputs) lifetimes[output.tensor].cover(durationOf(plan) - 1);
   for (int64_t step = 0; step < std::ssize(plan.steps); ++step)
     forEachTensor(plan.steps[step], [&](int64_t tensor) { lifetimes[tensor].cover(timeOf(step)); });
-  // What enters or leaves a loop must last through all its iterations. An inner loop's jump comes first.
+  // A tensor that enters or leaves a loop must outlive every iteration. An inner loop's jump comes first.
   for (int64_t jump = 0; jump < std::ssize(plan.steps); ++jump) {
     if (plan.steps[jump].kind != Step::Kind::Jump) continue;
     const Span loop{timeOf(plan.steps[jump].target), timeOf(jump + 1)};
@@ -112,7 +112,7 @@ MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes) {
   const std::vector<Span> lifetimes = findLifetimes(plan);
   std::vector<bool> isState(lifetimes.size());
   for (const State& state : plan.states) isState[state.tensor] = true;
-  std::vector<Tenant> tenants;
+  std::vector<Allocation> allocations;
   NamedValues known;
   for (int64_t tensor = 0; tensor < std::ssize(lifetimes); ++tensor) {
     const bool isOutside = isState[tensor] || mentionsLateSize(plan.tensorBytes[tensor]);
@@ -123,14 +123,14 @@ MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes) {
     memory.bytes.push_back(bytes);
     memory.offsets.push_back(isOutside ? MemoryPlan::outside : 0);
     const Span life = lifetimes[tensor];
-    if (!isOutside) tenants.push_back({tensor, life, bytes});
+    if (!isOutside) allocations.push_back({tensor, life, bytes});
     if (isOutside && !isState[tensor] && !life.isEmpty())
       memory.lastUses.emplace(life.last - 1 - timeOf(0), tensor);
   }
-  memory.liveBytes = findPeak(tenants, durationOf(plan), &Tenant::bytes);
-  // A decoder's sizes change with each token, and its few bytes are not worth a search every time.
+  memory.liveBytes = findPeak(allocations, durationOf(plan), &Allocation::bytes);
+  // A decoder's sizes change with each token, and saving a few bytes is not worth retries every time.
   const int64_t negligibleBytes = plan.states.empty() ? 0 : 256 << 10;
-  placeTensors(std::move(tenants), durationOf(plan), negligibleBytes, memory);
+  placeTensors(std::move(allocations), durationOf(plan), negligibleBytes, memory);
   return memory;
 }
 

@@ -1,4 +1,4 @@
-// From a plan and its sizes to places in memory. Needs no device.
+// Assigns a plan's tensors to offsets in one arena, for given sizes. It needs no device.
 #pragma once
 
 #include "lib/plan/occupancy.h"
@@ -20,13 +20,13 @@ struct MemoryPlan {
   std::vector<int64_t> offsets;  ///< by tensor, in the arena
   int64_t arenaBytes = 0;
   int64_t liveBytes = 0;  ///< the most that the arena's tensors hold at one time, without any padding
-  std::multimap<int64_t, int64_t> lastUses;  ///< from a step, to the tensors outside that are dead after it
+  std::multimap<int64_t, int64_t> lastUses;  ///< the outside tensors that are dead after each step
 };
 
-/// By tensor. Inputs live from the time 0, the step N runs at N + 1, and outputs live to the end.
+/// Each tensor's lifetime. Inputs live from time 0, step N runs at time N + 1, and outputs live to the end.
 std::vector<Span> findLifetimes(const Plan& plan);
 
-/// Tensors whose lifetimes do not meet may share memory.
+/// Tensors whose lifetimes do not overlap may share memory.
 MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes);
 
 }  // namespace kiln

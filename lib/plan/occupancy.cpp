@@ -3,7 +3,7 @@
 namespace kiln {
 namespace {
 
-/// The lowest offset, from `offset` on, at which `size` bytes meet none of the ranges.
+/// The lowest offset, from `offset` on, at which `size` bytes overlap none of the ranges.
 int64_t firstGap(const std::vector<Span>& ranges, int64_t offset, int64_t size) {
   auto range = std::ranges::upper_bound(ranges, offset, {}, &Span::last);
   for (; range != ranges.end() && range->first < offset + size; ++range) offset = range->last;
@@ -27,7 +27,7 @@ void merge(std::vector<Span>& ranges, Span added) {
 
 Occupancy::Occupancy(int64_t duration) : duration_(duration), periods_(2 * duration) {}
 
-// A node is followed by the subtree of its first half, and then by that of its second.
+// The tree is stored in preorder: a node, the subtree of its first half, and then that of its second half.
 void Occupancy::findPeriods(size_t node, Span period, Span life) {
   if (life.first <= period.first && period.last <= life.last) {
     covered_.push_back(&periods_[node]);

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// Half-open, in steps or in bytes.
+/// A half-open interval of steps or of bytes.
 struct Span {
   int64_t first = INT64_MAX;
   int64_t last = INT64_MIN;
@@ -23,21 +23,21 @@ class Occupancy {
   /// Times are from 0 to `duration - 1`.
   explicit Occupancy(int64_t duration);
 
-  /// Takes the lowest `size` bytes that are free all through `life`, and returns their offset.
+  /// Takes the lowest `size` bytes that are free for the whole of `life`, and returns their offset.
   int64_t take(Span life, int64_t size);
 
  private:
   using Ranges = std::vector<Span>;  ///< in order, and never touching
   struct Period {
-    Ranges throughout;  ///< of lives that cover it, but not its parent
-    Ranges within;      ///< those, and the same of every shorter period inside it
+    Ranges throughout;  ///< taken by lifetimes that cover this period but not its parent
+    Ranges within;      ///< `throughout` of this period and of all its descendants
   };
 
   void findPeriods(size_t node, Span period, Span life);
 
   int64_t duration_;
   std::vector<Period> periods_;
-  std::vector<Period*> covered_;  ///< the periods that make up the life in hand
+  std::vector<Period*> covered_;  ///< the periods that make up the lifetime being placed
   std::vector<Period*> cut_;      ///< their ancestors
   std::vector<const Ranges*> obstacles_;
 };

@@ -85,16 +85,16 @@ void Signature::takeSizes(size_t position, ElementType type, const std::vector<i
       throw mismatch(*this, position, type, toShape(shape));
     const Atom* size = wanted[axis].asAtom();
     if (size && size->kind == Atom::Kind::Size) sizes.emplace(size->name, shape[axis]);
-    const int64_t extent = evaluate(wanted[axis], sizes);
-    if (extent == shape[axis]) continue;
+    const int64_t expected = evaluate(wanted[axis], sizes);
+    if (expected == shape[axis]) continue;
     const auto first = std::ranges::find_if(parameters, [&](const Parameter& other) {
       return std::ranges::count(other.shape, wanted[axis]) > 0;
     });
     throw mismatch(*this, position, type, toShape(shape),
                    wanted[axis].isConstant() ? ""
                    : first == parameters.end()
-                       ? concat(", and ", wanted[axis], " is ", extent)
-                       : concat(", and ", quote(first->name), " has made ", wanted[axis], ' ', extent));
+                       ? concat(", and ", wanted[axis], " is ", expected)
+                       : concat(", and ", quote(first->name), " has made ", wanted[axis], ' ', expected));
   }
 }
 

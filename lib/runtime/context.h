@@ -5,8 +5,8 @@
 
 namespace kiln::runtime {
 
-/// Runs one model from host memory to host memory. A run with the same sizes as the last replays its
-/// commands, if one submission held them all.
+/// Runs one model from host memory to host memory. A run with the same sizes as the last one replays
+/// its commands, if the device can and they fitted in one submission.
 class Context {
  public:
   Context(std::shared_ptr<const Module> module, const Plan& plan);
@@ -18,7 +18,7 @@ class Context {
 
   void run(std::span<const kiln_tensor> given);
   void resetState();
-  /// Milliseconds for each step of the last run, over all its iterations.
+  /// Repeats the last run, and returns the milliseconds of each step, summed over loop iterations.
   std::vector<double> profile();
 
  private:
@@ -33,7 +33,7 @@ class Context {
   bool hasResults_ = false;
   Execution execution_;
   Execution::Run lastRun_;
-  // An input may be an output of the last run, so the two are apart.
+  // An input may be an output of the last run, so the two must not share memory.
   Scratch inputStaging_;
   Scratch outputStaging_;
   std::vector<Place> outputPlaces_;

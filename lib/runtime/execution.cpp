@@ -10,9 +10,9 @@
 namespace kiln::runtime {
 namespace {
 
-bool isLasting(const std::string& size) { return size.starts_with(std::string(2, lateMark)); }
+bool isPersistent(const std::string& size) { return size.starts_with(std::string(2, lateMark)); }
 
-/// Names the inputs whose sizes are to blame.
+/// The error names the inputs whose sizes break the requirement.
 InputError unmetRequirement(const Plan& plan, const Expr& nonNegative, const std::string& message,
                             const SizeValues& sizes) {
   std::vector<std::string> culprits;
@@ -41,7 +41,7 @@ Execution::Execution(const Module& module, const Plan& plan)
       readBack_(module_.device(), Memory::Host) {
   for (const Step& step : plan.steps) {
     for (const std::string& name : step.names) {
-      if (isLasting(name)) lastingSizes_[name] = 0;
+      if (isPersistent(name)) persistentSizes_[name] = 0;
     }
     for (const BufferRange& range : step.writes) writtenTensors_.insert(range.index);
     if (step.kind == Step::Kind::Dispatch && module_.pipeline(step.kernel).access == BufferAccess::Addresses)
@@ -119,7 +119,7 @@ void Execution::recordStep(const Step& step, Recorder& recorder) {
 void Execution::startState(Recorder& recorder) {
   // Commands that start or extend a state must not run twice.
   const auto grows = [](const State& state) { return state.shape != state.nextShape; };
-  if (!lastingSizes_.empty() || std::ranges::any_of(plan_.states, grows)) recorder.forbidReplay();
+  if (!persistentSizes_.empty() || std::ranges::any_of(plan_.states, grows)) recorder.forbidReplay();
   for (size_t i = 0; !stateSizes_ && i < plan_.states.size(); ++i) {
     const State& state = plan_.states[i];
     recorder.zero(memory_.toWrite(state.tensor, 0, countBytes(state.type, valuesOf(state.shape)), recorder));
@@ -168,7 +168,7 @@ void Execution::record(const Run& run, Recorder& recorder) {
   memory_.plan(run.sizes, recorder);
   sizes_ = run.sizes;
   namedValues_ = std::move(known);
-  sizes_.insert(lastingSizes_.begin(), lastingSizes_.end());
+  sizes_.insert(persistentSizes_.begin(), persistentSizes_.end());
   try {
     startState(recorder);
     placePorts(run, recorder);
@@ -222,7 +222,7 @@ SizeValues Execution::withStateSizes(SizeValues sizes) const {
 }
 
 void Execution::advanceState() {
-  for (auto& [name, value] : lastingSizes_) value = sizes_.at(name);
+  for (auto& [name, value] : persistentSizes_) value = sizes_.at(name);
   stateSizes_.emplace();
   for (const State& state : plan_.states) {
     for (size_t axis = 0; axis < state.shape.size(); ++axis) {

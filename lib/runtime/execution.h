@@ -6,30 +6,30 @@
 namespace kiln::runtime {
 
 /// Turns runs of one model into commands, by walking its plan. It holds the model's activations and its
-/// state. Memory only ever grows.
+/// state, in memory that grows when needed and never shrinks.
 class Execution {
  public:
-  /// The plan is the module's, which must last while this is used.
+  /// The plan belongs to the module, which must outlive every use of this object.
   Execution(const Module& module, const Plan& plan);
 
   struct Run {
     SizeValues sizes;           ///< from `withStateSizes`
     std::vector<Place> inputs;  ///< one with no buffer stands for the input's default
-    /// Places that the outputs are wanted in, or with no buffer. They are written there if that is safe.
+    /// Where the caller wants each output, if it has a buffer. Kernels write there directly if that is safe.
     std::vector<Place> outputs{};
-    /// If given, it is called with the index of each step and a function that it must call to record that.
+    /// For profiling. It gets the index of each step, and a function that it must call to record the step.
     std::function<void(int64_t, const std::function<void()>&)> aroundStep{};
   };
 
   /// Adds the sizes of the state to those of the inputs. Throws InputError if they disagree.
   SizeValues withStateSizes(SizeValues sizes) const;
-  /// A failure after it has started resets the state. So must the caller, if the commands then do not run.
+  /// A failure midway resets the state. The caller must reset it if the recorded commands never run.
   void record(const Run& run, Recorder& recorder);
-  /// Makes the state that of after the run that was last recorded.
+  /// Updates the sizes of the state to what the last recorded run leaves behind.
   void advanceState();
   void resetState() { stateSizes_.reset(); }
 
-  /// Of the run that was last recorded.
+  /// The shape in the run that was last recorded.
   std::vector<int64_t> outputShape(size_t index) const;
   /// The same with leading ones, for an output that has less than its declared rank in this run.
   std::vector<int64_t> paddedShape(size_t index) const { return valuesOf(plan_.outputs[index].shape); }
@@ -51,10 +51,10 @@ class Execution {
   const Plan& plan_;
   bool usesAddresses_ = false;
   std::set<int64_t> writtenTensors_;
-  SizeValues sizes_;                      ///< those too that the steps have set
-  mutable NamedValues namedValues_;       ///< those that have been worked out from `sizes_`
-  SizeValues lastingSizes_;               ///< those that go on from run to run
-  std::optional<SizeValues> stateSizes_;  ///< nothing while the state is fresh
+  SizeValues sizes_;                      ///< the inputs' sizes, and those that steps have set
+  mutable NamedValues namedValues_;       ///< a cache of the named sizes evaluated from `sizes_`
+  SizeValues persistentSizes_;            ///< the sizes that keep their value between runs
+  std::optional<SizeValues> stateSizes_;  ///< empty until the first run after a reset
   TensorMemory memory_;
   Scratch readBack_;
 };

@@ -4,7 +4,7 @@
 
 namespace kiln::runtime {
 
-/// A bundle on a device. Nothing in it changes but what its storages hold, so any threads may share it.
+/// A bundle on a device. Only the contents of its storages change, so threads may share it.
 class Module {
  public:
   /// Keeps nothing of the bundle's file. Throws ResourceError if the device cannot run it.
@@ -16,7 +16,7 @@ class Module {
   const Pipeline& pipeline(int64_t code) const { return *pipelines_[code]; }
   const Place& weight(int64_t index) const { return weights_[index]; }
   const Place& storage(int64_t index) const { return storages_[index]; }
-  /// The weight, on the host, if it is an input's default.
+  /// The host's copy of a weight that is an input's default.
   const std::string& defaultData(int64_t weight) const { return defaults_.at(weight); }
   int64_t deviceBytes() const { return totalBytes(blocks_); }
 

@@ -24,8 +24,8 @@ TYPE_NAMES = {
 }
 FIRST_EXTRA_TYPE = 16
 TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
-# kiln fills the rest of their byte with the sign, and ml_dtypes does not.
-NARROW_SIGNED = ("int4", "int2")
+# kiln sign-extends these types to a whole byte, and ml_dtypes does not.
+SUB_BYTE_SIGNED = ("int4", "int2")
 
 
 class KilnError(RuntimeError):
@@ -83,7 +83,7 @@ class Argument(ctypes.Structure):
 
 
 def library_path() -> str:
-    """The library that this was installed from is used while it is the same, for the driver that lies beside it."""
+    """Prefers the library that this package was copied from, if unchanged, because a driver lies beside it."""
     own = Path(__file__).with_name("libkiln_runtime.so")
     if named := os.environ.get("KILN_RUNTIME_LIBRARY"):
         return named
@@ -133,15 +133,15 @@ def code_of(dtype: DTypeLike) -> int:
     return TYPE_CODES[name]
 
 
-def extents(shape: tuple[int, ...]) -> "ctypes.Array[c_int64]":
+def c_shape(shape: tuple[int, ...]) -> "ctypes.Array[c_int64]":
     return (c_int64 * len(shape))(*shape)
 
 
 def to_storage(array: Array) -> Array:
     """Dense, row-major and in the machine's byte order."""
-    dtype = np.dtype(np.int8) if array.dtype.name in NARROW_SIGNED else array.dtype
+    dtype = np.dtype(np.int8) if array.dtype.name in SUB_BYTE_SIGNED else array.dtype
     return np.asarray(array, dtype if dtype.isnative else dtype.newbyteorder("="), order="C")
 
 
 def empty_storage(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return np.empty(shape, np.int8 if dtype.name in NARROW_SIGNED else dtype)
+    return np.empty(shape, np.int8 if dtype.name in SUB_BYTE_SIGNED else dtype)

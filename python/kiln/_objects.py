@@ -28,7 +28,7 @@ class Handle:
         self._handle = handle
 
     def close(self) -> None:
-        """Frees it now, and not when it is collected."""
+        """Frees the handle now, without waiting for garbage collection."""
         handle, self._handle = self._handle, None
         if handle is not None:
             self._free(handle)
@@ -44,7 +44,7 @@ class Handle:
 class Parameter:
     name: str
     type: int
-    shape: tuple[int, ...]  # -1 is a dynamic extent
+    shape: tuple[int, ...]  # -1 is a dynamic dimension
     passing: str  # "ndarray", "value" or "either"
     is_optional: bool
 
@@ -77,9 +77,9 @@ class Device(Handle):
         return Module(self, create("module_load", self._handle, os.fsencode(bundle)))
 
     def zeros(self, shape: Sequence[int] | int, dtype: DTypeLike = np.float32) -> Ndarray:
-        extents = _api.extents(tuple(np.atleast_1d(np.asarray(shape, np.int64)).tolist()))
+        dimensions = _api.c_shape(tuple(np.atleast_1d(np.asarray(shape, np.int64)).tolist()))
         code = c_int32(_api.code_of(dtype))
-        return Ndarray(create("ndarray_create", self._handle, code, len(extents), extents, c_int32(0)))
+        return Ndarray(create("ndarray_create", self._handle, code, len(dimensions), dimensions, c_int32(0)))
 
     def array(self, values: ArrayLike) -> Ndarray:
         source = np.asarray(values)
@@ -188,7 +188,7 @@ class Function(Handle):
                 held.append(stored := _api.to_storage(source))
                 argument.type, argument.data = _api.code_of(source.dtype), stored.ctypes.data
                 argument.bytes, argument.rank = stored.nbytes, stored.ndim
-                argument.shape = _api.extents(stored.shape)
+                argument.shape = _api.c_shape(stored.shape)
         return arguments, held
 
     def add(self, callee: Function, /, *positional: Operand, repeat: int = 1, **named: Operand) -> None:
@@ -219,7 +219,7 @@ class Function(Handle):
         return results
 
     def reset_state(self) -> None:
-        """Of the models that calling this has run."""
+        """Resets the state of every model that calling this function has run."""
         self._check_process()
         with self._lock:
             if self._stream:

@@ -41,7 +41,7 @@ TEST_CASE("what a loop reads from before it lasts through every iteration") {
   for (const int64_t other : {2, 3, 4}) CHECK(memory.offsets[1] != memory.offsets[other]);
 }
 
-TEST_CASE("tensors of many sizes and lives never overlap, and take little more than their peak") {
+TEST_CASE("tensors of many sizes and lifetimes never overlap, and take little more than their peak") {
   for (unsigned seed = 0; seed < 20; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);

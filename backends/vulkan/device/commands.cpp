@@ -161,7 +161,8 @@ void VulkanCommands::dispatch(const Pipeline& compiled, std::span<const Place> p
   const VulkanApi& api = device_.api();
   for (size_t axis = 0; axis < grid.size(); ++axis) {
     if (std::cmp_greater(grid[axis], device_.limits().maxComputeWorkGroupCount[axis])) {
-      throw ResourceError("it needs the grid ", grid, ", which is too large for the device");
+      throw ResourceError("it needs the grid ", grid,
+                          ", which is too large for the device; use smaller inputs");
     }
   }
   std::string constants;
@@ -176,7 +177,8 @@ void VulkanCommands::dispatch(const Pipeline& compiled, std::span<const Place> p
   }
   if (const LoopWatch* watch = device_.loopWatch()) watch->bind(target_, pipeline.layout.get());
   for (const int64_t size : sizes) {
-    if (!std::in_range<int32_t>(size)) throw InputError("it has the size ", size, ", which is over 32 bits");
+    if (!std::in_range<int32_t>(size))
+      throw InputError("it has the size ", size, ", which does not fit in 32 bits; use smaller inputs");
     appendBytes(constants, static_cast<int32_t>(size));
   }
   if (!constants.empty())

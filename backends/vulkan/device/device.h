@@ -36,7 +36,7 @@ class VulkanDevice final : public Device {
   const LoopWatch* loopWatch() const;
 
  private:
-  /// Made when first needed. The mutex must be held.
+  /// Creates the cache on first use. The caller must hold `cacheMutex_`.
   VkPipelineCache cache() const;
   std::string cacheData() const;
 

@@ -115,7 +115,7 @@ FeatureChain::FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32
 #ifdef VK_KHR_cooperative_matrix
   keepOnlyKnown(matrices);
 #endif
-  // With the model alone, no shader could use an atomic on a buffer.
+  // The memory model without device scope would forbid atomics on buffers.
   version12.vulkanMemoryModel &= version12.vulkanMemoryModelDeviceScope;
 }
 

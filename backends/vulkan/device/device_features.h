@@ -9,7 +9,7 @@
 
 namespace kiln::runtime::vulkan {
 
-/// Every one of those features that a device has, chained for creating it.
+/// The features that a device has among those, chained as vkCreateDevice takes them.
 struct FeatureChain {
   FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32_t apiVersion);
   FeatureChain(const FeatureChain&) = delete;

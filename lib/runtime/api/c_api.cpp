@@ -11,7 +11,7 @@ using namespace kiln::runtime;
 
 namespace {
 
-// Not a string: reporting that memory has run out must need none.
+// This is not a std::string, because reporting a failed allocation must not allocate.
 thread_local std::array<char, 2048> lastError{};
 
 kiln_module* load(const kiln_device& device, const Buffer& file) {

@@ -33,7 +33,7 @@ struct kiln_function {
 
 namespace kiln::runtime {
 
-/// These keep the text for `kiln_last_error`. The second is for a catch block.
+/// These store the message for `kiln_last_error`. Call the second from a catch block.
 kiln_status fail(kiln_status status, const char* message) noexcept;
 kiln_status failWithCurrentException() noexcept;
 

@@ -22,14 +22,17 @@ int64_t sizeValue(const Signature& signature, size_t position, const Value& valu
 }  // namespace
 
 Binder::Binder(const Device& device, Recorder& recorder)
-    : device_(device), recorder_(recorder), shared_(device, Memory::Host), local_(device, Memory::Device) {}
+    : device_(device),
+      recorder_(recorder),
+      hostScratch_(device, Memory::Host),
+      deviceScratch_(device, Memory::Device) {}
 
 void Binder::reset() {
-  shared_.reset();
-  local_.reset();
+  hostScratch_.reset();
+  deviceScratch_.reset();
   locals_.clear();
   writes_.clear();
-  deciding_.clear();
+  affectingCommands_.clear();
   std::erase_if(models_, [](const auto& entry) { return entry.second.module.expired(); });
 }
 
@@ -64,7 +67,7 @@ Binder::Action Binder::bind(const Function& function, const Arguments& arguments
                             std::vector<Result>* results) {
   const Action action = within(function, [&] {
     for (size_t position = 0; position < arguments.size(); ++position) {
-      if (function.signature[position].isSize) deciding_.insert(arguments[position]);
+      if (function.signature[position].isSize) affectingCommands_.insert(arguments[position]);
     }
     if (results) results->assign(function.signature.results.size(), {});
     return function.kernel ? bindKernel(function, arguments, sizes, results)
@@ -76,15 +79,16 @@ Binder::Action Binder::bind(const Function& function, const Arguments& arguments
 
 void Binder::deliver(const Place& source, const Value* ndarray, Result* result) {
   if (ndarray && ndarray->place != source) recorder_.copy(source, ndarray->place);
-  if (!ndarray && result) recorder_.copy(source, result->place = shared_.take(source.bytes));
+  if (!ndarray && result) recorder_.copy(source, result->place = hostScratch_.take(source.bytes));
 }
 
 Place Binder::argumentBlock(const Kernel& kernel, const Arguments& arguments, const SizeValues& sizes) {
-  const Place block = shared_.take(kernel.argumentBytes);
-  std::memset(block.host(), 0, block.bytes);  // a bool is one byte of a word
+  const Place block = hostScratch_.take(kernel.argumentBytes);
+  std::memset(block.host(), 0, block.bytes);  // a bool fills only one byte of its word
   for (const auto& [offset, size] : kernel.sizes) {
     const int64_t value = evaluate(size, sizes);
-    if (!std::in_range<int32_t>(value)) throw InputError(size, " is ", value, ", which is over 32 bits");
+    if (!std::in_range<int32_t>(value))
+      throw InputError(size, " is ", value, ", which does not fit in 32 bits; use smaller arguments");
     storeScalar(ElementType::Int32, block.host() + offset, 0, Scalar::ofInteger(value));
   }
   for (size_t position = 0; position < kernel.signature.parameters.size(); ++position) {
@@ -102,7 +106,7 @@ Binder::Action Binder::bindKernel(const Function& function, const Arguments& arg
   const Kernel& kernel = *function.kernel;
   const Signature& signature = function.signature;
   const Place block = argumentBlock(kernel, arguments, sizes);
-  const Place returned = local_.take(kernel.resultBytes);
+  const Place returned = deviceScratch_.take(kernel.resultBytes);
   const auto placeOf = [&](const TaskBuffer& buffer) {
     switch (buffer.kind) {
       case TaskBuffer::Kind::Arguments: return block;
@@ -120,7 +124,7 @@ Binder::Action Binder::bindKernel(const Function& function, const Arguments& arg
       for (const TaskBuffer& buffer : *buffers) places.push_back(placeOf(buffer));
     }
     // Push constants are part of the commands, so a new value needs a new recording.
-    if (pipeline.sizeCount > 0) deciding_.insert(arguments.begin(), arguments.end());
+    if (pipeline.sizeCount > 0) affectingCommands_.insert(arguments.begin(), arguments.end());
     actions.emplace_back([this, &pipeline, &task, places, block,
                           grid = evaluate({task.grid.begin(), task.grid.end()}, sizes)] {
       std::vector<int64_t> constants(pipeline.sizeCount);
@@ -135,8 +139,8 @@ Binder::Action Binder::bindKernel(const Function& function, const Arguments& arg
     const std::vector<int64_t> shape = evaluate(declared.shape);
     if (results) (*results)[i].shape = shape;
     if (!ndarray && !results) continue;
-    const Place to =
-        ndarray ? ndarray->place : ((*results)[i].place = shared_.take(countBytes(declared.type, shape)));
+    const Place to = ndarray ? ndarray->place
+                             : ((*results)[i].place = hostScratch_.take(countBytes(declared.type, shape)));
     actions.emplace_back([this, &declared, returned, to] {
       const int64_t width = byteSize(declared.type);
       for (int64_t k = 0; k < std::ssize(declared.offsets); ++k)
@@ -163,7 +167,7 @@ Binder::Action Binder::bindModel(const Function& function, const Arguments& argu
     const Value* value = arguments[position];
     Place place = value ? value->place : Place();
     if (value && !value->isOnDevice()) {
-      place = shared_.take(std::ssize(value->data));
+      place = hostScratch_.take(std::ssize(value->data));
       writes_.push_back({value, 0, place});
     }
     (position < inputCount ? run.inputs : run.outputs).push_back(place);
@@ -193,7 +197,7 @@ Binder::Action Binder::bindGraph(const Function& graph, const Arguments& argumen
   std::vector<Place> fresh;
   const auto addLocal = [&](const Parameter& local) {
     const std::vector<int64_t> shape = evaluate(local.shape, sizes);
-    fresh.push_back(local_.take(countBytes(local.type, shape)));
+    fresh.push_back(deviceScratch_.take(countBytes(local.type, shape)));
     variables[local.name] = &locals_.emplace_back(Value{local.type, shape, "", fresh.back(), &device_});
   };
   for (size_t i = 0; i < signature.parameters.size(); ++i) variables[signature[i].name] = arguments[i];

@@ -1,5 +1,5 @@
-// From calls to commands, in two steps. Binding a call checks it and sets its memory aside, once. The action
-// that this gives records it, as often as it is repeated.
+// Turns calls into commands, in two steps. Binding a call reserves its memory and returns an action. Running
+// the action records the commands, and a call that repeats runs its action several times.
 #pragma once
 
 #include <list>
@@ -25,14 +25,14 @@ class Binder {
 
   /// Forgets the last recording's calls. The device must be done with them.
   void reset();
-  /// The function, the values and `results` must stay where they are until then. `results` may be null.
+  /// The function, the values and `results` must not move until the next `reset`. `results` may be null.
   Action bind(const Function& function, const Arguments& arguments, const SizeValues& sizes,
               std::vector<Result>* results);
 
-  /// Copies what the bound values now hold to where the commands read it.
+  /// Copies the bound host values to where the commands read them. Call it before the actions, or a replay.
   void writeValues() const;
-  /// Whether the commands would be others if the value's data were.
-  bool decidesCommands(const Value& value) const { return deciding_.contains(&value); }
+  /// True if changing the data of this argument forces the commands to be recorded again.
+  bool affectsCommands(const Value& value) const { return affectingCommands_.contains(&value); }
   void resetStates();
 
   /// Checks the arguments against each other, and returns the sizes that they set.
@@ -52,7 +52,7 @@ class Binder {
 
   Place argumentBlock(const Kernel& kernel, const Arguments& arguments, const SizeValues& sizes);
   Execution& executionOf(const Function& model);
-  /// Sends what is at `source` to the ndarray that was given for it, or else to the host if it is wanted.
+  /// Copies a result to the ndarray that was given for it, or else to the host if `result` is not null.
   void deliver(const Place& source, const Value* ndarray, Result* result);
 
   /// A value's bytes, from the byte `from` on, belong at `to`.
@@ -69,11 +69,11 @@ class Binder {
 
   const Device& device_;
   Recorder& recorder_;
-  Scratch shared_;  ///< with the host
-  Scratch local_;
+  Scratch hostScratch_;
+  Scratch deviceScratch_;
   std::list<Value> locals_;
   std::vector<Write> writes_;
-  std::set<const Value*> deciding_;
+  std::set<const Value*> affectingCommands_;
   std::map<const Plan*, Model> models_;
 };
 

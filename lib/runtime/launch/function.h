@@ -38,12 +38,12 @@ struct Function {
   // A graph:
   std::vector<Parameter> locals{};
   Calls calls{};
-  int depth = 0;  ///< of the graphs that it calls
+  int depth = 0;  ///< how deeply its calls to other graphs nest
 
-  /// Puts a caller's arguments in order, and checks all but their sizes.
+  /// Puts a caller's arguments in order, and checks everything about them except their dynamic sizes.
   std::vector<Operand> arrange(std::span<const kiln_argument> arguments,
                                const std::function<const Value&(const kiln_ndarray&)>& valueOf) const;
-  /// This graph with one more call, and with any parameters that the operands are the first to name.
+  /// A copy of this graph with one more call. A variable that is new to the graph becomes a parameter.
   FunctionPointer withCall(const FunctionPointer& callee, std::vector<Operand> operands,
                            int64_t repeat) const;
 };

@@ -27,15 +27,15 @@ void Stream::launch(const FunctionPointer& function, std::vector<Operand> operan
 }
 
 bool Stream::canReplay(const std::vector<Launch>& launches) const {
-  const auto isLike = [&](const Operand& before, const Operand& now) {
+  const auto isSame = [&](const Operand& before, const Operand& now) {
     if (!before.value || !now.value) return !before.value && !now.value;
     return before.value->place == now.value->place && before.value->shape == now.value->shape &&
-           (!binder_.decidesCommands(*before.value) || before.value->data == now.value->data);
+           (!binder_.affectsCommands(*before.value) || before.value->data == now.value->data);
   };
   return recorder_.canReplay() &&
          std::ranges::equal(recorded_, launches, [&](const Launch& before, const Launch& now) {
            return before.function == now.function &&
-                  std::ranges::equal(before.operands, now.operands, isLike);
+                  std::ranges::equal(before.operands, now.operands, isSame);
          });
 }
 

@@ -38,7 +38,7 @@ class Stream {
 
   std::shared_ptr<const Device> device_;
   std::vector<Launch> queued_;
-  std::vector<Launch> recorded_;  ///< these keep all that the commands use
+  std::vector<Launch> recorded_;  ///< these keep alive everything that the commands use
   bool hasResults_ = false;
   uint64_t recordingCount_ = 0;
   Binder binder_;

@@ -17,18 +17,18 @@ void Value::checkAs(const Signature& signature, size_t position) const {
 }
 
 std::vector<int64_t> declaredShape(const Shape& shape) {
-  std::vector<int64_t> extents;
-  for (const Expr& extent : shape) extents.push_back(extent.isConstant() ? extent.constant() : -1);
-  return extents;
+  std::vector<int64_t> dimensions;
+  for (const Expr& size : shape) dimensions.push_back(size.isConstant() ? size.constant() : -1);
+  return dimensions;
 }
 
-std::vector<int64_t> shapeFrom(size_t rank, const int64_t* extents) {
+std::vector<int64_t> shapeFrom(size_t rank, const int64_t* dimensions) {
   constexpr size_t highestRank = 1024;
   if (rank > highestRank) throw UsageError("the rank ", rank, " is over ", highestRank);
-  if (rank > 0 && !extents) throw UsageError("a shape of rank ", rank, " is NULL");
-  std::vector<int64_t> shape(extents, extents + rank);
-  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0 || extent > Expr::largestSize; }))
-    throw InputError("the shape ", shape, " has an extent that is not from 0 to ", Expr::largestSize);
+  if (rank > 0 && !dimensions) throw UsageError("a shape of rank ", rank, " is NULL");
+  std::vector<int64_t> shape(dimensions, dimensions + rank);
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0 || size > Expr::largestSize; }))
+    throw InputError("the shape ", shape, " has a dimension that is not from 0 to ", Expr::largestSize);
   return shape;
 }
 

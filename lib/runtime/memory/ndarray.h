@@ -14,7 +14,7 @@ struct Value {
   std::string data{};                   ///< if it is on the host
   Place place{};                        ///< if it is on the device
   const Device* device = nullptr;       ///< likewise
-  std::shared_ptr<const void> owner{};  ///< keeps the place and the device
+  std::shared_ptr<const void> owner{};  ///< keeps the place and the device alive
   std::string name{};                   ///< of a field
   std::string refusal{};                ///< why the place may not be used, if so
 
@@ -25,10 +25,10 @@ struct Value {
   void checkAs(const Signature& signature, size_t position) const;
 };
 
-/// With -1 for each extent that is not a constant.
+/// The shape as the C API describes it, with -1 for each dynamic dimension.
 std::vector<int64_t> declaredShape(const Shape& shape);
-/// Throws UsageError unless `extents` can be read, and each is a size.
-std::vector<int64_t> shapeFrom(size_t rank, const int64_t* extents);
+/// Copies a caller's shape. Throws Error if it is null or has a dimension out of range.
+std::vector<int64_t> shapeFrom(size_t rank, const int64_t* dimensions);
 /// Throws Error unless the caller's data has `expected` bytes. `subject` is called only to start the message.
 void checkData(const std::function<std::string()>& subject, const void* data, size_t bytes, int64_t expected);
 

@@ -22,7 +22,7 @@ int64_t roomToGrow(const Device& device, int64_t held, int64_t needed) {
 }
 
 void Scratch::reset() {
-  // One block will serve the same requests next time.
+  // Replace the blocks with one that is large enough for the same requests.
   if (blocks_.size() > 1) {
     blocks_.clear();
     nextBlock_ = std::min(roomToGrow(device_, asked_, asked_), largestSharedBlock);

@@ -15,10 +15,10 @@ class TensorMemory {
 
   /// Starts a run. Only states keep their places.
   void plan(const SizeValues& sizes, Recorder& recorder);
-  /// For this run, has the tensor be at `place`. Returns false if it cannot, as its size is not known yet.
+  /// Puts the tensor in the caller's `place` for this run. Returns false if it cannot go there.
   bool lend(int64_t tensor, const Place& place);
   Place toRead(int64_t tensor, int64_t offset, int64_t bytes);
-  /// What lies before `offset` is kept.
+  /// If the tensor has to move to a larger block, the bytes before `offset` are copied along.
   Place toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder);
   void finishStep(int64_t step);
   int64_t deviceBytes() const { return (arena_ ? arena_->bytes : 0) + totalBytes(blocks_); }

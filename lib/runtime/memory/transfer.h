@@ -1,4 +1,4 @@
-// Copies between the host and the device. Each comes after all that has been submitted, and waits.
+// Copies between the host and the device. Each runs after all submitted work, and waits until it is done.
 #pragma once
 
 #include "lib/runtime/device.h"

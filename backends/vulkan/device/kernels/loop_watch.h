@@ -16,8 +16,8 @@ class LoopWatch {
   VkDescriptorSetLayout layout() const { return layout_.get(); }
   void bind(VkCommandBuffer commands, VkPipelineLayout pipelineLayout) const;
 
-  /// Throws ResourceError if any kernel on the device has been cut short. That lasts as a lost device does,
-  /// because the wrong values may be in any state or ndarray by now.
+  /// Throws ResourceError if any kernel on the device has been cut short. The error is permanent, like a lost
+  /// device, because wrong values may be in any state or ndarray by now.
   void check() const;
 
  private:

@@ -7,7 +7,7 @@ namespace kiln::runtime::vulkan {
 struct VulkanPipeline : Pipeline {
   VulkanPipeline(const VulkanDevice& device, const KernelCode& kernel);
 
-  std::vector<VkDescriptorSetLayoutBinding> bindings;  ///< of its last so many buffers, in their order
+  std::vector<VkDescriptorSetLayoutBinding> bindings;  ///< for the kernel's last buffers, in order
   Owned<VkDescriptorSetLayout> setLayout;
   Owned<VkPipelineLayout> layout;
   Owned<VkPipeline> pipeline;
