@@ -1,4 +1,6 @@
 // The back end's entry points: those that lib/runtime calls, and those of <kiln/runtime_vulkan.h>.
+#include <utility>
+
 #include "backends/vulkan/device/device_buffer.h"
 #include "kiln/support/error.h"
 #include "lib/runtime/api/handles.h"
