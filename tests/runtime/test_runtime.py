@@ -48,6 +48,11 @@ def test_sharing_threads_leaks_and_failures(tmp_path):
     run_native_tests(ROOT / "build/bin/kiln_runtime_tests", tmp_path)
 
 
+def test_the_runtime_on_a_fake_device():
+    result = execute(program=ROOT / "build/bin/kiln_fake_device_tests")
+    assert re.search(r"test cases: +([1-9]\d*) \| +\1 passed", result.out)
+
+
 def test_the_library_is_small_and_stands_alone(tmp_path):
     execute("-o", tmp_path / "stripped.so", LIBRARY, program=ENVIRONMENT / "bin/strip")
     assert (tmp_path / "stripped.so").stat().st_size <= 750_000
