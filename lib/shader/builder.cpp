@@ -139,6 +139,8 @@ Id Builder::cast(Id value, ElementType from, ElementType to) {
 
 Id Builder::convert(Id value, ElementType to) {
   const ElementType from = (*this)[value].type.element;
+  if ((*this)[value].op == Op::Constant && !isReal(from) && !isReal(to))
+    return constant(to, castScalar((*this)[value].literal, from, to));
   return from == to ? value
                     : add({.op = Op::Convert, .type = to, .operands = {value}, .from = from, .format = to});
 }
