@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "kiln/support/error.h"
-#include "lib/pipeline/settings.h"
+#include "lib/config/settings.h"
 #include "lib/plan/signature.h"
 
 namespace kiln::module {

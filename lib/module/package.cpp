@@ -5,16 +5,16 @@
 
 #include "kiln/support/version.h"
 #include "lib/bundle/manifest.h"
+#include "lib/bundle/merge.h"
 #include "lib/bundle/zip.h"
 #include "lib/codegen/compile.h"
+#include "lib/compiler/plugins.h"
+#include "lib/compiler/state_sizes.h"
+#include "lib/compiler/transform.h"
 #include "lib/module/description.h"
 #include "lib/module/graphs.h"
 #include "lib/module/taichi.h"
 #include "lib/module/user_kernels.h"
-#include "lib/pipeline/merge_bundles.h"
-#include "lib/pipeline/plugins.h"
-#include "lib/pipeline/stages.h"
-#include "lib/pipeline/state_sizes.h"
 
 namespace kiln::module {
 namespace {

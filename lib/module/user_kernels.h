@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/bundle/bundle.h"
-#include "lib/pipeline/settings.h"
+#include "lib/config/settings.h"
 
 namespace kiln::module {
 

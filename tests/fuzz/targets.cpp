@@ -7,10 +7,10 @@
 
 #include "kiln/support/npy.h"
 #include "lib/bundle/zip.h"
+#include "lib/compiler/options/compiler_options.h"
+#include "lib/config/assignments.h"
+#include "lib/config/settings.h"
 #include "lib/module/taichi.h"
-#include "lib/pipeline/assignments.h"
-#include "lib/pipeline/compiler_options.h"
-#include "lib/pipeline/settings.h"
 #include "lib/plan/memory_plan.h"
 
 namespace fuzz {

@@ -3,7 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "kiln/support/error.h"
-#include "lib/pipeline/settings.h"
+#include "lib/config/settings.h"
 
 using namespace kiln;
 

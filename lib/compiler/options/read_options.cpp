@@ -1,0 +1,142 @@
+#include "lib/compiler/options/read_options.h"
+
+#include <filesystem>
+
+#include "lib/compiler/options/compiler_options.h"
+#include "lib/compiler/options/poprt_passes.h"
+#include "lib/config/assignments.h"
+#include "lib/onnx/opsets/older_opsets.h"
+#include "lib/onnx/tensor_file.h"
+
+namespace kiln::tool {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string modelIn(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return path;
+  Strings models;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (lowerCase(entry.path().extension().string()) == ".onnx") models.push_back(entry.path());
+  }
+  if (models.size() == 1) return models[0];
+  throw InputError("--input_model: the folder ", quote(path), " has ", models.size(),
+                   " .onnx files; name one");
+}
+
+/// Some of PopRT's passes stand for flags, which `values` gains.
+CompilerOptions compilerOptionsFrom(OptionValues& values, Strings& ignored) {
+  Strings words = translateSessionOptions(values.words("popart_options"), ignored);
+  std::ranges::copy(values.words("compiler_options"), std::back_inserter(words));
+  CompilerOptions options = parseCompilerOptions(words, ignored);
+  for (const char* name : {"merge_if_with_same_cond", periodicFolding}) {
+    if (values.has(name)) options.passes[name] = true;
+  }
+  for (const std::string& name : values.words("passes")) options.passes[name] = true;
+  for (const std::string& name : values.words("skip_passes")) options.passes[name] = false;
+  options.passes.erase("");
+  for (const std::string& flag : takePopRtPasses(options.passes, ignored)) {
+    const auto [name, value] = parseAssignment(flag, "");
+    if (!values.has(name)) values.set(*findOption(name), {value});
+  }
+  options.batchesPerStep =
+      values.wholeNumber("batches_per_step", 1, Expr::largestSize - 1).value_or(options.batchesPerStep);
+  options.loss = values.text("loss");
+  options.variables = values.words("wrt");
+  options.precision.format = parsePrecision(values.text("precision"));
+  options.precision.skippedTypes = values.words("fp16_skip_op_types");
+  options.precision.skippedNames = values.words("fp16_skip_op_names");
+  options.showsProgress = options.showsProgress && !values.has("disable_compilation_progress_bar");
+  return options;
+}
+
+ImportOptions importOptionsFrom(const OptionValues& values) {
+  ImportOptions options;
+  options.inputShapes = parseInputShapes(values.words("input_shape"));
+  for (const std::string& word : values.words("bind")) {
+    const auto [name, path] = parseAssignment(word, "--bind");
+    options.boundInputs.insert_or_assign(name, readTensorFile(path).data);
+  }
+  constexpr auto rank = static_cast<int64_t>(highestRank);
+  options.batchSize = values.wholeNumber("batch_size", 1, Expr::largestSize);
+  options.batchAxis = values.wholeNumber("batch_axis", -rank, rank - 1).value_or(0);
+  if (values.has("batch_axis") && !options.batchSize) throw UsageError("--batch_axis needs --batch_size");
+  options.allowsNewerOpset = values.has("allow_newer_opset");
+  options.addedOutputs = values.words("checkpoints");
+  options.removedOutputs = values.words("remove_outputs");
+  options.rules.opset = values.wholeNumber("convert_version", oldestChosenOpset, canonicalOpset);
+  if (const auto bytes = values.wholeNumber("max_tensor_size", -1); bytes >= 0)
+    options.rules.foldedBytes = bytes;
+  return options;
+}
+
+CheckPlace checkPlaceFrom(const OptionValues& values) {
+  if (!values.has("check_on")) return CheckPlace::Default;
+  const std::string place = lowerCase(values.text("check_on"));
+  if (place != "host" && place != "device")
+    throw UsageError("--check_on: expected host or device, not ", quote(values.text("check_on")));
+  return place == "host" ? CheckPlace::Host : CheckPlace::Device;
+}
+
+TuningOptions tuningOptionsFrom(const OptionValues& values, const fs::path& folder) {
+  const bool isOn = values.has("tune");
+  if (values.has("tune_seconds") && !isOn) throw UsageError("--tune_seconds needs --tune");
+  const double seconds = values.amount("tune_seconds").value_or(120);
+  if (seconds == 0) throw UsageError("--tune_seconds: expected a number above 0");
+  return {isOn, values.text("tuning_file", isOn ? folder / "tuning.json" : ""), seconds};
+}
+
+}  // namespace
+
+void refuseUnsupported(const OptionValues& values) {
+  Strings refusals;
+  if (lowerCase(trim(values.text("precision"))) == "fp8")
+    refusals.emplace_back("--precision fp8 is not supported: kiln keeps activations wider; use fp8_weight");
+  for (const Option& option : optionTable()) {
+    if (option.support != Support::Refused || !values.has(option.name) ||
+        lowerCase(values.text(option.name)) == option.harmlessValue)
+      continue;
+    refusals.push_back(concat(flagFor(option.name),
+                              option.harmlessValue.empty() ? "" : ' ' + values.text(option.name),
+                              option.aliases.empty() ? "" : concat(" (or ", flagFor(option.aliases[0]), ')'),
+                              " is not supported: ", option.meaning));
+  }
+  if (!refusals.empty()) throw UsageError(join(refusals, "\n  "));
+}
+
+ConvertOptions convertOptionsFrom(OptionValues values, Strings& ignored) {
+  for (const Option& option : optionTable()) {
+    if (option.support == Support::NoEffect && values.has(option.name))
+      ignored.push_back(flagFor(option.name));
+  }
+  ConvertOptions options;
+  options.compiler = compilerOptionsFrom(values, ignored);
+  options.import = importOptionsFrom(values);
+  options.import.freezeDefaults = options.compiler.passes["remove_initializer_from_input"];
+  options.import.bindsNames = !options.compiler.loss.empty();  // a gradient must know what is broadcast
+  options.import.variesRanks = options.compiler.loss.empty();  // a gradient cannot pass an If
+  options.inputModel = modelIn(values.text("input_model"));
+  options.outputDirectory = values.text("output_dir", ".");
+  options.outputModel = values.text("output_model");
+  options.exportBundle = values.has("export_bundle");
+  options.exportPopef = values.has("export_popef");
+  options.target = values.text("target", options.target);
+  options.keepsBundle = values.has("run");
+  options.keepsRecord = values.has("report") || lowerCase(values.text("logging_level")) == "debug";
+  options.dumpDirectory = values.text("dump_ir");
+  for (const std::string& word : values.words("state")) {
+    const auto [input, output] = parseAssignment(word, "--state");
+    options.states.push_back({input, output});
+  }
+  options.check = {values.has("check") || values.has("error_budget"),
+                   values.words("input_dir"),
+                   values.words("expect_dir"),
+                   values.amount("tolerance"),
+                   values.amount("error_budget"),
+                   checkPlaceFrom(values)};
+  options.tuning = tuningOptionsFrom(values, options.outputDirectory);
+  return options;
+}
+
+}  // namespace kiln::tool

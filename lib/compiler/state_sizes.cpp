@@ -1,0 +1,72 @@
+// Every state that grows starts empty. So states that share a size, and whose next sizes are one expression,
+// stay equal. The caches of a decoder are such states, and fusing its attention needs them to share.
+#include "lib/compiler/state_sizes.h"
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+struct Dimension {
+  const Tensor* input;
+  size_t axis;
+  Expr next;  ///< its size in the next run
+};
+
+/// The dynamic dimensions of the inputs, by the name of their size. Those that do not grow come first.
+std::map<std::string, std::vector<Dimension>> dimensionsOf(const Graph& graph,
+                                                           const std::vector<StatePair>& states) {
+  std::map<std::string, std::vector<Dimension>> byName;
+  for (const Tensor* input : graph.inputs()) {
+    const auto pair = std::ranges::find(states, input->name(), &StatePair::input);
+    const Tensor* output = pair == states.end() ? nullptr : graph.findTensor(pair->output);
+    const Shape& next = output && output->rank() == input->rank() ? output->shape() : input->shape();
+    for (size_t axis = 0; axis < input->rank(); ++axis) {
+      const Atom* size = input->shape()[axis].asAtom();
+      if (!size) continue;
+      std::vector<Dimension>& list = byName[size->name];
+      list.insert(next[axis] == input->shape()[axis] ? list.begin() : list.end(), {input, axis, next[axis]});
+    }
+  }
+  return byName;
+}
+
+/// Gives a new name to each set of dimensions that grows apart from the others of its name, and returns
+/// whether there was one. Every input gets its whole shape, since renaming one would rename its namesakes.
+bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, ImportOptions& options) {
+  for (const Tensor* input : graph.inputs()) {
+    std::vector<ExtentChoice>& shape = options.inputShapes[input->name()] = {};
+    for (const Expr& extent : input->shape())
+      shape.push_back(extent.isConstant() ? ExtentChoice(extent.constant()) : extent.asAtom()->name);
+  }
+  const auto byName = dimensionsOf(graph, states);
+  bool isChanged = false;
+  for (const auto& [name, dimensions] : byName) {
+    std::map<Expr, std::string> names{{dimensions[0].next, name}};
+    for (const auto& [input, axis, next] : dimensions) {
+      std::string fresh = concat(input->name(), "_dim", axis);
+      if (fresh.starts_with(lateMark)) fresh.insert(0, "size");
+      while (byName.contains(fresh)) fresh += '_';
+      options.inputShapes[input->name()][axis] = names.emplace(next, fresh).first->second;
+    }
+    isChanged = isChanged || names.size() > 1;
+  }
+  return isChanged;
+}
+
+}  // namespace
+
+std::unique_ptr<Ir> importWithStates(const std::string& path, ImportOptions options,
+                                     const std::vector<StatePair>& states) {
+  if (!states.empty()) {
+    options.variesRanks = false;  // a state has one rank, and sizes that are known in advance
+    options.bindsNames = true;    // a fresh state takes its batch from the inputs that share the name
+  }
+  std::unique_ptr<Ir> ir = importModel(path, options);
+  // Separating two states can show that others, which are computed from them, differ too.
+  while (!states.empty() && separateSizes(ir->getMainGraph(), states, options))
+    ir = importModel(path, options);
+  return ir;
+}
+
+}  // namespace kiln

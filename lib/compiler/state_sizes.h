@@ -1,0 +1,12 @@
+// A name on a dimension is only a hint, so two states that share one may still grow differently.
+#pragma once
+
+#include "lib/compiler/options/options.h"
+
+namespace kiln {
+
+/// Imports the model so that its states share a size only where they provably keep the same length.
+std::unique_ptr<Ir> importWithStates(const std::string& path, ImportOptions options,
+                                     const std::vector<StatePair>& states);
+
+}  // namespace kiln

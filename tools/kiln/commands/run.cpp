@@ -1,0 +1,92 @@
+#include <cmath>
+#include <filesystem>
+
+#include "kiln/support/error.h"
+#include "kiln/support/npy.h"
+#include "kiln/support/output_files.h"
+#include "lib/onnx/tensor_file.h"
+#include "lib/verify/runner.h"
+#include "tools/kiln/console.h"
+
+namespace kiln::tool {
+namespace {
+
+std::string elementText(const Array& array, int64_t index) {
+  if (array.type() == ElementType::Uint64) return concat(static_cast<uint64_t>(array.at(index).integer()));
+  if (!isReal(array.type())) return concat(array.at(index).integer());
+  return array.type() == ElementType::Float64 ? toString(array.realAt(index))
+                                              : toString(static_cast<float>(array.realAt(index)));
+}
+
+std::string preview(const Array& array) {
+  constexpr int64_t mostShown = 10;
+  Words parts;
+  for (int64_t i = 0; i < std::min(array.size(), mostShown); ++i) parts.push_back(elementText(array, i));
+  if (array.size() > mostShown) parts.emplace_back("...");
+  return join(parts, " ");
+}
+
+/// As numpy.allclose with equal_nan, except that integers must be equal.
+bool matches(const std::string& name, const Array& actual, const Array& expected,
+             const RunArguments& arguments) {
+  if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
+    printLine(name, ": MISMATCH, it is ", actual.type(), actual.shape(), " but ", expected.type(),
+              expected.shape(), " was expected");
+    return false;
+  }
+  int64_t wrong = 0;
+  int64_t firstWrong = 0;
+  double largestError = 0;
+  for (int64_t i = 0; i < actual.size(); ++i) {
+    const double value = actual.realAt(i);
+    const double wanted = expected.realAt(i);
+    if (actual.at(i).integer() == expected.at(i).integer() || (std::isnan(value) && std::isnan(wanted)))
+      continue;
+    const double error = std::isnan(value) || std::isnan(wanted) ? HUGE_VAL : std::abs(value - wanted);
+    largestError = std::max(largestError, error);
+    const bool close = isReal(actual.type()) && std::isfinite(error) &&
+                       error <= arguments.absoluteTolerance + arguments.relativeTolerance * std::abs(wanted);
+    if (!close && wrong++ == 0) firstWrong = i;
+  }
+  if (wrong == 0) {
+    printLine(name, ": matches, largest error ", static_cast<float>(largestError));
+  } else {
+    printLine(name, ": MISMATCH in ", wrong, " of ", actual.size(), " elements, largest error ",
+              static_cast<float>(largestError), "; element ", firstWrong, " is ",
+              elementText(actual, firstWrong), " but ", elementText(expected, firstWrong), " was expected");
+  }
+  return wrong == 0;
+}
+
+}  // namespace
+
+int runCommand(const RunArguments& arguments) {
+  Runner runner(arguments);
+  const Words names = runner.outputNames();
+  const TensorSet inputs = readInputs(arguments, runner.inputNames());
+  const NamedArrays expected = arguments.expectDirectory.empty()
+                                   ? NamedArrays()
+                                   : readExpectedOutputs(arguments.expectDirectory, names);
+  for (const std::string& folder : arguments.earlierDirectories)
+    runner.run(readTensorFolder(folder, "input", runner.inputNames()).arrays);
+  runner.run(inputs.arrays);
+
+  OutputFiles files;
+  bool allMatch = true;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Array output = runner.output(i);
+    if (const auto wanted = expected.find(names[i]); wanted != expected.end()) {
+      allMatch = matches(names[i], output, wanted->second, arguments) && allMatch;
+    } else {
+      printLine(names[i], ": ", output.type(), output.shape(), ' ', preview(output));
+    }
+    if (arguments.outputDirectory.empty()) continue;
+    files.add(std::filesystem::path(arguments.outputDirectory) /
+                  concat("output_", i, inputs.isNpy ? ".npy" : ".pb"),
+              inputs.isNpy ? encodeNpy(output) : encodeTensorProto(output, names[i]));
+  }
+  files.commit();
+  return allMatch ? 0 : 1;
+}
+
+}  // namespace kiln::tool

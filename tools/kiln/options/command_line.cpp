@@ -1,0 +1,267 @@
+// The command line. The only user of CLI11.
+#include <csignal>
+#include <filesystem>
+#include <span>
+
+#include <CLI/CLI.hpp>
+
+#include "kiln/support/error.h"
+#include "kiln/support/version.h"
+#include "lib/config/option_values.h"
+#include "tools/kiln/console.h"
+#include "tools/kiln/options/help.h"
+
+namespace kiln::tool {
+namespace {
+
+using TypedWords = std::map<std::string, Words>;
+
+Words flagsOf(const CLI::App& command) {
+  Words flags;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  return flags;
+}
+
+void addConvertOptions(CLI::App& app, TypedWords& typed) {
+  for (const Option& option : optionTable()) {
+    std::string flags = flagFor(option.name);
+    for (const std::string& alias : option.aliases) flags += ',' + flagFor(alias);
+    Words& words = typed[option.name];
+    const auto take = [&words](const std::string& word) { words.push_back(word); };
+    if (option.form == Option::Form::Switch) {
+      app.add_flag(flags)->each(take);
+    } else if (option.form == Option::Form::Value) {
+      app.add_option_function<std::string>(flags, take);
+    } else {
+      app.add_option(flags, words);
+    }
+  }
+}
+
+/// In the order that CLI11 takes them, and respelled where it would misread them.
+Words wordsForParser(int count, const char* const* words) {
+  Words result;
+  const Option* option = nullptr;
+  const auto follows = [&](Option::Form form) { return option && option->form == form; };
+  for (const std::string word : std::span(words, count).subspan(1)) {
+    const bool isFlag = word.starts_with("--");
+    if (isFlag) option = findOption(word.substr(2, word.find('=') - 2));
+    if (isFlag && word.find('=') == word.size() - 1 && !follows(Option::Form::Switch)) {
+      // It would take the next word as the value.
+      result.insert(result.end(), {word.substr(0, word.size() - 1), ""});
+    } else if (follows(Option::Form::Switch) && (lowerCase(word) == "true" || lowerCase(word) == "false")) {
+      result.push_back(concat(flagFor(option->name), '=', word));
+    } else {
+      // It would cut a word in brackets at its commas, even in the middle of an assignment.
+      const bool isBracketed =
+          follows(Option::Form::Assignments) && word.starts_with('[') && word.ends_with(']');
+      result.push_back(isBracketed ? word + ' ' : word);
+    }
+  }
+  return {result.rbegin(), result.rend()};
+}
+
+OptionValues valuesOf(const TypedWords& typed) {
+  OptionValues values;
+  for (const auto& [name, words] : typed) {
+    if (!words.empty()) values.set(*findOption(name), words);
+  }
+  return values;
+}
+
+std::vector<Subcommand> subcommandsOf(const CLI::App& app) {
+  std::vector<Subcommand> subcommands;
+  for (const CLI::App* command : app.get_subcommands({}))
+    subcommands.push_back({command->get_name(), command->get_description(), flagsOf(*command)});
+  return subcommands;
+}
+
+void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
+  command
+      .add_option("inputs", arguments.inputs,
+                  "YAML or JSON descriptions, Taichi modules, ONNX models and bundles")
+      ->required()
+      ->type_name("FILE");
+  command
+      .add_option("-o,--output", arguments.output,
+                  "The bundle, inside --output_dir (default executable.kiln)")
+      ->type_name("FILE");
+  command.add_option("--output_dir", arguments.outputDirectory, "Created if need be (default .)")
+      ->type_name("DIR");
+  command.add_option("--target", arguments.target, findOption("target")->meaning)->type_name("NAME");
+  command.add_option("--custom_library_so_paths", arguments.plugins, "Plugins for the models")
+      ->type_name("FILE");
+}
+
+void addExecutionOptions(CLI::App& command, ExecutionArguments& arguments) {
+  command.add_option("bundle", arguments.bundle, "A file written by --export_bundle")
+      ->required()
+      ->type_name("FILE");
+  command.add_option("--model", arguments.model, "Which of the bundle's models (default: the first)")
+      ->type_name("NAME");
+  command.add_option("--input_dir", arguments.inputDirectory, "A folder of input_N.pb or input_N.npy")
+      ->type_name("DIR");
+  command.add_option("--input", arguments.inputs, "One input, as .npy or .pb")->type_name("NAME=FILE");
+  command.add_option("--device", arguments.device, "An index from `kiln devices` (default 0, the best)")
+      ->type_name("N");
+}
+
+void addRunOptions(CLI::App& command, RunArguments& arguments) {
+  addExecutionOptions(command, arguments);
+  command
+      .add_option("--after", arguments.earlierDirectories,
+                  "Folders of inputs to run first, for a bundle with state")
+      ->type_name("DIR");
+  command
+      .add_option("--output_dir", arguments.outputDirectory, "Where to write output_N, in the inputs' format")
+      ->type_name("DIR");
+  command
+      .add_option("--expect_dir", arguments.expectDirectory,
+                  "Compare with its output_N, and exit 1 if they differ")
+      ->type_name("DIR");
+  command.add_option("--rtol", arguments.relativeTolerance, "Relative tolerance")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber.description(""));
+  command.add_option("--atol", arguments.absoluteTolerance, "Absolute tolerance")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber.description(""));
+}
+
+void addBenchOptions(CLI::App& command, BenchArguments& arguments) {
+  constexpr int mostIterations = 100'000'000;
+  addExecutionOptions(command, arguments);
+  command.add_option("--input_shape", arguments.inputShapes, "The shapes of the seeded inputs")
+      ->type_name("NAME=1,128");
+  command.add_option("--iterations", arguments.iterations, "How many runs to time")
+      ->capture_default_str()
+      ->check(CLI::Range(1, mostIterations).description(""));
+  command.add_flag("--profile", arguments.profile, "Also time each kernel");
+  command.add_flag("--json", arguments.json, "Print JSON");
+}
+
+/// Reports the first word that `command` did not understand, with the nearest one that it would.
+void refuseExtras(const CLI::App& command) {
+  for (const CLI::App* inner : command.get_subcommands()) refuseExtras(*inner);
+  const Words extras = command.remaining();
+  if (extras.empty()) return;
+  if (std::ranges::count(extras, "tf2onnx") > 0)
+    throw UsageError(
+        "tf2onnx is not supported: run `python -m tf2onnx.convert` first, and give kiln its result");
+  const std::string& word = extras[0];
+  if (word.starts_with('-')) {
+    const std::string flag = word.substr(0, word.find('='));
+    throw UsageError("there is no option ", quote(flag), ". ", suggestName(flag, flagsOf(command)));
+  }
+  Words names;
+  for (const CLI::App* inner : command.get_subcommands({})) names.push_back(inner->get_name());
+  if (names.empty())
+    throw UsageError("unexpected ", quote(word), "; see kiln ", command.get_name(), " --help");
+  if (word.ends_with(".onnx"))
+    throw UsageError("unexpected ", quote(word), "; give a model with --input_model");
+  throw UsageError("there is no subcommand ", quote(word), ". ", suggestName(word, names));
+}
+
+int dispatch(int count, const char* const* words) {
+  CLI::App app("", "kiln");
+  app.allow_extras()->require_subcommand(0, 1)->set_help_flag();
+  app.option_defaults()->take_last();
+  app.set_version_flag("-v,--version", concat("kiln ", version));
+  const CLI::Option* help = app.add_flag("-h,--help");
+  const CLI::Option* allHelp = app.add_flag("--help_all");
+  const CLI::Option* page = app.add_flag("--help_markdown");
+  std::string shell;
+  const CLI::Option* completion = app.add_option("--print_completion", shell);
+  TypedWords typed;
+  addConvertOptions(app, typed);
+  const auto addCommand = [&](const char* name, const char* description) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, description);
+    command.set_help_flag("-h,--help", "Print this help");
+    return command;
+  };
+
+  ModuleArguments moduleArguments;
+  CLI::App& module =
+      addCommand("module", "Package kernels, graphs, Taichi modules and models into one bundle");
+  addModuleOptions(module, moduleArguments);
+  RunArguments runArguments;
+  CLI::App& run = addCommand("run", "Run a bundle");
+  addRunOptions(run, runArguments);
+  BenchArguments benchArguments;
+  CLI::App& bench = addCommand("bench", "Time a bundle");
+  addBenchOptions(bench, benchArguments);
+  std::string path;
+  bool json = false;
+  CLI::App& inspect = addCommand("inspect", "Describe a model or a bundle");
+  inspect.add_option("file", path, "An ONNX model or a bundle")->required()->type_name("FILE");
+  Words sizes;
+  inspect.add_option("--size", sizes, "The dynamic sizes at which to plan a bundle's memory")
+      ->type_name("NAME=N");
+  inspect.add_flag("--json", json, "Print JSON");
+  CLI::App& devices = addCommand("devices", "List the Vulkan devices and their targets");
+  devices.add_flag("--json", json, "Print JSON");
+  bool compileFlags = false;
+  bool linkFlags = false;
+  CLI::App& config = addCommand("config", "Print the flags that plugins and applications build with");
+  config.add_flag("--cxxflags", compileFlags, "For compiling");
+  config.add_flag("--ldflags", linkFlags, "For linking");
+
+  try {
+    app.parse(wordsForParser(count, words));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    refuseExtras(app);
+    const std::string message = error.what();
+    if (!message.ends_with(" missing")) throw UsageError(message);
+    throw UsageError(message.substr(0, message.find(':')), " needs a value; see --help");
+  }
+  if (*help || *allHelp || *page || *completion) {
+    const std::vector<Subcommand> subcommands = subcommandsOf(app);
+    printText(*page         ? optionsPage()
+              : *completion ? completionScript(shell, subcommands)
+                            : helpText(subcommands, static_cast<bool>(*allHelp)));
+    return 0;
+  }
+  refuseExtras(app);
+  if (app.get_subcommands().empty()) return convertCommand(valuesOf(typed));
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->count() > 0)
+      throw UsageError(option->get_name(), " is for converting, and does not go with a subcommand");
+  }
+  if (module) return moduleCommand(moduleArguments);
+  if (run) return runCommand(runArguments);
+  if (bench) return benchCommand(benchArguments);
+  if (inspect) return inspectCommand(path, sizes, json);
+  if (devices) return devicesCommand(json);
+  return configCommand(compileFlags, linkFlags);
+}
+
+int fail(ErrorKind kind, const std::string& message) {
+  logError(message);
+  return static_cast<int>(kind);
+}
+
+}  // namespace
+
+int runCommandLine(int count, const char* const* words) {
+  // A limit on the size of files is then a failed write, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    setLoggingLevel("INFO");
+    return dispatch(count, words);
+  } catch (const Error& error) {
+    return fail(error.kind(), error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(ErrorKind::Resource, "out of memory");
+  } catch (const std::length_error&) {
+    return fail(ErrorKind::Resource, "out of memory");
+  } catch (const std::filesystem::filesystem_error& error) {
+    return fail(ErrorKind::Resource, error.what());
+  } catch (const std::exception& error) {
+    return fail(ErrorKind::Internal, concat("a fault in kiln: ", error.what()));
+  }
+}
+
+}  // namespace kiln::tool

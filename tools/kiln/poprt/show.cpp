@@ -1,0 +1,48 @@
+#include "tools/kiln/poprt/show.h"
+
+#include "tools/kiln/console.h"
+
+namespace kiln::tool {
+namespace {
+
+void showPort(const char* role, const ModelOutline::Port& port) {
+  Integers shape;
+  for (const ExtentChoice& extent : port.shape)
+    shape.push_back(std::holds_alternative<int64_t>(extent) ? std::get<int64_t>(extent) : 0);
+  printLine(role, ' ', port.name, ": dtype - ", port.type, ", shape - ", shape);
+}
+
+void showBytes(const char* role, const Tensors& tensors) {
+  Expr total;
+  for (const Tensor* tensor : tensors) {
+    if (tensor->defaultValue()) continue;
+    const Expr bytes = product(tensor->shape()) * byteSize(tensor->type());
+    printLine(role, ' ', tensor->name(), ": dtype - ", tensor->type(), ", shape - ", tensor->shape(),
+              ", bytes - ", bytes);
+    total = total + bytes;
+  }
+  printLine("Total ", lowerCase(role), " bytes: ", total);
+}
+
+}  // namespace
+
+void showPorts(const std::string& path) {
+  const ModelOutline model = outlineModel(path);
+  for (const ModelOutline::Port& port : model.inputs) showPort("Input", port);
+  for (const ModelOutline::Port& port : model.outputs) showPort("Output", port);
+}
+
+void showPortBytes(const ConvertOptions& options) {
+  const std::unique_ptr<Ir> ir = importModel(options.inputModel, options.import);
+  showBytes("Input", ir->getMainGraph().inputs());
+  showBytes("Output", ir->getMainGraph().outputs());
+}
+
+void showPasses() {
+  std::vector<Strings> rows;
+  for (const auto& [name, state] : describePasses())
+    rows.push_back({name, Strings{"on", "off", "always"}[static_cast<size_t>(state)]});
+  printTable(rows);
+}
+
+}  // namespace kiln::tool
