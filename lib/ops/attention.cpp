@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
@@ -13,12 +14,12 @@ constexpr double masked = -std::numeric_limits<double>::infinity();
 
 enum Input : uint8_t { Query, Key, ValueInput, Mask, PastKey, PastValue, ValidLengths };
 
-/// [batch, heads, length, width], whichever of its two forms the input has.
+/// Returns the input as [batch, heads, length, head size], whether it has rank 3 or 4.
 const Stage& byHead(OpBuilder& op, size_t index, const char* headsAttribute) {
   const Stage& x = op.input(index, 3, 4);
   if (x.rank() == 4) return x;
   const int64_t heads = op.attributes().get<int64_t>(headsAttribute);
-  const std::string message = concat("the width ", x.shape[2], " must divide into ", heads, " heads");
+  const std::string message = concat("the hidden size ", x.shape[2], " must divide into ", heads, " heads");
   op.require(Expr(heads) - 1, message);
   op.require(-mod(x.shape[2], heads), message);
   const Expr width = floorDiv(x.shape[2], heads);
@@ -26,7 +27,7 @@ const Stage& byHead(OpBuilder& op, size_t index, const char* headsAttribute) {
                     [&](const Indices& at) { return x({at[0], at[2], at[1] * width + at[3]}); });
 }
 
-/// The reverse: [batch, length, heads * width].
+/// Converts back to [batch, length, heads * head size].
 const Stage& headsJoined(OpBuilder& op, const Stage& x) {
   const Expr& width = x.shape[3];
   return op.compute(x.type, {x.shape[0], x.shape[2], x.shape[1] * width}, [&](const Indices& at) {
@@ -72,7 +73,7 @@ class Masks {
           mask.type == ElementType::Bool ? where(entry, score, masked) : score + cast(entry, score.type()),
           number(score.type(), masked));
     }
-    // The queries are the last positions of a cache that is kept outside, and follow one that is kept inside.
+    // With an external cache the queries are its last positions. With past_key they come after it.
     Value position = asInt32(at[2] + (op_.hasInput(PastKey) ? op_.input(PastKey).shape[2] : 0));
     const Value key = asInt32(at[3]);
     if (op_.hasInput(ValidLengths)) {
@@ -125,10 +126,12 @@ void attention(OpBuilder& op) {
   const Stage& query = byHead(op, Query, "q_num_heads");
   const Stage& key = withPast(op, Key, PastKey);
   const Stage& value = withPast(op, ValueInput, PastValue);
-  op.requireEqual(query.shape[0], key.shape[0], "the batches of the queries and the keys");
+  op.requireEqual(query.shape[0], key.shape[0], "the batch sizes of the queries and the keys");
   for (size_t axis = 0; axis < 3; ++axis)
-    op.requireEqual(key.shape[axis], value.shape[axis], "the extents of the keys and the values");
-  const Expr width = op.requireEqual(query.shape[3], key.shape[3], "the widths of the queries and the keys");
+    op.requireEqual(key.shape[axis], value.shape[axis],
+                    concat("dimension ", axis, " of the keys and of the values"));
+  const Expr width =
+      op.requireEqual(query.shape[3], key.shape[3], "the head sizes of the queries and the keys");
   op.require(-mod(query.shape[1], key.shape[1]), "the query heads must be a multiple of the key heads");
   const Expr groupSize = floorDiv(query.shape[1], key.shape[1]);
   const double cap = attributes.real("softcap", 0);
@@ -185,7 +188,7 @@ Tensor* additiveMask(GraphBuilder& b, const Op& op) {
                {mask, b.add("Concat", {Integers(2 * mask->rank() - 1, 0), missing}, {{"axis", 0}}), masked});
 }
 
-/// Only the plain form, which is the one that patterns raise.
+/// This handles only the plain form, which is the one that the patterns produce.
 Tensors decomposeAttention(GraphBuilder& b, const Op& op) {
   const Attributes& attributes = op.attributes();
   const Shape& shape = op.input(Query)->shape();
@@ -195,7 +198,7 @@ Tensors decomposeAttention(GraphBuilder& b, const Op& op) {
       attributes.integer("right_window_size", -1) >= 0) {
     return {};
   }
-  // Keys that were raised from a transposed form go back to it.
+  // If the pattern transposed the keys, this uses the original tensor.
   const Op* transpose = op.input(Key)->producer();
   const bool composes = transpose && transpose->type() == "Transpose";
   Integers order = composes ? permutationOf(*transpose) : allAxes(4);
@@ -223,13 +226,13 @@ void rotaryEmbedding(OpBuilder& op) {
   const Expr rotated = stated == 0 ? x.shape[3] : Expr(stated);
   const Expr half = floorDiv(rotated, 2);
   op.require(min(x.shape[3] - rotated, -mod(rotated, 2)),
-             concat("it must rotate an even part of the width ", x.shape[3]));
+             concat("its rotary dimension must be even, and at most the head size ", x.shape[3]));
   const bool interleaved = op.attributes().flag("interleaved");
   const Shape tableShape{x.shape[0], x.shape[2], half};
   const auto table = [&](size_t index, const Indices& at) {
     const Stage& cache = op.input(index, op.hasInput(3) ? 2 : 3, op.hasInput(3) ? 2 : 3);
     op.require(cache.shape.back() - half,
-               concat("its cache ", cache.shape, " must be at least ", half, " wide"));
+               concat("the last dimension of its cache ", cache.shape, " must be at least ", half));
     const Stage& rows = op.hasInput(3) ? op.input(3, 2, 2) : cache;
     requireBroadcastable(op, sublist(rows.shape, 0, 2), sublist(tableShape, 0, 2));
     const Indices row =
@@ -250,7 +253,7 @@ void rotaryEmbedding(OpBuilder& op) {
   op.setOutput(0, op.input(0).rank() == 4 ? result : headsJoined(op, result));
 }
 
-/// Likewise. The tables are widened, and not the input narrowed, because every layer shares them.
+/// This handles only the plain form. It doubles the tables, which all layers share, instead of halving x.
 Tensors decomposeRotaryEmbedding(GraphBuilder& b, const Op& op) {
   Tensor* x = op.input(0);
   if (op.input(3) || x->rank() != 4 || op.attributes().flag("interleaved") ||
@@ -286,6 +289,8 @@ void registerAttention() {
   registerOp("Attention", attention);
 
   registerOp("RotaryEmbedding", rotaryEmbedding);
+  registerProperties({"Attention"}, {Normalises, Expensive});
+  registerProperties({"RotaryEmbedding"}, {Averages});
   registerDecomposition("Attention", {decomposeAttention, 23});
   registerDecomposition("RotaryEmbedding", {decomposeRotaryEmbedding, 23});
 }

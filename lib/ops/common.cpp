@@ -5,9 +5,10 @@
 namespace kiln::ops {
 namespace {
 
-void requireStretchable(OpBuilder& op, const Expr& extent, const Expr& target, const std::string& message) {
-  if (extent != target && extent != 1)
-    op.require(-min(distance(extent, target), distance(extent, 1)), message);
+void requireStretchable(OpBuilder& op, const Expr& dimension, const Expr& target,
+                        const std::string& message) {
+  if (dimension != target && dimension != 1)
+    op.require(-min(distance(dimension, target), distance(dimension, 1)), message);
 }
 
 }  // namespace
@@ -21,7 +22,8 @@ size_t toAxis(int64_t axis, size_t rank) {
 Axes toAxes(const Integers& axes, size_t rank) {
   Axes result;
   for (const int64_t axis : axes) {
-    if (contains(result, toAxis(axis, rank))) throw InputError("the axes ", axes, " name one twice");
+    if (contains(result, toAxis(axis, rank)))
+      throw InputError("the axes ", axes, " name the same axis twice");
     result.push_back(toAxis(axis, rank));
   }
   return result;
@@ -58,15 +60,17 @@ Expr scalarSize(OpBuilder& op, size_t index) {
 const Stage& requireShape(OpBuilder& op, size_t index, const Shape& shape) {
   const Stage& stage = op.input(index, shape.size(), shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    op.requireEqual(stage.shape[axis], shape[axis],
-                    concat("extent ", axis, " of ", quote(op.op().input(index)->name()), " and of ", shape));
+    op.requireEqual(
+        stage.shape[axis], shape[axis],
+        concat("dimension ", axis, " of ", quote(op.op().input(index)->name()), " and of ", shape));
   }
   return stage;
 }
 
 Value scalarInput(OpBuilder& op, size_t index) {
   const Stage& stage = op.input(index);
-  op.requireEqual(product(stage.shape), 1, concat("the size of input ", index, " and of a scalar"));
+  op.requireEqual(product(stage.shape), 1,
+                  concat("the number of elements in input ", index, " and in a scalar"));
   return stage(Indices(stage.rank()));
 }
 
@@ -110,7 +114,7 @@ Indices broadcastPosition(const Shape& shape, const Indices& position, const Sha
     if (shape[axis] == 1) {
       source[axis] = 0;
     } else if (shape[axis] != full && !isCutFrom(shape[axis], full)) {
-      source[axis] = min(source[axis], shape[axis] - 1);  // it may turn out to be 1
+      source[axis] = min(source[axis], shape[axis] - 1);  // The dimension may be 1 at run time.
     }
   }
   return source;
@@ -161,9 +165,9 @@ Value loadReduced(const Stage& reduced, const Indices& position) {
   return reduced(source);
 }
 
-Value atPosition(OpBuilder& op, const Value& position, const Expr& extent,
+Value atPosition(OpBuilder& op, const Value& position, const Expr& dimension,
                  const std::function<Value(const Expr&)>& body) {
-  const Expr variable = op.program().index(extent);
+  const Expr variable = op.program().index(dimension);
   return lookup(position, variable, body(variable));
 }
 
@@ -186,19 +190,19 @@ Tensor* isExtreme(Backward& b, Tensor* x, Tensor* extreme) {
   return b.add("Or", {b.add("Equal", {x, extreme}), b.add("Not", {b.add("Equal", {x, x})})});
 }
 
-Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,
+Value atDataIndex(OpBuilder& op, const Value& index, const Expr& dimension,
                   const std::function<Value(const Expr&)>& body) {
   if (index->opcode == Opcode::Constant && !isReal(index.type())) {
     const int64_t known = std::clamp(index->literal.integer(), -2 * Expr::largestSize, 2 * Expr::largestSize);
-    const Expr position = known < 0 ? extent + known : Expr(known);
-    for (const Expr& margin : inside({position}, {extent})) {
+    const Expr position = known < 0 ? dimension + known : Expr(known);
+    for (const Expr& margin : inside({position}, {dimension})) {
       op.require(margin,
-                 concat("the index ", index->literal.integer(), " must be inside the extent ", extent));
+                 concat("the index ", index->literal.integer(), " must be inside the dimension ", dimension));
     }
     return body(position);
   }
-  const Expr variable = op.program().index(extent);
-  return lookup(where(less(index, 0), index + countAs(index.type(), extent), index), variable,
+  const Expr variable = op.program().index(dimension);
+  return lookup(where(less(index, 0), index + countAs(index.type(), dimension), index), variable,
                 body(variable));
 }
 

@@ -2,11 +2,12 @@
 #include <algorithm>
 
 #include "lib/ops/common.h"
+#include "lib/ops/properties.h"
 
 namespace kiln::ops {
 namespace {
 
-/// For a shape that comes from data, where any entry may turn out to be 0 or -1.
+/// Resolves a data-dependent target shape, any entry of which may be 0 or -1 at run time.
 Shape resolveWhileRunning(OpBuilder& op, const Shape& input, const Shape& wanted, bool zeroCopies,
                           const std::string& message) {
   Shape stated;
@@ -45,7 +46,7 @@ void reshape(OpBuilder& op) {
       inferred = axis;
       shape[axis] = 1;
     } else if (shape[axis] == 0 && zeroCopies) {
-      if (axis >= x.rank()) throw InputError(message, ", whose 0 has no extent to copy");
+      if (axis >= x.rank()) throw InputError(message, ", whose 0 has no dimension to copy");
       shape[axis] = x.shape[axis];
     } else if (!shape[axis].isConstant() && zeroCopies && axis < x.rank() && shape[axis] != x.shape[axis]) {
       // A size that turns out to be 0 would mean "copy", which is the same only if the input's is 0 too.
@@ -55,7 +56,7 @@ void reshape(OpBuilder& op) {
     }
   }
   if (inferred) {
-    if (product(shape) == 0) throw InputError(message, ", which leaves its -1 undecided");
+    if (product(shape) == 0) throw InputError(message, ", whose -1 is ambiguous beside a 0");
     shape[*inferred] = floorDiv(product(x.shape), product(shape));
   }
   op.require(product(shape) - product(x.shape), message);
@@ -76,15 +77,15 @@ void squeeze(OpBuilder& op) {
   const Axes dropped = named ? toAxes(op.constant(1).integers(), x.rank()) : Axes();
   Axes kept;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    const Expr& extent = x.shape[axis];
+    const Expr& dimension = x.shape[axis];
     if (contains(dropped, axis)) {
-      op.requireEqual(extent, 1, concat("the extent of axis ", axis, " and 1"));
-    } else if (named || extent != 1) {
+      op.requireEqual(dimension, 1, concat("the size of the squeezed axis ", axis, " and 1"));
+    } else if (named || dimension != 1) {
       kept.push_back(axis);
     }
-    if (!named && !extent.isConstant()) {
-      op.require(distance(extent, 1) - 1,
-                 concat("it names no axes, and the model was converted only for runs in which ", extent,
+    if (!named && !dimension.isConstant()) {
+      op.require(distance(dimension, 1) - 1,
+                 concat("it names no axes, and the model was converted only for runs in which ", dimension,
                         " is not 1; name the axes, or pin the sizes with --input_shape"));
     }
   }
@@ -116,15 +117,15 @@ void transpose(OpBuilder& op) {
   op.setOutput(0, transposed(op, x, order));
 }
 
-/// The extent divided by `block`, which must be exact.
-Expr blocksIn(OpBuilder& op, const Expr& extent, int64_t block) {
-  op.require(-mod(extent, block), concat("the extent ", extent, " must be a multiple of ", block));
-  return floorDiv(extent, block);
+/// Divides the dimension by `block`, and requires that there is no remainder.
+Expr blocksIn(OpBuilder& op, const Expr& dimension, int64_t block) {
+  op.require(-mod(dimension, block), concat("the dimension ", dimension, " must be a multiple of ", block));
+  return floorDiv(dimension, block);
 }
 
 int64_t blockSize(const OpBuilder& op) {
   const int64_t block = op.attributes().get<int64_t>("blocksize");
-  if (block < 1 || block > Expr::largestSize) throw InputError("its blocksize is ", block);
+  if (block < 1 || block > Expr::largestSize) throw InputError("its blocksize ", block, " is out of range");
   return block;
 }
 
@@ -171,6 +172,9 @@ void registerReshapes() {
   registerOp("Transpose", transpose);
   registerOp("Unsqueeze", unsqueeze);
 
+  registerProperties({"DepthToSpace", "SpaceToDepth"}, {MovesData});
+  registerProperties({"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"},
+                     {MovesData, CarriesErrors, KeepsSignOfZero});
   registerGradient("Transpose", transposeGradient);
   for (const char* type : {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}) {
     registerGradient(type, [](Backward& b) { return b.reshapedLike(b.dy, b.x); });

@@ -1,13 +1,13 @@
-// Operators that change nothing.
+// Removes operators that change nothing.
 #include <algorithm>
 
-#include "transforms/downstream.h"
+#include "lib/ops/properties.h"
 #include "transforms/patterns/patterns.h"
 
 namespace kiln::patterns {
 namespace {
 
-/// An operator with requirements still has checking to do.
+/// An operator with run-time requirements must stay, so that they are still checked.
 bool replaceWithOperand(Match& match, size_t index) {
   return match.root().requirements().empty() && match.replace(match.input(index));
 }
@@ -26,7 +26,7 @@ bool removeNeutralOperand(Match& match) {
            (isFilledWith(match.input(0), 0) && replaceWithOperand(match, 2));
   }
   const double neutral = type == "Add" || type == "Sub" || type == "Or" ? 0 : 1;
-  const bool commutes = type != "Sub" && type != "Div" && type != "Pow";
+  const bool commutes = hasProperty(match.root(), ops::Commutative);
   const size_t kept = commutes && !isFilledWith(match.input(1), neutral) ? 1 : 0;
   if (!isFilledWith(match.input(1 - kept), neutral)) return false;
   // Adding 0 turns -0 into 0.
@@ -50,7 +50,7 @@ bool inlineKnownBranch(Match& match) {
   if (!condition) return false;
   Op& op = match.root();
   const Graph& branch = *op.attributes().get<Graph*>(*condition != 0 ? "then_branch" : "else_branch");
-  // Not through `replace`: the shapes may become more precise.
+  // This bypasses `replace`, because the shapes may become more precise.
   match.graph().replaceOp(&op,
                           inlineGraph(branch, match.graph(), {op.inputs().begin() + 1, op.inputs().end()}));
   return true;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "transforms/precision/layers.h"
+#include "lib/ops/properties.h"
 #include "transforms/transforms.h"
 
 namespace kiln {
@@ -50,7 +50,7 @@ Strings markSkipped(Ir& ir, const PrecisionOptions& options) {
 
 Strings narrowableLayers(const Ir& ir) {
   std::vector<Op*> layers = allOps(ir);
-  std::erase_if(layers, [](const Op* op) { return op->keepsPrecision() || weightUsesOf(*op).empty(); });
+  std::erase_if(layers, [](const Op* op) { return op->keepsPrecision() || ops::weightUsesOf(*op).empty(); });
   std::map<std::string, int> counts;
   for (const Op* op : layers) ++counts[op->name()];
   Strings names;
@@ -72,11 +72,12 @@ std::string applyPrecision(Ir& ir, const PrecisionOptions& options) {
     return input->defaultValue() && isReal(input->type());
   };
   const auto overridable = std::ranges::count_if(ir.getMainGraph().inputs(), isOverridable);
-  return concat(options.format, ": the weights go from ", before, " to ", weightBytes(ir), " bytes",
-                overridable == 0
-                    ? ""
-                    : concat("; ", overridable, " that are also inputs keep their types, without --passes ",
-                             "remove_initializer_from_input"));
+  return concat(
+      options.format, ": the weights go from ", before, " to ", weightBytes(ir), " bytes",
+      overridable == 0
+          ? ""
+          : concat("; ", overridable, " that are also inputs keep their types; convert them with --passes ",
+                   "remove_initializer_from_input"));
 }
 
 }  // namespace kiln

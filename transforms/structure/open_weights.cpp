@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "lib/ops/properties.h"
 #include "transforms/transforms.h"
 
 namespace kiln {
@@ -9,7 +10,7 @@ std::unordered_set<const Tensor*> findSettings(const Graph& graph) {
   std::unordered_set<const Tensor*> settings;
   for (const Op* op : graph.ops() | std::views::reverse) {
     const bool feedsOne =
-        op->type() != "Shape" && op->type() != "Size" &&
+        !hasProperty(*op, ops::ReadsOnlyShape) &&
         std::ranges::any_of(op->outputs(), [&](const Tensor* output) { return settings.contains(output); });
     for (size_t i = 0; i < op->inputs().size(); ++i) {
       if (feedsOne || op->needsValueOf(i)) settings.insert(op->input(i));
@@ -18,7 +19,7 @@ std::unordered_set<const Tensor*> findSettings(const Graph& graph) {
   return settings;
 }
 
-Strings realWeights(const Ir& ir) {
+Strings floatWeights(const Ir& ir) {
   const Graph& graph = ir.getMainGraph();
   const std::unordered_set<const Tensor*> settings = findSettings(graph);
   Strings names;
@@ -31,7 +32,7 @@ Strings realWeights(const Ir& ir) {
 
 void openWeights(Ir& ir) {
   Graph& graph = ir.getMainGraph();
-  for (const std::string& name : realWeights(ir)) {
+  for (const std::string& name : floatWeights(ir)) {
     if (Tensor* tensor = graph.findTensor(name); tensor->isWeight()) graph.makeInput(tensor);
   }
   ir.verify();

@@ -8,7 +8,7 @@
 namespace kiln {
 namespace {
 
-/// Whether a dimension depends on a size that is set inside the body, and so may differ from trip to trip.
+/// Whether a dimension depends on a size that is set inside the body, and so may differ between iterations.
 bool mayVary(const Expr& dimension, const Graph& body) {
   bool varies = false;
   forEachVariable(dimension, [&](const Atom& atom) {
@@ -26,7 +26,7 @@ std::optional<int64_t> findRaggedAxis(const Tensors& elements, const Graph& body
   for (const int64_t axis : allAxes(elements[0]->rank())) {
     for (const Tensor* element : elements) {
       if (element->rank() != elements[0]->rank())
-        throw InputError("it appends tensors of two ranks to a sequence");
+        throw InputError("it appends tensors of different ranks to a sequence");
       const Expr& dimension = element->shape()[axis];
       if (dimension != elements[0]->shape()[axis] || mayVary(dimension, body)) return axis;
     }
@@ -88,7 +88,7 @@ bool GrowingSequence::leave(LoopBuilder& loop, const Imported& result, LoopResul
   results.carried.push_back(
       loop.add("Concat", {flat_, loop.add("Reshape", {rows, Integers{-1}})}, {{"axis", 0}}));
   results.stacked.push_back(joinAll(loop, lengths, 0, false));
-  // This has no elements. It takes the other dimensions out of the loop, which checks that they never change.
+  // This empty slice carries the other dimensions out of the loop, which checks that they never change.
   results.stacked.push_back(loop.add("Slice", {rows, Integers{0}, Integers{0}}));
   return true;
 }
