@@ -1,7 +1,8 @@
 #include "kiln/ir/transform.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "lib/support/numbers.h"
 
 namespace kiln {
 namespace {
@@ -21,10 +22,8 @@ std::string Arguments::text(const std::string& key, const std::string& fallback)
 
 double Arguments::number(const std::string& key, double fallback) const {
   const std::string digits = text(key, toString(fallback));
-  double value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (error != std::errc() || *end != '\0') throw UsageError(key, " must be a number, not ", quote(digits));
-  return value;
+  if (const std::optional<double> value = numberIn<double>(digits)) return *value;
+  throw UsageError(key, " must be a number, not ", quote(digits));
 }
 
 void Arguments::refuseUnread() const {

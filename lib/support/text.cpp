@@ -1,23 +1,12 @@
 #include "kiln/support/text.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <numeric>
+
+#include "lib/support/numbers.h"
 
 namespace kiln {
 namespace {
-
-template <typename Real>
-std::string shortestText(Real value) {
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
-}
-
-std::string hexByte(unsigned char byte) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  return {digits[byte / 16], digits[byte % 16]};
-}
 
 /// The length of the well-formed multi-byte UTF-8 sequence that starts `text`, or 0.
 size_t sequenceLength(std::string_view text) {
@@ -52,8 +41,8 @@ size_t editDistance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::string toString(float value) { return shortestText(value); }
-std::string toString(double value) { return shortestText(value); }
+std::string toString(float value) { return floatText(value); }
+std::string toString(double value) { return floatText(value); }
 
 std::string quote(std::string_view text) {
   std::string result = "'";
@@ -86,12 +75,7 @@ std::string jsonString(std::string_view text) {
   return result + '"';
 }
 
-std::optional<int64_t> parseInteger(std::string_view text) {
-  text = trim(text);
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
+std::optional<int64_t> parseInteger(std::string_view text) { return numberIn<int64_t>(trim(text)); }
 
 std::string digestOf(std::string_view bytes) {
   uint64_t hash = 0xcbf29ce484222325;
