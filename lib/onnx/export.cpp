@@ -253,7 +253,8 @@ Weights writeStructure(const Graph& graph, int64_t opset, onnx::ModelProto& mode
   return weights;
 }
 
-void writeWeights(const Weights& weights, const std::string& path, ModelFile& file, OutputFiles& files) {
+/// Returns the external data.
+std::vector<Buffer> writeWeights(const Weights& weights, const std::string& path, ModelFile& file) {
   onnx::GraphProto& proto = *file.model.mutable_graph();
   constexpr size_t mostInlineBytes = 2'000'000'000;
   constexpr size_t page = 4096;
@@ -282,19 +283,16 @@ void writeWeights(const Weights& weights, const std::string& path, ModelFile& fi
     pieces.emplace_back(std::string((page - size % page) % page, '\0'));
     offset += size + pieces.back().size();
   }
-  if (pieces.empty()) return;
-  files.add(path + ".data", [&](const ByteSink& sink) {
-    for (const Buffer& piece : pieces) sink(piece.view());
-  });
+  return pieces;
 }
 
 }  // namespace
 
-void exportModel(const Ir& ir, const std::string& path, OutputFiles& files) {
+Export exportModel(const Ir& ir, const std::string& path) {
   ModelFile file;
   onnx::ModelProto& model = file.model;
   const Weights weights = writeStructure(ir.getMainGraph(), ir.exportOpset(), model);
-  writeWeights(weights, path, file, files);
+  std::vector<Buffer> data = writeWeights(weights, path, file);
   model.set_producer_name("kiln");
   model.set_producer_version(version);
   model.set_model_version(ir.info().version);
@@ -305,7 +303,7 @@ void exportModel(const Ir& ir, const std::string& path, OutputFiles& files) {
     entry.set_key(key);
     entry.set_value(value);
   }
-  files.add(path, [&](const ByteSink& sink) { writeModel(std::move(file), sink); });
+  return {serialiseModel(std::move(file)), std::move(data)};
 }
 
 }  // namespace kiln

@@ -61,12 +61,17 @@ bool isInside(const fs::path& file, const fs::path& folder) {
 
 }  // namespace
 
-Strings findExternalData(const onnx::ModelProto& model, const std::string& path) {
+Strings findExternalData(const onnx::ModelProto& model, const ModelSource& source) {
   Locations locations;
   collect(model.graph(), locations);
   for (const onnx::FunctionProto& function : model.functions()) {
     collect(function.attribute_proto(), locations);
     for (const onnx::NodeProto& node : function.node()) collect(node.attribute(), locations);
+  }
+  const std::string& path = source.path;
+  if (source.bytes && !locations.empty() && !fs::path(path).has_parent_path()) {
+    throw UsageError("the model in memory has external data in ", quote(locations.begin()->string()),
+                     "; set data_folder to the folder of that file");
   }
   Strings files;
   for (const fs::path& location : locations) {

@@ -200,12 +200,12 @@ class Importer {
   std::unordered_map<std::string, Array> initializers_;
 };
 
-ModelFile readModel(const std::string& path) {
-  const Buffer file = Buffer::ofFile(path);
+ModelFile readModel(const ModelSource& source) {
+  const Buffer file = source.read();
   try {
     return parseModel(file);
   } catch (const Error& error) {
-    throw error.within(quote(path));
+    throw error.within(quote(source.path));
   }
 }
 
@@ -220,11 +220,13 @@ ModelOutline::Port outlinePort(const onnx::ValueInfoProto& value) {
   return port;
 }
 
-std::unique_ptr<Ir> importOnce(const std::string& path, const ImportOptions& options, Namesakes& namesakes) {
-  ModelFile file = readModel(path);
+std::unique_ptr<Ir> importOnce(const ModelSource& source, const ImportOptions& options,
+                               Namesakes& namesakes) {
+  const std::string& path = source.path;
+  ModelFile file = readModel(source);
   auto ir = std::make_unique<Ir>(file.model.graph().name());
   try {
-    Strings dataFiles = findExternalData(file.model, path);
+    Strings dataFiles = findExternalData(file.model, source);
     chooseOutputs(*file.model.mutable_graph(), options.addedOutputs, options.removedOutputs);
     ir->rules() = options.rules;
     Importer(file, std::filesystem::path(path).parent_path(), options, namesakes, *ir).run();
@@ -237,21 +239,21 @@ std::unique_ptr<Ir> importOnce(const std::string& path, const ImportOptions& opt
 
 }  // namespace
 
-std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options) {
+std::unique_ptr<Ir> importModel(const ModelSource& source, const ImportOptions& options) {
   registerBuiltinOps();
   Namesakes namesakes(options.bindsNames);
   std::unique_ptr<Ir> ir;
   try {
-    ir = importOnce(path, options, namesakes);
+    ir = importOnce(source, options, namesakes);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input || !namesakes.areApart()) throw;
     // Some operators, such as Scan, must see equal sizes when compiling.
     Namesakes shared(true);
-    return importOnce(path, options, shared);
+    return importOnce(source, options, shared);
   }
   if (!namesakes.areApart() || !namesakes.join(*ir)) return ir;
   ir.reset();
-  return importOnce(path, options, namesakes);
+  return importOnce(source, options, namesakes);
 }
 
 Strings importableOperators() {
@@ -272,7 +274,7 @@ Strings importableOperators() {
 }
 
 ModelOutline outlineModel(const std::string& path) {
-  const onnx::ModelProto model = readModel(path).model;
+  const onnx::ModelProto model = readModel({path}).model;
   ModelOutline outline;
   outline.opset = standardOpset(model.opset_import()).value_or(0);
   std::set<std::string> weights;

@@ -31,9 +31,19 @@ struct ImportOptions {
   bool bindsNames = false;
 };
 
+/// An ONNX model in a file, or in memory.
+struct ModelSource {
+  /// If `bytes` is set, the path only names the model in messages and locates its external data. A path
+  /// without a folder then allows no external data.
+  std::string path;
+  std::optional<Buffer> bytes{};
+
+  Buffer read() const { return bytes ? *bytes : Buffer::ofFile(path); }
+};
+
 /// Reads a model, brings it to the canonical opset and infers every shape. Throws InputError, listing all
 /// that is unsupported, or UsageError if the options do not fit the model.
-std::unique_ptr<Ir> importModel(const std::string& path, const ImportOptions& options = {});
+std::unique_ptr<Ir> importModel(const ModelSource& source, const ImportOptions& options = {});
 
 /// Sorted. Those of other domains are written "domain.Type".
 Strings importableOperators();

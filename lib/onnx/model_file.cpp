@@ -105,7 +105,7 @@ ModelFile parseModel(const Buffer& file) {
 }
 
 // A message's fields may come in any order, so each one that holds weights is put last.
-void writeModel(ModelFile file, const ByteSink& sink) {
+std::vector<Buffer> serialiseModel(ModelFile file) {
   const std::unique_ptr<onnx::GraphProto> graph(file.model.release_graph());
   google::protobuf::RepeatedPtrField<onnx::TensorProto> initializers;
   initializers.Swap(graph->mutable_initializer());
@@ -125,8 +125,8 @@ void writeModel(ModelFile file, const ByteSink& sink) {
   for (const Buffer& piece : pieces) graphSize += piece.size();
   const std::string start = serialise(file.model) + headingOf(onnx::ModelProto::kGraphFieldNumber, graphSize);
   expectWithinLimit(start.size() + graphSize);
-  sink(start);
-  for (const Buffer& piece : pieces) sink(piece.view());
+  pieces.emplace(pieces.begin(), start);
+  return pieces;
 }
 
 }  // namespace kiln

@@ -3,11 +3,11 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
 #include <onnx/onnx_pb.h>
 
 #include "kiln/support/buffer.h"
-#include "kiln/support/output_files.h"
 
 namespace kiln {
 
@@ -21,7 +21,7 @@ struct ModelFile {
 /// bytes. Throws InputError.
 ModelFile parseModel(const Buffer& file);
 
-/// Throws InputError if the whole is over protobuf's limit.
-void writeModel(ModelFile file, const ByteSink& sink);
+/// Returns the file in pieces. Throws InputError if the whole is over protobuf's limit.
+std::vector<Buffer> serialiseModel(ModelFile file);
 
 }  // namespace kiln

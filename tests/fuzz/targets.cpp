@@ -48,7 +48,7 @@ void parseAsSetting(const std::string& text) {
 bool runSettings(const std::string& text) {
   Strings ignored;
   takes([&] { parseCompilerOptions(regroupAssignments(split(text, '\n')), ignored); });
-  takes([&] { parseInputShapes(split(text, '\n')); });
+  takes([&] { parseInputShapes(regroupAssignments(split(text, '\n'))); });
   takes([&] { parseNames(text); });
   takes([&] { parseSettingsFile(text); });
   return takes([&] { parseAsSetting(text); });
@@ -77,7 +77,7 @@ bool runImporter(const std::string& bytes) {
   static const ScratchModel scratch;
   const std::string path = scratch.write(bytes);
   takes([&] { outlineModel(path); });
-  return takes([&] { importModel(path)->verify(); });
+  return takes([&] { importModel({path})->verify(); });
 }
 
 /// Files are given in a form that has no lengths or checksums: each is "\n--file--", its name, a line break
