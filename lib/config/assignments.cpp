@@ -3,12 +3,9 @@
 #include <algorithm>
 
 #include "kiln/support/error.h"
-#include "lib/config/settings.h"
 
 namespace kiln {
 namespace {
-
-using Words = std::vector<std::string>;
 
 bool isOneOf(char letter, std::string_view letters) { return letters.find(letter) != std::string_view::npos; }
 
@@ -78,28 +75,27 @@ void appendAssignments(std::string_view word, Words& result) {
   append(start, sign, word.size());
 }
 
+void appendAssignments(const Setting& setting, Words& result) {
+  if (setting.kind == Setting::Kind::Word) appendAssignments(setting.word, result);
+  for (size_t i = 0; i < setting.items.size(); ++i) {
+    const Setting& item = setting.items[i];
+    const std::string text = toString(item);
+    if (setting.kind == Setting::Kind::Map) {
+      result.push_back(setting.keys[i] + '=' + text);
+    } else if (i > 0 && !result.empty() && item.keys.empty() && text.find('=') == std::string::npos) {
+      result.back() += ',' + text;  // [x=1,2] is parsed as a list of "x=1" and "2".
+    } else {
+      appendAssignments(item, result);
+    }
+  }
+}
+
 }  // namespace
 
 Words regroupAssignments(const Words& words) {
   Words result;
-  for (const std::string& word : rejoin(words)) {
-    if (!isOneOf(trim(word)[0], "[{\"'")) {
-      appendAssignments(word, result);
-      continue;
-    }
-    const Setting setting = parseSetting(word);
-    if (setting.kind == Setting::Kind::Word) appendAssignments(setting.word, result);
-    for (size_t i = 0; i < setting.items.size(); ++i) {
-      const std::string text = toString(setting.items[i]);
-      if (setting.kind == Setting::Kind::Map) {
-        result.push_back(setting.keys[i] + '=' + text);
-      } else if (i > 0 && text.find('=') == std::string::npos) {
-        result.back() += ',' + text;  // [x=1,2] is a list of "x=1" and "2"
-      } else {
-        result.push_back(text);
-      }
-    }
-  }
+  for (const std::string& word : rejoin(words))
+    appendAssignments(isOneOf(trim(word)[0], "[{\"'") ? parseSetting(word) : Setting{.word = word}, result);
   return result;
 }
 

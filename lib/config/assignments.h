@@ -1,16 +1,15 @@
-// `key=value` words, however the shell has cut them.
+// Parses `key=value` words, wherever the shell has split them.
 #pragma once
 
-#include <string>
-#include <vector>
+#include "lib/config/settings.h"
 
 namespace kiln {
 
-/// One `key=value` for each assignment. Words are joined where a space fell inside one, and cut where one
-/// holds several. A word may also be a whole map, or a list of assignments. Throws UsageError.
-std::vector<std::string> regroupAssignments(const std::vector<std::string>& words);
+/// Returns one `key=value` for each assignment. Words are joined where a space fell inside an assignment, and
+/// split where one word holds several. A word may also be a whole map, or a list. Throws UsageError.
+Words regroupAssignments(const Words& words);
 
-/// Splits `NAME=FILE` at the first `=`, for the message of `flag`.
+/// Splits `NAME=VALUE` at the first `=`. An error names `flag`.
 std::pair<std::string, std::string> parseAssignment(const std::string& word, const std::string& flag);
 
 }  // namespace kiln

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 using enum Option::Form;
@@ -34,9 +34,9 @@ Options interface() {
       {"checkpoints", Names, "A,B", "Make these tensors outputs too"},
       {"remove_outputs", Names, "A,B", "Drop these outputs, and the nodes that only they need"},
       {"state", Assignments, "IN=OUT", "Keep an output on the device as an input of the next run"},
-      {"batches_per_step", Value, "N", "Loop over a new leading axis of this extent", 0, {"batch_per_step"}},
+      {"batches_per_step", Value, "N", "Loop over a new leading axis of this size", 0, {"batch_per_step"}},
       {"loss", Value, "NAME", "Also output the gradients of this tensor"},
-      {"wrt", Names, "A,B", "What to differentiate by (default: every real weight)"},
+      {"wrt", Names, "A,B", "What to differentiate by (default: every float weight)"},
   };
 }
 
@@ -57,12 +57,12 @@ Options transforms() {
 Options precision() {
   return {
       {"precision", Value, "NAME", "fp32, fp16, int8_weight, int4_weight or fp8_weight", Brief},
-      {"fp16_skip_op_types", Names, "A,B", "Operators that any --precision leaves wide"},
-      {"fp16_skip_op_names", Names, "A,B", "Nodes, likewise", 0, {"fp8_skip_op_names"}},
+      {"fp16_skip_op_types", Names, "A,B", "Operators that any --precision keeps in full precision"},
+      {"fp16_skip_op_names", Names, "A,B", "Nodes that it keeps in full precision", 0, {"fp8_skip_op_names"}},
       {"check", Switch, "", "Compare the result with the source, and exit 1 if they differ", Brief},
       {"check_on", Value, "PLACE", "Where --check computes its reference: host (default) or device"},
       {"tolerance", Value, "X", "The relative error that --check allows"},
-      {"error_budget", Value, "X", "Keep as few layers wide as meet this relative error"},
+      {"error_budget", Value, "X", "Keep just enough layers in full precision to meet this relative error"},
       {"input_dir", Paths, "DIR",
        "Folders of input_N for --check, --error_budget or --tune (default: seeded)"},
       {"expect_dir", Paths, "DIR", "Folders of output_N to compare with instead"},
@@ -71,7 +71,8 @@ Options precision() {
 
 Options speed() {
   return {
-      {"run", Switch, "", "Run on seeded inputs, and print the latency and the throughput", Brief | Shared},
+      {"run", Switch, "", "Run on seeded inputs, and print the latency and the throughput",
+       Brief | Shared | Console},
       {"tune", Switch, "", "Time schedules on the device, and keep the fastest", Shared},
       {"tune_seconds", Value, "N", "When --tune stops trying kernels (default 120)", Shared},
       {"tuning_file", Value, "FILE",
@@ -82,15 +83,16 @@ Options speed() {
 
 Options information() {
   return {
-      {"show", Switch, "", "Print the model's inputs and outputs, and stop", Brief | Shared},
-      {"show_io_stat", Switch, "", "Print the bytes that they take, and stop", Shared},
+      {"show", Switch, "", "Print the model's inputs and outputs, and stop", Brief | Shared | Console},
+      {"show_io_stat", Switch, "", "Print the bytes that they take, and stop", Shared | Console},
       {"report", Paths, "FILE", "Write a report, as .json or .html", Brief | Shared},
       {"dump_ir", Value, "DIR", "Write JSON and ONNX at each checkpoint, even if a later step fails"},
-      {"logging_level", Value, "NAME", "DEBUG, INFO (default), WARNING, ERROR or CRITICAL", Shared},
-      {"disable_compilation_progress_bar", Switch, "", "Show no progress", Shared},
-      {"list_all_passes", Switch, "", "List the passes and patterns, with the plugins', and stop", Shared},
-      {"list_transforms", Switch, "", "List the transforms, likewise", Shared},
-      {"list_operators", Switch, "", "List the operators, likewise", Shared},
+      {"logging_level", Value, "NAME", "DEBUG, INFO (default), WARNING, ERROR or CRITICAL", Shared | Console},
+      {"disable_compilation_progress_bar", Switch, "", "Show no progress", Shared | Console},
+      {"list_all_passes", Switch, "", "List the passes and patterns, with the plugins', and stop",
+       Shared | Console},
+      {"list_transforms", Switch, "", "List the transforms, with the plugins', and stop", Shared | Console},
+      {"list_operators", Switch, "", "List the operators, with the plugins', and stop", Shared | Console},
   };
 }
 
@@ -177,4 +179,4 @@ const Option* findOption(const std::string& name) {
 
 std::string flagFor(const std::string& name) { return (name.size() == 1 ? "-" : "--") + name; }
 
-}  // namespace kiln::tool
+}  // namespace kiln

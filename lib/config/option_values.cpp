@@ -4,9 +4,8 @@
 
 #include "kiln/support/error.h"
 #include "lib/config/assignments.h"
-#include "lib/config/settings.h"
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 template <typename Parse>
@@ -71,4 +70,4 @@ std::optional<double> OptionValues::amount(const std::string& name) const {
   return number;
 }
 
-}  // namespace kiln::tool
+}  // namespace kiln

@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "kiln/support/error.h"
-#include "lib/config/settings.h"
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 constexpr const char* fusionKey = "model_fusion";
@@ -19,13 +18,14 @@ const Option& optionFor(const std::string& key, bool isInPart) {
     for (const Option& other : optionTable()) names.push_back(other.name);
     throw UsageError("there is no option ", quote(key), ". ", suggestName(name, names));
   }
-  if (option->name == "config_yaml") throw UsageError("one file cannot name another; join them");
+  if (option->name == "config_yaml")
+    throw UsageError("config_yaml works only as a flag; copy that file's options here");
   if (isInPart && (option->traits & Option::Shared) != 0)
     throw UsageError(quote(key), " holds for all the models; move it out of ", fusionKey);
   return *option;
 }
 
-/// As they would be typed after the flag.
+/// Returns the words that would follow the flag on a command line.
 Words wordsFor(const Option& option, const Setting& value) {
   using enum Option::Form;
   if (value.kind == Setting::Kind::Word) return {value.word};
@@ -58,6 +58,8 @@ OptionValues valuesIn(const Setting& map, bool isPart) {
   return values;
 }
 
+}  // namespace
+
 Request requestIn(const Setting& file, const OptionValues& flags) {
   const OptionValues outer = valuesIn(file, false);
   Request request{outer, {}};
@@ -79,8 +81,6 @@ Request requestIn(const Setting& file, const OptionValues& flags) {
   return request;
 }
 
-}  // namespace
-
 Request withConfigFile(const OptionValues& flags) {
   if (!flags.has("config_yaml")) return {flags, {}};
   const std::string path = flags.text("config_yaml");
@@ -92,4 +92,4 @@ Request withConfigFile(const OptionValues& flags) {
   }
 }
 
-}  // namespace kiln::tool
+}  // namespace kiln

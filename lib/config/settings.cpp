@@ -1,10 +1,10 @@
 #include "lib/config/settings.h"
 
-#include <charconv>
 #include <cmath>
 #include <utility>
 
 #include "kiln/support/error.h"
+#include "lib/support/numbers.h"
 
 namespace kiln {
 namespace {
@@ -119,13 +119,18 @@ Setting parseSetting(const std::string& text) { return Parser(text).parse(); }
 std::string toString(const Setting& setting) {
   if (setting.kind == Setting::Kind::Word) return setting.word;
   const bool isMap = setting.kind == Setting::Kind::Map;
-  std::vector<std::string> parts;
+  Words parts;
   for (size_t i = 0; i < setting.items.size(); ++i) {
     const Setting& item = setting.items[i];
     parts.push_back(concat(isMap ? jsonString(setting.keys[i]) + ": " : "",
                            item.kind == Setting::Kind::Word ? jsonString(item.word) : toString(item)));
   }
   return concat(isMap ? '{' : '[', join(parts), isMap ? '}' : ']');
+}
+
+std::vector<Setting> itemsOf(const Setting& setting) {
+  if (setting.kind == Setting::Kind::Word && setting.word.empty()) return {};
+  return setting.kind == Setting::Kind::List ? setting.items : std::vector{setting};
 }
 
 std::string unquoted(const std::string& text) {
@@ -143,13 +148,9 @@ bool parseSwitch(const std::string& text) {
 }
 
 double parseNumber(const std::string& text) {
-  const std::string digits(trim(unquoted(text)));
-  const char* last = digits.data() + digits.size();
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), last, number);
-  if (error != std::errc() || end != last || !std::isfinite(number))
-    throw UsageError("expected a number, not ", quote(text));
-  return number;
+  const std::optional<double> number = numberIn<double>(trim(unquoted(text)));
+  if (!number || !std::isfinite(*number)) throw UsageError("expected a number, not ", quote(text));
+  return *number;
 }
 
 int64_t parseWholeNumber(const std::string& text, int64_t least, int64_t most) {
@@ -160,17 +161,16 @@ int64_t parseWholeNumber(const std::string& text, int64_t least, int64_t most) {
                    quote(text));
 }
 
-std::vector<std::string> parseNames(const std::string& text) {
+Words parseNames(const std::string& text) {
   const std::string_view inner = trim(text);
-  std::vector<std::string> names;
+  Words names;
   if (inner.find_first_of("[(\"'") != 0) {
     for (const std::string& name : split(inner, ',')) {
       if (!trim(name).empty()) names.emplace_back(trim(name));
     }
     return names;
   }
-  const Setting setting = parseSetting(text);
-  for (const Setting& item : setting.kind == Setting::Kind::List ? setting.items : std::vector{setting}) {
+  for (const Setting& item : itemsOf(parseSetting(text))) {
     if (item.kind != Setting::Kind::Word) throw UsageError("expected names like a,b, not ", quote(text));
     names.push_back(item.word);
   }

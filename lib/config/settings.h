@@ -7,38 +7,42 @@
 
 namespace kiln {
 
-/// JSON, a Python literal, or bare words. Scalars stay text: what they mean is up to the option.
+using Words = std::vector<std::string>;
+
+/// JSON, a Python literal, or bare words. Scalars stay text, because each option decides what they mean.
 struct Setting {
   enum class Kind : uint8_t { Word, List, Map };
 
   Kind kind = Kind::Word;
   std::string word{};
-  std::vector<std::string> keys{};  ///< of a map, one for each item
+  Words keys{};  ///< A map has one key for each item.
   std::vector<Setting> items{};
-  int line = 0;  ///< if it is from a file
+  int line = 0;  ///< Only a setting from a file has a line.
 };
 
 /// Takes either kind of quote or none, lists in [] or (), and trailing commas. Words that are separated by
 /// commas are a list even without brackets. Throws UsageError, pointing at the column.
 Setting parseSetting(const std::string& text);
 
-/// A word as it is, and anything else as `parseSetting` reads it back.
+/// Returns a word unchanged, and a list or a map as text that `parseSetting` reads back.
 std::string toString(const Setting& setting);
+/// Returns a list's items. An empty word has none, and any other setting is its own only item.
+std::vector<Setting> itemsOf(const Setting& setting);
 
 // Each of these takes text with or without quotes, and throws UsageError.
 
-/// The text itself, whatever it holds, unless all of it is in quotes.
+/// Removes quotes that surround the whole text, and returns any other text unchanged.
 std::string unquoted(const std::string& text);
-/// True, yes, on and 1, or their opposites, in any case.
+/// Accepts true, yes, on and 1, or their opposites, in any case.
 bool parseSwitch(const std::string& text);
 double parseNumber(const std::string& text);
 int64_t parseWholeNumber(const std::string& text, int64_t least, int64_t most = INT64_MAX);
-/// `a,b`, where a name may hold anything but a comma, or a list in brackets.
-std::vector<std::string> parseNames(const std::string& text);
+/// Accepts `a,b`, where a name may hold anything but a comma, or a list in brackets.
+Words parseNames(const std::string& text);
 
-/// YAML, or JSON with any comments. A null is an empty word. Throws InputError, naming the line.
+/// Parses YAML, or JSON that may have comments. A null is an empty word. Throws InputError, naming the line.
 Setting parseSettingsFile(std::string text);
-/// Names the file too.
+/// Its errors also name the file.
 Setting readSettingsFile(const std::string& path);
 
 }  // namespace kiln

@@ -1,4 +1,4 @@
-// The only user of yaml-cpp. JSON is read as the YAML that it is.
+// This is the only user of yaml-cpp. It also reads JSON, which is nearly a subset of YAML.
 #include <algorithm>
 #include <set>
 #include <sstream>
@@ -41,9 +41,16 @@ Setting convertNode(const YAML::Node& node, int depth, int64_t& budget) {
   return setting;
 }
 
-/// Turns the comments that editors allow in JSON into spaces, so that lines and columns stay. In YAML of
-/// any other style the same marks may be parts of paths.
-void blankComments(std::string& text) {
+constexpr size_t pairLength = 12;
+
+bool startsWithSurrogatePair(std::string_view text) {
+  const std::string pair = lowerCase(text.substr(0, pairLength));
+  return pair.size() == pairLength && pair >= "\\ud8" && pair < "\\udc" && pair.substr(6, 3) == "\\ud";
+}
+
+/// Rewrites the JSON that yaml-cpp cannot read. Comments become spaces, so that errors give the right line,
+/// and surrogate pairs become UTF-8. Other YAML is left alone, because there "//" may be part of a path.
+void rewriteJson(std::string& text) {
   const size_t start = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");
   if (start == std::string::npos || (text[start] != '{' && text[start] != '/')) return;
   char mark = '\0';
@@ -52,7 +59,9 @@ void blankComments(std::string& text) {
         i == start || std::string_view(" \t\r\n{}[],\"").find(text[i - 1]) != std::string::npos;
     const std::string_view next = std::string_view(text).substr(i, 2);
     if (mark != '\0') {
-      if (mark == '"' && text[i] == '\\')
+      if (mark == '"' && startsWithSurrogatePair(std::string_view(text).substr(i)))
+        text.replace(i, pairLength, parseSetting('"' + text.substr(i, pairLength) + '"').word);
+      else if (mark == '"' && text[i] == '\\')
         ++i;
       else if (text[i] == mark)
         mark = '\0';
@@ -82,7 +91,7 @@ void expectFewDocuments(const std::string& text) {
 }  // namespace
 
 Setting parseSettingsFile(std::string text) {
-  blankComments(text);
+  rewriteJson(text);
   int64_t budget = 1'000'000;
   try {
     expectFewDocuments(text);
