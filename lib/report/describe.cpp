@@ -4,8 +4,9 @@
 
 #include "lib/expr/size_names.h"
 #include "lib/plan/memory_plan.h"
+#include "lib/support/numbers.h"
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 Json describePort(const std::string& name, const std::string& type, const Json& shape, bool hasDefault) {
@@ -18,9 +19,9 @@ Json describePorts(const std::vector<ModelOutline::Port>& ports) {
   Json list = Json::array();
   for (const ModelOutline::Port& port : ports) {
     Json shape = Json::array();
-    for (const ExtentChoice& extent : port.shape) {
-      const auto* fixed = std::get_if<int64_t>(&extent);
-      const auto* name = std::get_if<std::string>(&extent);
+    for (const ExtentChoice& dimension : port.shape) {
+      const auto* fixed = std::get_if<int64_t>(&dimension);
+      const auto* name = std::get_if<std::string>(&dimension);
       shape.push_back(fixed ? Json(*fixed) : Json(name ? *name : "?"));
     }
     list.push_back(describePort(port.name, port.type, shape, port.hasDefault));
@@ -32,15 +33,15 @@ Json describePorts(const std::vector<Parameter>& ports) {
   Json list = Json::array();
   for (const Parameter& port : ports) {
     Json shape = Json::array();
-    for (const Expr& extent : port.shape)
-      shape.push_back(extent.isConstant() ? Json(extent.constant()) : Json(declaredText(extent)));
+    for (const Expr& dimension : port.shape)
+      shape.push_back(dimension.isConstant() ? Json(dimension.constant()) : Json(declaredText(dimension)));
     list.push_back(describePort(port.name, toString(port.type), shape, port.isOptional));
     if (port.passing == Passing::Value) list.back()["is_value"] = true;
   }
   return list;
 }
 
-/// Such as "(x: float32[n], a: float32)".
+/// Returns text like "(x: float32[n], a: float32)".
 std::string spell(const std::vector<Parameter>& parameters) {
   Strings parts;
   for (const Parameter& parameter : parameters) {
@@ -52,8 +53,8 @@ std::string spell(const std::vector<Parameter>& parameters) {
   return concat('(', join(parts), ')');
 }
 
-/// Nothing if the plan has sizes and none are given.
-std::optional<MemoryPlan> planMemoryAt(const Plan& plan, const Words& words) {
+/// Returns nullopt if the plan has dynamic sizes and none are given.
+std::optional<MemoryPlan> planMemoryAt(const Plan& plan, const Strings& words) {
   if (words.empty()) return isStatic(plan.tensorBytes) ? std::optional(planMemory(plan, {})) : std::nullopt;
   const Strings names = sizeNamesOf(plan);
   SizeValues sizes;
@@ -75,7 +76,7 @@ std::optional<MemoryPlan> planMemoryAt(const Plan& plan, const Words& words) {
   return planMemory(plan, sizes);
 }
 
-Json describePlan(const Plan& plan, const Words& sizes) {
+Json describePlan(const Plan& plan, const Strings& sizes) {
   Strings states;
   for (const State& state : plan.states) states.push_back(state.name);
   const std::optional<MemoryPlan> memory = planMemoryAt(plan, sizes);
@@ -137,6 +138,11 @@ Strings sizeNamesOf(const Plan& plan) {
   return names;
 }
 
+std::string describeBytes(int64_t bytes) {
+  const double kibibytes = static_cast<double>(bytes) / 1024;
+  return kibibytes < 1024 ? withDecimals(kibibytes, 1) + " KiB" : withDecimals(kibibytes / 1024, 1) + " MiB";
+}
+
 Json describeModel(const ModelOutline& model) {
   return {{"kind", "model"},
           {"opset", model.opset},
@@ -146,7 +152,7 @@ Json describeModel(const ModelOutline& model) {
           {"operators", model.operatorCounts}};
 }
 
-Json describeBundle(const Bundle& bundle, const Words& sizes, bool isForJson) {
+Json describeBundle(const Bundle& bundle, const Strings& sizes, bool isForJson) {
   size_t weightBytes = 0;
   for (const Buffer& weight : bundle.weights) weightBytes += weight.size();
   Json description{
@@ -166,4 +172,4 @@ Json describeBundle(const Bundle& bundle, const Words& sizes, bool isForJson) {
   return description;
 }
 
-}  // namespace kiln::tool
+}  // namespace kiln

@@ -1,18 +1,19 @@
-// Models and bundles as JSON, for `kiln inspect` and reports.
+// Describes models and bundles as JSON, for `kiln inspect` and reports.
 #pragma once
 
 #include "lib/bundle/bundle.h"
 #include "lib/onnx/import.h"
 #include "lib/report/json.h"
-#include "tools/kiln/commands/commands.h"
 
-namespace kiln::tool {
+namespace kiln {
 
 Json describeModel(const ModelOutline& model);
-/// `sizes` are the words of --size. For people, a function's signature is one line.
-Json describeBundle(const Bundle& bundle, const Words& sizes, bool isForJson);
+/// `sizes` are the words of --size. Unless `isForJson` is set, each signature is one line of text.
+Json describeBundle(const Bundle& bundle, const Strings& sizes, bool isForJson);
 
-/// Those that the plan's memory depends on, and that are known before it runs.
+/// Returns the sizes that the plan's memory depends on and that are known before it runs.
 Strings sizeNamesOf(const Plan& plan);
+/// Returns text like "12.3 MiB".
+std::string describeBytes(int64_t bytes);
 
-}  // namespace kiln::tool
+}  // namespace kiln

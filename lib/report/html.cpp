@@ -2,7 +2,7 @@
 
 #include "kiln/support/text.h"
 
-namespace kiln::tool::html {
+namespace kiln::html {
 
 Markup::Markup(const std::string& text) {
   for (const char letter : text) {
@@ -10,7 +10,7 @@ Markup::Markup(const std::string& text) {
     if (std::string_view("&<>\"'").find(letter) != std::string_view::npos) {
       source += concat("&#", byte, ';');
     } else if (byte < ' ' && letter != '\n') {
-      source += concat("&#", 0x2400 + byte, ';');  // its picture, as HTML allows no control characters
+      source += concat("&#", 0x2400 + byte, ';');  // HTML allows only its Unicode picture.
     } else {
       source += letter;
     }
@@ -42,4 +42,4 @@ Markup table(const std::vector<std::string>& headings, const std::vector<Row>& r
   return element("div", element("table", content), {{"class", "scroll"}});
 }
 
-}  // namespace kiln::tool::html
+}  // namespace kiln::html

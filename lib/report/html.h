@@ -1,10 +1,10 @@
-// Writing HTML in which text cannot turn into markup.
+// Writes HTML in such a way that text cannot turn into markup.
 #pragma once
 
 #include <string>
 #include <vector>
 
-namespace kiln::tool::html {
+namespace kiln::html {
 
 /// Any string that is given where this is expected is escaped.
 struct Markup {
@@ -22,7 +22,7 @@ using Attributes = std::vector<std::pair<const char*, std::string>>;
 using Row = std::vector<Markup>;
 
 Markup element(const char* tag, const Markup& content, const Attributes& attributes = {});
-/// A heading that starts with '#' is of a column of numbers.
+/// A heading that starts with '#' marks a column of numbers.
 Markup table(const std::vector<std::string>& headings, const std::vector<Row>& rows);
 
-}  // namespace kiln::tool::html
+}  // namespace kiln::html

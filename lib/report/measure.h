@@ -1,20 +1,30 @@
-// Timing a model, for `kiln bench`, --run and reports.
+// Times a model, for `kiln bench`, --run and reports.
 #pragma once
 
 #include "lib/report/json.h"
 #include "lib/verify/runner.h"
 
-namespace kiln::tool {
+namespace kiln {
 
-/// A size takes its value from `shapeWords` or a given input, and is otherwise 1. Returns them.
-SizeValues addRandomInputs(const Plan& plan, const Words& shapeWords, NamedArrays& inputs);
+/// What --run measured for one model.
+struct TrialRun {
+  Json timing;
+  SizeValues sizes;
+  std::vector<double> stepTimes;  ///< They are measured only if the options keep a record.
+};
 
-/// The latency, the time to the first result and the device memory, of a runner that has not run yet.
+/// Adds seeded values for the inputs that are missing, and returns all the sizes. `inform` is told of each
+/// size that `given` lacks.
+SizeValues addTimingInputs(const Plan& plan, SizeValues given, NamedArrays& inputs,
+                           const MessageSink& inform);
+
+/// Measures the latency, the time to the first result and the device memory. The runner must not have run
+/// yet.
 Json timeRuns(Runner& runner, const NamedArrays& inputs, int iterations, double loadingMilliseconds);
-/// The least time of each step over several runs.
-std::vector<double> timeSteps(const Runner& runner, const Plan& plan, int iterations);
-/// The work of each dispatch and copy, with its rates unless `times` is empty.
+/// Returns the least time of each step over several runs.
+std::vector<double> timeSteps(const Runner& runner, int iterations);
+/// Describes the work of each dispatch and copy, with its rates unless `times` is empty.
 Json describeSteps(const Bundle& bundle, const Plan& plan, const SizeValues& sizes,
                    const std::vector<double>& times);
 
-}  // namespace kiln::tool
+}  // namespace kiln

@@ -1,40 +1,8 @@
 #include "lib/report/record.h"
 
-#include <chrono>
+#include <algorithm>
 
 namespace kiln {
-namespace {
-
-class Recorder {
- public:
-  Recorder(const Ir& ir, ModelRecord& record) : ir_(ir), record_(record) {}
-
-  void noteStep(const Progress& progress) {
-    const std::chrono::duration<double, std::milli> time = Clock::now() - start_;
-    record_.steps.push_back(
-        {progress, static_cast<Checkpoint>(record_.checkpoints.size()), countOperators(ir_), time.count()});
-  }
-
-  /// These two stages do not announce themselves, as a check has nothing to learn from them.
-  void noteStage(Checkpoint checkpoint) {
-    if (countOperators(ir_) == record_.steps.back().operators) return;
-    noteStep({checkpoint == Checkpoint::Bwd0 ? "the backward pass" : "pruning"});
-  }
-
-  void noteCheckpoint(Checkpoint checkpoint) {
-    record_.checkpoints[checkpoint] = record_.steps.back().operators;
-  }
-  void restartClock() { start_ = Clock::now(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  const Ir& ir_;
-  ModelRecord& record_;
-  Clock::time_point start_ = Clock::now();
-};
-
-}  // namespace
 
 OperatorCounts countOperators(const Ir& ir) {
   OperatorCounts counts;
@@ -63,18 +31,6 @@ std::string describeChange(OperatorCounts before, OperatorCounts after) {
   return text;
 }
 
-void recordStages(const Ir& ir, ModelRecord& record, StageHooks& hooks) {
-  const auto recorder = std::make_shared<Recorder>(ir, record);
-  const auto precede = [&](auto& hook, auto note) {
-    hook = [recorder, note, rest = hook](const auto& argument) {
-      (*recorder.*note)(argument);
-      if (rest) rest(argument);
-      recorder->restartClock();
-    };
-  };
-  precede(hooks.afterStep, &Recorder::noteStep);
-  precede(hooks.afterStage, &Recorder::noteStage);
-  precede(hooks.atCheckpoint, &Recorder::noteCheckpoint);
-}
+bool ModelRecord::passesChecks() const { return std::ranges::all_of(checks, &OutputCheck::passes); }
 
 }  // namespace kiln

@@ -1,36 +1,35 @@
 // What happened to one model, for the logs and for a report.
 #pragma once
 
-#include "lib/verify/check.h"
+#include "lib/onnx/import.h"
+#include "lib/verify/diagnosis.h"
 
 namespace kiln {
 
-/// By type, in all graphs.
+/// The number of operators of each type, over all graphs.
 using OperatorCounts = std::map<std::string, int64_t>;
 
 OperatorCounts countOperators(const Ir& ir);
 int64_t totalOf(const OperatorCounts& counts);
-/// A line of totals, and one for each type that changed.
+/// Returns a line of totals, and a line for each type whose count changed.
 std::string describeChange(OperatorCounts before, OperatorCounts after);
 
 struct ModelRecord {
-  struct Step {
-    Progress progress;
-    Checkpoint checkpoint;     ///< the one that it leads to, or runs at
-    OperatorCounts operators;  ///< after it
+  struct Entry {
+    TransformStep step;
+    OperatorCounts operators;  ///< They are counted after the step.
     double milliseconds;
   };
 
-  std::string path;
+  ModelSource source;
   Strings dataFiles;
   int64_t opset = 0;
-  std::vector<Step> steps;
-  std::map<Checkpoint, OperatorCounts> checkpoints;
+  std::vector<Entry> steps;
+  std::vector<std::pair<std::string, OperatorCounts>> checkpoints;
   std::vector<OutputCheck> checks;
-  std::optional<double> tolerance;  ///< if it was checked
-};
+  double tolerance = 0;
 
-/// Makes the hooks fill in the record's steps and checkpoints, besides what they do already.
-void recordStages(const Ir& ir, ModelRecord& record, StageHooks& hooks);
+  bool passesChecks() const;
+};
 
 }  // namespace kiln

@@ -8,40 +8,41 @@
 #include "lib/config/assignments.h"
 #include "lib/plan/memory_plan.h"
 #include "lib/report/describe.h"
-#include "lib/report/measure.h"
+#include "lib/support/numbers.h"
+#include "lib/verify/seeded_sample.h"
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
-/// Raised when a member goes or changes its meaning, and not when one is added.
+/// It is raised when a member is removed or changes its meaning, but not when one is added.
 constexpr int schemaVersion = 1;
 
-Json describeFile(const char* role, const std::string& path) {
-  Json entry{{"role", role}, {"path", path}, {"bytes", nullptr}, {"sha256", nullptr}};
+Json describeFile(const char* role, const ModelSource& source) {
+  Json entry{{"role", role}, {"path", source.path}, {"bytes", nullptr}, {"sha256", nullptr}};
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return entry;  // a pipe cannot be read again
-  const Buffer file = Buffer::ofFile(path);
+  // A pipe cannot be read a second time.
+  if (!source.bytes && !std::filesystem::is_regular_file(source.path, ignored)) return entry;
+  const Buffer file = source.read();
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(file.data()), file.size(), digest.data());
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string text;
-  for (const unsigned char byte : digest) text += {digits[byte / 16], digits[byte % 16]};
+  for (const unsigned char byte : digest) text += hexByte(byte);
   entry.update({{"bytes", file.size()}, {"sha256", text}});
   return entry;
 }
 
-Json describeInputs(const Request& request, const Conversion& conversion) {
+Json describeInputs(const Request& request, const std::vector<ModelRecord>& models) {
   Json inputs = Json::array();
-  const auto add = [&](const char* role, const Words& paths) {
+  const auto add = [&](const char* role, const Words& paths, const std::optional<Buffer>& bytes = {}) {
     for (const std::string& path : paths) {
       if (std::ranges::none_of(inputs, [&](const Json& input) { return input["path"] == path; }))
-        inputs.push_back(describeFile(role, path));
+        inputs.push_back(describeFile(role, {path, bytes}));
     }
   };
-  for (size_t i = 0; i < conversion.models.size(); ++i) {
+  for (size_t i = 0; i < models.size(); ++i) {
     const OptionValues& values = request.parts.empty() ? request.whole : request.parts[i];
-    add("model", {conversion.models[i].path});
-    add("external data", conversion.models[i].dataFiles);
+    add("model", {models[i].source.path}, models[i].source.bytes);
+    add("external data", models[i].dataFiles);
     for (const std::string& word : values.words("bind"))
       add("bound input", {parseAssignment(word, "--bind").second});
     add("tuning file", values.words("tuning_file"));
@@ -64,20 +65,20 @@ Json describeOptions(const OptionValues& values) {
 
 void addTransforms(const ModelRecord& model, size_t index, Json& report) {
   for (const auto& [checkpoint, counts] : model.checkpoints)
-    report["checkpoints"].push_back({{"model", index}, {"name", nameOf(checkpoint)}, {"operators", counts}});
+    report["checkpoints"].push_back({{"model", index}, {"name", checkpoint}, {"operators", counts}});
   for (size_t i = 1; i < model.steps.size(); ++i) {
-    const ModelRecord::Step& step = model.steps[i];
-    OperatorCounts changes = step.operators;
+    const auto& [step, operators, milliseconds] = model.steps[i];
+    OperatorCounts changes = operators;
     for (const auto& [type, count] : model.steps[i - 1].operators) changes[type] -= count;
     std::erase_if(changes, [](const auto& entry) { return entry.second == 0; });
     report["transforms"].push_back({{"model", index},
-                                    {"checkpoint", nameOf(step.checkpoint)},
-                                    {"description", step.progress.description},
-                                    {"passes", step.progress.passes},
+                                    {"checkpoint", step.checkpoint},
+                                    {"description", step.description},
+                                    {"passes", step.passes},
                                     {"operators_before", totalOf(model.steps[i - 1].operators)},
-                                    {"operators_after", totalOf(step.operators)},
+                                    {"operators_after", totalOf(operators)},
                                     {"changes", changes},
-                                    {"ms", step.milliseconds}});
+                                    {"ms", milliseconds}});
   }
 }
 
@@ -87,7 +88,7 @@ void addChecks(const ModelRecord& model, size_t index, Json& report) {
     report["checks"].push_back({{"model", index},
                                 {"output", output},
                                 {"passed", passes},
-                                {"tolerance", *model.tolerance},
+                                {"tolerance", model.tolerance},
                                 {"error", difference->error},
                                 {"largest_difference", difference->largestDifference},
                                 {"cosine", difference->cosine},
@@ -95,7 +96,7 @@ void addChecks(const ModelRecord& model, size_t index, Json& report) {
   }
 }
 
-Json describeTenants(const Plan& plan, const MemoryPlan& memory) {
+Json describeAllocations(const Plan& plan, const MemoryPlan& memory) {
   Strings labels(plan.tensorBytes.size());
   for (const Step& step : plan.steps) {
     for (const BufferRange& range : step.writes) labels[range.index] = step.label;
@@ -116,10 +117,11 @@ Json describeTenants(const Plan& plan, const MemoryPlan& memory) {
   return tensors;
 }
 
-void addPlan(const Bundle& bundle, size_t index, const TrialRun& run, Json& report) {
+void addPlan(const Bundle& bundle, size_t index, const TrialRun& run, Json& report, const MessageSink& warn) {
   const Plan& plan = bundle.plans[index];
-  SizeValues sizes = run.sizes;
+  SizeValues sizes = chooseSizes(plan, SamplePurpose::Timing, run.sizes);
   Json shownSizes = Json::object();
+  // The sizes that no input gives are those of states.
   for (const std::string& name : sizeNamesOf(plan)) shownSizes[name] = sizes.emplace(name, 1).first->second;
   try {
     const MemoryPlan memory = planMemory(plan, sizes);
@@ -130,10 +132,9 @@ void addPlan(const Bundle& bundle, size_t index, const TrialRun& run, Json& repo
                                 {"sizes", shownSizes},
                                 {"activation_bytes", memory.arenaBytes},
                                 {"peak_live_bytes", memory.liveBytes},
-                                {"tensors", describeTenants(plan, memory)}});
+                                {"tensors", describeAllocations(plan, memory)}});
   } catch (const Error& error) {
-    logWarning(
-        concat("the report has no memory plan (", error.what(), "); pin the sizes with --input_shape"));
+    warn(concat("the report has no memory plan (", error.what(), "); pin the sizes with --input_shape"));
   }
 }
 
@@ -146,33 +147,33 @@ bool isPagePath(const std::string& path) {
   return extension != ".json";
 }
 
-Json makeReport(const Request& request, const Conversion& conversion, const std::vector<TrialRun>& runs,
-                const Phases& phases) {
+Json makeReport(const Request& request, const std::vector<ModelRecord>& models,
+                const std::optional<Bundle>& bundle, const std::vector<TrialRun>& runs,
+                const MessageSink& warn) {
   Json report{{"schema", "kiln report"},
               {"schema_version", schemaVersion},
               {"producer", concat("kiln ", version)},
-              {"passed", conversion.passesChecks()},
-              {"inputs", describeInputs(request, conversion)},
+              {"passed", std::ranges::all_of(models, &ModelRecord::passesChecks)},
+              {"inputs", describeInputs(request, models)},
               {"options", describeOptions(request.whole)},
               {"bundle", nullptr}};
   for (const char* key : {"models", "checkpoints", "transforms", "checks", "kernels", "memory", "profiles"})
     report[key] = Json::array();
-  for (size_t i = 0; i < conversion.models.size(); ++i) {
-    const ModelRecord& model = conversion.models[i];
-    report["models"].push_back({{"path", model.path}, {"opset", model.opset}});
+  for (size_t i = 0; i < models.size(); ++i) {
+    const ModelRecord& model = models[i];
+    report["models"].push_back({{"path", model.source.path}, {"opset", model.opset}});
     if (!request.parts.empty()) report["models"].back()["options"] = describeOptions(request.parts[i]);
     addTransforms(model, i, report);
     addChecks(model, i, report);
-    if (conversion.bundle) addPlan(*conversion.bundle, i, runs.empty() ? TrialRun() : runs[i], report);
+    if (bundle) addPlan(*bundle, i, runs.empty() ? TrialRun() : runs[i], report, warn);
   }
-  if (conversion.bundle) {
-    const Json bundle = describeBundle(*conversion.bundle, {}, true);
+  if (bundle) {
+    const Json described = describeBundle(*bundle, {}, true);
     for (const char* key : {"target", "features", "weight_bytes", "functions"})
-      report["bundle"][key] = bundle[key];
-    report["kernels"] = bundle["kernels"];
+      report["bundle"][key] = described[key];
+    report["kernels"] = described["kernels"];
   }
-  for (const auto& [name, time] : phases.milliseconds()) report["timings"][name + "_ms"] = time;
   return report;
 }
 
-}  // namespace kiln::tool
+}  // namespace kiln

@@ -1,20 +1,21 @@
-// --report. docs/reports.md has the schema.
+// Implements --report. docs/reports.md has the schema.
 #pragma once
 
-#include "lib/compiler/phases.h"
 #include "lib/config/request.h"
-#include "tools/kiln/poprt/trial_run.h"
+#include "lib/report/measure.h"
+#include "lib/report/record.h"
 
-namespace kiln::tool {
+namespace kiln {
 
-/// Throws UsageError unless the path says which kind of report it is for.
+/// Returns whether the path is for HTML rather than JSON. Throws UsageError if it is for neither.
 bool isPagePath(const std::string& path);
 
-/// `runs` has one for each model, or none.
-Json makeReport(const Request& request, const Conversion& conversion, const std::vector<TrialRun>& runs,
-                const Phases& phases);
+/// `runs` is empty, or has one entry for each model. The caller adds the member "timings".
+Json makeReport(const Request& request, const std::vector<ModelRecord>& models,
+                const std::optional<Bundle>& bundle, const std::vector<TrialRun>& runs,
+                const MessageSink& warn);
 
-/// The report as one HTML page, with no scripts and nothing to fetch.
+/// Draws the report as one HTML page, with no scripts and nothing to fetch.
 std::string renderPage(const Json& report);
 
-}  // namespace kiln::tool
+}  // namespace kiln

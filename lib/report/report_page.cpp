@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <set>
 
+#include "lib/report/describe.h"
 #include "lib/report/html.h"
 #include "lib/report/report.h"
+#include "lib/support/numbers.h"
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 using html::element;
@@ -45,7 +47,7 @@ std::string decimal(const Json& value, int decimals, double unit = 1) {
   return value.is_null() ? "-" : withDecimals(value.get<double>() / unit, decimals);
 }
 
-std::string bytesOf(const Json& value) { return value.is_null() ? "-" : byteCount(value.get<int64_t>()); }
+std::string bytesOf(const Json& value) { return value.is_null() ? "-" : describeBytes(value.get<int64_t>()); }
 Markup styled(const char* style, const Markup& content) {
   return element("span", content, {{"class", style}});
 }
@@ -63,7 +65,7 @@ std::vector<Json> entriesOf(const Json& list, size_t model) {
   return entries;
 }
 
-/// The `count` largest, in that order.
+/// Returns the `count` entries with the largest `key`, the largest first.
 std::vector<Json> largest(const Json& list, const char* key, size_t count) {
   std::vector<Json> entries(list.begin(), list.end());
   std::ranges::stable_sort(entries, std::greater(), [&](const Json& entry) {
@@ -149,7 +151,7 @@ Markup memoryPicture(const Json& memory) {
   Markup shapes;
   for (const double bytes : {0.0, arena / 2, arena})
     (shapes += rule(bytes, "")) +=
-        label(byteCount(static_cast<int64_t>(bytes)), left - 8, level(bytes) + 4, "end");
+        label(describeBytes(static_cast<int64_t>(bytes)), left - 8, level(bytes) + 4, "end");
   for (const Json& tensor : largest(memory["tensors"], "bytes", 3000)) {
     const double from = tensor["from"];
     const double bytes = tensor["bytes"];
@@ -243,7 +245,7 @@ Markup summaryOf(const Json& report) {
 }  // namespace
 
 std::string renderPage(const Json& given) {
-  // As it is written: valid UTF-8, and null for what is not finite.
+  // Writing and parsing it makes all text valid UTF-8, and turns NaN and infinity into null.
   const Json report = Json::parse(toText(given));
   const Json& models = report["models"];
   const auto nameOfModel = [&](size_t index) {
@@ -265,4 +267,4 @@ std::string renderPage(const Json& given) {
                 element("body", body).source, "</html>\n");
 }
 
-}  // namespace kiln::tool
+}  // namespace kiln

@@ -17,7 +17,7 @@ double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// Times of several contenders, the first of which is the one to beat. They take turns, so that whatever else
+/// Times several contenders against the first. They take turns, so that whatever else
 /// the machine does slows them alike.
 class Race {
  public:
@@ -31,12 +31,12 @@ class Race {
       rounds_.push_back(round());
   }
 
-  /// The contender's time over the first one's: the worse of the usual ratio and the ratio of their best.
+  /// Returns a contender's time relative to the first: the worse of the median and the best-time ratio.
   double ratio(size_t contender) const {
     Times ratios;
     std::array<double, 2> best{HUGE_VAL, HUGE_VAL};
     for (const Times& times : rounds_) {
-      if (times[0] <= 0 || times[contender] <= 0) return HUGE_VAL;  // too short for the device's clock
+      if (times[0] <= 0 || times[contender] <= 0) return HUGE_VAL;  // The device's clock is too coarse.
       ratios.push_back(times[contender] / times[0]);
       best = {std::min(best[0], times[0]), std::min(best[1], times[contender])};
     }
@@ -54,7 +54,7 @@ bool agree(const Array& actual, const Array& expected, bool roundsToHalf) {
   return compare(actual, expected).error <= (!isReal(expected.type()) ? 0 : isCoarse ? 2e-2 : 1e-4);
 }
 
-/// One for each candidate. Other dispatches only prepare a candidate's arguments.
+/// Returns a time for each candidate. Other dispatches only prepare a candidate's arguments.
 Times dispatchTimes(const Plan& plan, const Times& stepTimes) {
   Times times;
   for (size_t i = 0; i < plan.steps.size(); ++i) {
@@ -67,85 +67,90 @@ Times dispatchTimes(const Plan& plan, const Times& stepTimes) {
 }
 
 /// Returns the index of the candidate to use.
-size_t runTrial(const Trial& trial, const Bundle& bundle, const Loader& load, const Report& report) {
+size_t runTrial(const Trial& trial, const Bundle& bundle, size_t device, const MessageSink& inform) {
   const Plan& plan = bundle.plans[0];
   NamedArrays inputs;
   addSeededInputs(plan, {}, inputs);
-  const LoadedModel model = load(bundle, inputs);
-  const auto round = [&] { return dispatchTimes(plan, model.profile()); };
+  Runner runner(bundle, device);
+  runner.run(inputs);
+  const Array expected = runner.output(0);
+  const auto round = [&] { return dispatchTimes(plan, runner.profile()); };
   const Race race(round);
   size_t best = 0;
   for (size_t i = 1; i < trial.candidates.size(); ++i) {
-    if (!agree(model.outputs[i], model.outputs[0], trial.kernel->isHalfProduct)) {
-      report(concat(quote(trial.kernel->label), ": ", trial.candidates[i],
+    if (!agree(runner.output(i), expected, trial.kernel->isHalfProduct)) {
+      inform(concat(quote(trial.kernel->label), ": ", trial.candidates[i],
                     " gives other results, and is left out"));
     } else if (race.ratio(i) < race.ratio(best)) {
       best = i;
     }
   }
-  // The best of many may only have been lucky, so it must win afresh.
+  // The best of many may only have been lucky, so it must win a second race.
   constexpr double clearGain = 0.95;
   return best != 0 && race.ratio(best) < clearGain && Race(round).ratio(best) < clearGain ? best : 0;
 }
 
 /// Returns the ratio of the times, or infinity if the results differ.
 double compareModels(const Bundle& before, const Bundle& after, const NamedArrays& inputs, bool roundsToHalf,
-                     const Loader& load) {
-  const std::array models{load(before, inputs), load(after, inputs)};
-  const auto agrees = [&](const Array& actual, const Array& expected) {
-    return agree(actual, expected, roundsToHalf);
+                     size_t device) {
+  std::array models{Runner(before, device), Runner(after, device)};
+  for (Runner& model : models) model.run(inputs);
+  for (size_t i = 0; i < before.plans[0].outputs.size(); ++i) {
+    if (!agree(models[1].output(i), models[0].output(i), roundsToHalf)) return HUGE_VAL;
+  }
+  const auto time = [&](Runner& model) {
+    model.resetState();
+    return timeInMilliseconds([&] { model.run(inputs); });
   };
-  if (!std::ranges::equal(models[1].outputs, models[0].outputs, agrees)) return HUGE_VAL;
-  return Race([&] { return Times{models[0].time(), models[1].time()}; }).ratio(1);
+  return Race([&] { return Times{time(models[0]), time(models[1])}; }).ratio(1);
 }
 
 NamedArrays sampleFor(const Plan& plan, const Ir& ir, const Strings& folders) {
-  if (folders.empty()) return seededSample(plan, ir.getMainGraph(), {{1, 128}, {1, 224}});
-  Strings names;
-  for (const Port& port : plan.inputs) names.push_back(port.name);
-  return readTensorFolder(folders[0], "input", names).arrays;
+  if (folders.empty()) return seededSample(plan, ir.getMainGraph(), SamplePurpose::Tuning);
+  return readTensorFolder(folders[0], "input", namesOf(plan.inputs)).arrays;
 }
 
 }  // namespace
 
-void tune(const Ir& ir, const ConvertOptions& options, Target& target, const Loader& load,
-          const Report& report) {
+void tune(const Ir& ir, BuildSettings& build, const Strings& inputFolders, double seconds,
+          const MessageSink& inform) {
+  Target& target = build.target;
   const auto start = Clock::now();
-  const Bundle before = compileBundle(ir, target, options.states);
-  const NamedArrays inputs = sampleFor(before.plans[0], ir, options.check.inputDirectories);
-  load(before, inputs);  // refuses inputs that do not fit, before any kernel is trusted with their sizes
+  const Bundle before = compileBundle(ir, target, build.states);
+  const NamedArrays inputs = sampleFor(before.plans[0], ir, inputFolders);
+  // This refuses inputs that do not fit, before any kernel is compiled for their sizes.
+  Runner(before, build.device).run(inputs);
   const SizeValues sizes = sizesOf(before.plans[0], inputs);
-  report(concat(
-      "tuning", describeSizes(sizes),
-      sizes.empty() || !options.check.inputDirectories.empty() ? "" : "; --input_dir gives other sizes"));
+  inform(concat("tuning", describeSizes(sizes),
+                sizes.empty() || !inputFolders.empty() ? "" : "; --input_dir gives other sizes"));
 
-  Trials trials(ir, target, options.states, sizes);
+  Trials trials(ir, target, build.states, sizes);
   Target tuned = target;
   int64_t timed = 0;
   int64_t changed = 0;
   int64_t left = 0;
   for (const Trial& trial : trials.all()) {
     if (target.tuning.contains(trial.key)) continue;
-    if (secondsSince(start) > options.tuning.seconds) {
+    if (secondsSince(start) > seconds) {
       ++left;
       continue;
     }
-    const size_t choice = runTrial(trial, trials.compile(trial), load, report);
+    const size_t choice = runTrial(trial, trials.compile(trial), build.device, inform);
     target.tuning[trial.key] = toString(trial.candidates[0]);
     tuned.tuning[trial.key] = toString(trial.candidates[choice]);
     ++timed;
     changed += choice != 0 ? 1 : 0;
   }
-  report(concat("timed ", timed, " kernels, and found a faster schedule for ", changed,
+  inform(concat("timed ", timed, " kernels, and found a faster schedule for ", changed,
                 left == 0 ? "" : concat("; ", left, " are left for another run with this tuning file")));
   if (changed == 0) return;
 
-  const bool roundsToHalf = before.needs.features.contains("storageBuffer16BitAccess") ||
-                            isLossy(options.compiler.precision.format);
+  const bool roundsToHalf =
+      before.needs.features.contains("storageBuffer16BitAccess") || isLossy(build.precision);
   const double ratio =
-      compareModels(before, compileBundle(ir, tuned, options.states), inputs, roundsToHalf, load);
+      compareModels(before, compileBundle(ir, tuned, build.states), inputs, roundsToHalf, build.device);
   if (ratio < 1) target.tuning = tuned.tuning;
-  report(ratio < 1 ? concat("the whole model takes ", std::lround(100 * ratio), "% of the time that it took")
+  inform(ratio < 1 ? concat("the whole model takes ", std::lround(100 * ratio), "% of the time that it took")
                    : concat("the whole model ", std::isinf(ratio) ? "gave other results" : "was no faster",
                             ", so the defaults are kept"));
 }

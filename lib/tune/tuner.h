@@ -1,23 +1,20 @@
-// --tune: chooses each kernel's schedule by timing the candidates on a device.
+// Implements --tune, which chooses each kernel's schedule by timing the candidates on a device.
 #pragma once
 
 #include "lib/verify/check.h"
 
 namespace kiln {
 
-/// A model on a device, which has run once.
-struct LoadedModel {
-  std::vector<Array> outputs;
-  /// Each of these runs it again, and gives milliseconds: of the whole, or of each step.
-  std::function<double()> time;
-  std::function<std::vector<double>()> profile;
+struct TuningOptions {
+  bool isOn = false;
+  std::string file{};  ///< It holds the schedules to start from. With `isOn` it need not exist.
+  double seconds = 120;
 };
 
-using Loader = std::function<LoadedModel(const Bundle&, const NamedArrays&)>;
-
-/// Adds to `target.tuning` the kernels that it lacks, the costliest first, until the time is up. A schedule
-/// replaces the default only if it gives the same results in less time, alone and then in the whole model.
-void tune(const Ir& ir, const ConvertOptions& options, Target& target, const Loader& load,
-          const Report& report);
+/// Adds to `build.target.tuning` the kernels that it lacks, the costliest first, until the time is up. A
+/// schedule replaces the default only if it gives the same results in less time, alone and then in the whole
+/// model. The first of `inputFolders` gives the sizes, if there is one.
+void tune(const Ir& ir, BuildSettings& build, const Strings& inputFolders, double seconds,
+          const MessageSink& inform);
 
 }  // namespace kiln

@@ -9,7 +9,7 @@ namespace kiln {
 struct Tuning {
   std::string target;
   std::string device;
-  std::map<std::string, std::string> schedules;  ///< see `Target::tuning`
+  std::map<std::string, std::string> schedules;  ///< See `Target::tuning`.
 };
 
 /// Throws InputError, or UsageError if the file is for another target.

@@ -13,10 +13,10 @@
 namespace kiln {
 namespace {
 
-/// In operations of a matmul. It is about a minute on one core.
+/// The host does about this many matmul operations in a minute on one core.
 constexpr double usualHostWork = 3e11;
 
-/// More than the formats cost real models. docs/precision.md has the figures.
+/// Each is above the error that its format causes in published models. docs/precision.md has the figures.
 double defaultTolerance(Precision precision) {
   switch (precision) {
     case Precision::Float16: return 0.02;
@@ -27,13 +27,16 @@ double defaultTolerance(Precision precision) {
   }
 }
 
-Strings namesOf(const std::vector<Port>& ports) {
+/// Returns the names that a bundle has for these inputs or outputs, which leave out the states.
+Strings portNames(const Tensors& ports, const std::vector<StatePair>& states, std::string StatePair::* side) {
   Strings names;
-  for (const Port& port : ports) names.push_back(port.name);
+  for (const Tensor* port : ports) {
+    if (std::ranges::count(states, port->name(), side) == 0) names.push_back(port->name());
+  }
   return names;
 }
 
-/// The operations of one run, with each loop counted once and each size that comes from data as 1.
+/// Counts the operations of one run, taking each loop to run once and each data-dependent dimension as 1.
 double estimateWork(const Plan& plan, SizeValues sizes) {
   double work = 0;
   for (const Step& step : plan.steps) {
@@ -43,7 +46,7 @@ double estimateWork(const Plan& plan, SizeValues sizes) {
   return work;
 }
 
-/// Enough for a run that is like one which took `work`. A loop that its new inputs never end is stopped.
+/// Bounds a run that should be like one that took `work`, in case its other inputs make a loop endless.
 double roomForRepeat(double work) { return 4 * work + 1e9; }
 
 bool isFinite(const Array& array) {
@@ -55,29 +58,27 @@ bool isFinite(const Array& array) {
 
 }  // namespace
 
-Checker::Checker(const ConvertOptions& options, const Target& target, const Ir& imported, Executor execute,
-                 const Report& report, const Report& warn)
+Checker::Checker(const CheckOptions& options, const BuildSettings& build, const Ir& imported,
+                 const Listener& listener)
     : options_(options),
-      target_(target),
-      execute_(std::move(execute)),
-      tolerance_(options.check.tolerance.value_or(
-          options.check.budget.value_or(defaultTolerance(options.compiler.precision.format)))),
+      build_(build),
+      tolerance_(options.tolerance.value_or(options.budget.value_or(defaultTolerance(build.precision)))),
       reference_(imported.clone()) {
-  if (options.compiler.precision.format != Precision::Own)
-    applyPrecision(*reference_, {Precision::Float32, {}, {}});
-  const Bundle compiled = compile(*reference_, Loop::Lacking, {});
-  plan_ = compiled.plans[0];
-  outputs_ = namesOf(plan_.outputs);
-  makeSamples(report);
-  addMainLoop(*reference_, options.compiler.batchesPerStep);
+  checkStateNames(imported.getMainGraph(), build.states);
+  if (build.precision != Precision::Own) applyPrecision(*reference_, {Precision::Float32, {}, {}});
+  addMainLoop(*reference_, build.batchesPerStep);
+  outputs_ = portNames(reference_->getMainGraph().outputs(), build.states, &StatePair::output);
+  makeSamples(imported.getMainGraph(), listener.inform);
   if (hasUsersOutputs()) return;
 
-  const std::string obstacle = options.check.place == CheckPlace::Device ? "" : expectFromHost(warn);
-  expectFromDevice(compiled);
+  const std::string obstacle = options.place == CheckPlace::Device ? "" : expectFromHost(listener.warn);
+  expectFromDevice();
+  referenceBundle_->weights.clear();  // Only its plan is needed from here on.
   if (!obstacle.empty()) {
     const auto count = std::ranges::count_if(samples_, [](const Sample& sample) { return !sample.work; });
-    warn(concat("--check computes its reference on the device for ", count, " of ", samples_.size(),
-                " samples, where a fault of a kernel or of the driver can hide, because ", obstacle));
+    listener.warn(concat("--check computes its reference on the device for ", count, " of ", samples_.size(),
+                         " samples, where a fault of a kernel or of the driver can hide, because ",
+                         obstacle));
   }
   for (const auto& [output, values] : samples_[0].expected) scales_[output] = scaleOf(values);
   for (Sample& sample : samples_) {
@@ -86,43 +87,52 @@ Checker::Checker(const ConvertOptions& options, const Target& target, const Ir& 
   }
 }
 
-void Checker::makeSamples(const Report& report) {
-  const CheckOptions& check = options_.check;
-  for (const std::string& folder : check.inputDirectories)
-    samples_.push_back({readTensorFolder(folder, "input", namesOf(plan_.inputs)).arrays});
-  for (size_t i = 0; i < check.expectDirectories.size(); ++i)
-    samples_[i].expected = readExpectedOutputs(check.expectDirectories[i], outputs_);
+const Bundle& Checker::referenceBundle() const {
+  if (referenceBundle_) return *referenceBundle_;
+  // The reference must not share the approximations that it is there to measure.
+  Target exact = build_.target;
+  exact.usesWinograd = false;
+  exact.hasHalfPartials = false;
+  exact.tuning.clear();
+  return referenceBundle_.emplace(compileBundle(*reference_, exact, build_.states));
+}
+
+void Checker::makeSamples(const Graph& imported, const MessageSink& inform) {
+  const Strings names = portNames(imported.inputs(), build_.states, &StatePair::input);
+  for (const std::string& folder : options_.inputDirectories)
+    samples_.push_back({readTensorFolder(folder, "input", names).arrays});
+  for (size_t i = 0; i < options_.expectDirectories.size(); ++i)
+    samples_[i].expected = readExpectedOutputs(options_.expectDirectories[i], outputs_);
   if (!samples_.empty()) return;
-  const NamedArrays seeded = seededSample(plan_, reference_->getMainGraph(), {});
+  const NamedArrays seeded = seededSample(plan(), imported, SamplePurpose::Checking);
   samples_.push_back({seeded});
   for (NamedArrays& inputs : edgeSamples(seeded)) samples_.push_back({std::move(inputs), true});
-  report(concat("checking on seeded inputs", describeSizes(sizesOf(plan_, seeded)),
+  inform(concat("checking on seeded inputs", describeSizes(sizesOf(plan(), seeded)),
                 "; --input_dir gives real ones"));
 }
 
-double Checker::mostHostWork() const {
-  return options_.check.place == CheckPlace::Host ? HUGE_VAL : usualHostWork;
-}
+double Checker::mostHostWork() const { return options_.place == CheckPlace::Host ? HUGE_VAL : usualHostWork; }
 
 NamedArrays Checker::withFreshState(const NamedArrays& inputs) const {
-  SizeValues sizes = sizesOf(plan_, inputs);
+  if (build_.states.empty()) return inputs;
+  SizeValues sizes = sizesOf(plan(), inputs);
   NamedArrays all = inputs;
-  for (const State& state : plan_.states) {
-    for (const Expr& extent : state.shape)
-      forEachVariable(extent, [&](const Atom& size) { sizes.emplace(size.name, 0); });
+  for (const State& state : plan().states) {
+    for (const Expr& dimension : state.shape)
+      forEachVariable(dimension, [&](const Atom& size) { sizes.emplace(size.name, 0); });
     const Integers shape = evaluate(reference_->getMainGraph().findTensor(state.name)->shape(), sizes);
     all.emplace(state.name, Array(state.type, shape, Buffer(std::string(countBytes(state.type, shape), 0))));
   }
   return all;
 }
 
-std::string Checker::expectFromHost(const Report& warn) {
+std::string Checker::expectFromHost(const MessageSink& warn) {
   const char* const tooLong = "the host would take too long; --check_on host uses it all the same";
-  const bool mustUseHost = options_.check.place == CheckPlace::Host;
+  const bool mustUseHost = options_.place == CheckPlace::Host;
   std::vector<double> estimates;
   for (const Sample& sample : samples_) {
-    estimates.push_back(estimateWork(plan_, sizesOf(plan_, sample.inputs)) *
-                        static_cast<double>(options_.compiler.batchesPerStep));
+    estimates.push_back(estimateWork(plan(), sizesOf(plan(), sample.inputs)) *
+                        static_cast<double>(build_.batchesPerStep));
   }
   if (mustUseHost && std::reduce(estimates.begin(), estimates.end()) > usualHostWork)
     warn("the host will take minutes or more to compute the reference; --check_on device is quicker");
@@ -145,9 +155,9 @@ std::string Checker::expectFromHost(const Report& warn) {
   return "";
 }
 
-void Checker::expectFromDevice(const Bundle& reference) {
+void Checker::expectFromDevice() {
   // Where data decides sizes or loops, zeros may be an error or never end, and only the host can be stopped.
-  const bool followsData = std::ranges::count(plan_.steps, Step::Kind::Read, &Step::kind) > 0;
+  const bool followsData = std::ranges::count(plan().steps, Step::Kind::Read, &Step::kind) > 0;
   std::erase_if(samples_, [&](const Sample& sample) {
     return sample.isEdge && !sample.work && (followsData || sample.inputs.empty());
   });
@@ -156,40 +166,47 @@ void Checker::expectFromDevice(const Bundle& reference) {
     if (!sample.work) inputs.push_back(sample.inputs);
   }
   if (inputs.empty()) return;
-  const std::vector<NamedArrays> results = execute_(reference, inputs);
+  const std::vector<NamedArrays> results = runEach(referenceBundle(), inputs);
   auto result = results.begin();
   for (Sample& sample : samples_) {
     if (!sample.work) sample.expected = *result++;
   }
 }
 
-Bundle Checker::compile(const Ir& ir, Loop loop, const Strings& exposed) const {
+std::vector<NamedArrays> Checker::runEach(const Bundle& bundle, std::vector<NamedArrays> samples) const {
+  Runner runner(bundle, build_.device);
+  const Strings inputs = runner.inputNames();
+  const Strings outputs = runner.outputNames();
+  std::vector<NamedArrays> results;
+  for (NamedArrays& sample : samples) {
+    // A transform may have turned an input into a weight.
+    std::erase_if(sample, [&](const auto& entry) { return std::ranges::count(inputs, entry.first) == 0; });
+    runner.resetState();
+    runner.run(sample);
+    results.emplace_back();
+    for (size_t i = 0; i < outputs.size(); ++i) results.back().emplace(outputs[i], runner.output(i));
+  }
+  return results;
+}
+
+std::vector<NamedArrays> Checker::run(const Bundle& bundle) const {
+  std::vector<NamedArrays> inputs;
+  for (const Sample& sample : samples_) inputs.push_back(sample.inputs);
+  return runEach(bundle, inputs);
+}
+
+std::vector<NamedArrays> Checker::run(const Ir& ir, Loop loop, const Strings& exposed) const {
   const std::unique_ptr<Ir> copy = ir.clone();
   for (const std::string& name : exposed) {
     Tensor* tensor = copy->getMainGraph().findTensor(name);
     if (tensor && !tensor->isOutput()) copy->getMainGraph().addOutput(tensor);
   }
-  if (loop == Loop::Lacking) addMainLoop(*copy, options_.compiler.batchesPerStep);
-  return compileBundle(*copy, target_, options_.states);
-}
-
-std::vector<NamedArrays> Checker::run(const Bundle& bundle) const {
-  // A transform may have made an input a weight.
-  const Strings names = namesOf(bundle.plans[0].inputs);
-  std::vector<NamedArrays> inputs;
-  for (const Sample& sample : samples_) {
-    std::erase_if(inputs.emplace_back(sample.inputs),
-                  [&](const auto& entry) { return std::ranges::count(names, entry.first) == 0; });
-  }
-  return execute_(bundle, inputs);
-}
-
-std::vector<NamedArrays> Checker::run(const Ir& ir, Loop loop, const Strings& exposed) const {
-  return run(compile(ir, loop, exposed));
+  if (loop == Loop::Lacking) addMainLoop(*copy, build_.batchesPerStep);
+  return run(compileBundle(*copy, build_.target, build_.states));
 }
 
 std::optional<std::vector<NamedArrays>> Checker::runOnHost(const Ir& ir, const Strings& exposed) const {
-  if (options_.check.place == CheckPlace::Device) return std::nullopt;
+  if (options_.place == CheckPlace::Device) return std::nullopt;
   host::Run run{.mostWork = 2 * mostHostWork()};
   std::vector<NamedArrays> results;
   try {
@@ -225,21 +242,19 @@ std::optional<Difference> Checker::differenceIn(const Sample& sample, const std:
   if (!sample.expected.contains(output)) return std::nullopt;
   if (!results.contains(output)) return Difference::ofFault("it is no longer an output");
   const Array& expected = sample.expected.at(output);
-  const CheckOptions& check = options_.check;
-  const bool isLossyFormat = isLossy(options_.compiler.precision.format);
+  const bool isLossyFormat = isLossy(build_.precision);
   // Zeros may leave an output with nothing but rounding errors, which say nothing of its scale.
-  Difference difference = compare(results.at(output), expected, sample.isEdge ? scales_.at(output) : 0);
-  // The tolerances of the lossy formats are for usual data, so there an edge has only to stay finite.
+  Difference difference = compare(results.at(output), expected, {sample.isEdge ? scales_.at(output) : 0});
+  // The tolerances of the lossy formats assume typical data, so an edge sample only has to stay finite.
   if (sample.isEdge && isLossyFormat && difference.fault.empty()) return std::nullopt;
-  // Only a lossy format may change a few integers, as by tipping an ArgMax.
-  const bool mustBeEqual = !isReal(expected.type()) && !isLossyFormat && !check.tolerance;
+  // Only a lossy format may change a few integers, for example the result of an ArgMax over near ties.
+  const bool mustBeEqual = !isReal(expected.type()) && !isLossyFormat && !options_.tolerance;
   if (difference.error <= (mustBeEqual ? 0 : tolerance_)) return difference;
 
-  // A right device sums in another order than the host, and a model may magnify that past any fixed
-  // tolerance.
+  // A correct device sums in another order than the host, and a model may magnify that past any tolerance.
   constexpr double margin = 4;
   if (sample.isEdge && margin * noiseIn(sample, output) >= difference.error) return std::nullopt;
-  if (!check.tolerance && difference.fault.empty()) {
+  if (!options_.tolerance && difference.fault.empty()) {
     const double noise = noiseIn(sample, output);
     if (std::isfinite(noise) && margin * noise >= difference.error) difference.noise = noise;
   }
@@ -258,7 +273,7 @@ double Checker::errorIn(const std::vector<NamedArrays>& results) const {
   return error;
 }
 
-std::vector<OutputCheck> Checker::check(const Bundle& bundle, const Report& print) {
+std::vector<OutputCheck> Checker::check(const Bundle& bundle, const MessageSink& print) {
   const std::vector<NamedArrays> results = run(bundle);
   std::vector<OutputCheck> checks;
   std::set<size_t> failing;

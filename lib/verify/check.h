@@ -1,80 +1,99 @@
-// --check: runs a converted model beside the one that was imported, or beside what the user expects.
+// Implements --check, which compares a converted model with the imported one, or with the user's outputs.
 #pragma once
 
-#include "lib/compiler/transform.h"
-#include "lib/plan/target.h"
+#include "kiln/ir/ir.h"
+#include "lib/lower/state.h"
 #include "lib/verify/comparison.h"
-#include "lib/verify/samples.h"
+#include "lib/verify/runner.h"
+#include "transforms/precision/precision.h"
 
 namespace kiln {
 
-/// Runs a bundle's model on each set of inputs, each from a fresh state. The compiler has no device of its
-/// own.
-using Executor = std::function<std::vector<NamedArrays>(const Bundle&, const std::vector<NamedArrays>&)>;
+/// Where a check computes its reference. By default that is the host, for as many samples as it has time for.
+enum class CheckPlace : uint8_t { Default, Host, Device };
+
+struct CheckOptions {
+  bool isOn = false;
+  Strings inputDirectories{};
+  Strings expectDirectories{};  ///< It is empty, or has one folder for each folder of inputs.
+  std::optional<double> tolerance{};
+  std::optional<double> budget{};
+  CheckPlace place = CheckPlace::Default;
+};
+
+/// How a graph is turned into a bundle and run. Checks and tuning do that many times in one conversion.
+struct BuildSettings {
+  Target target;
+  std::vector<StatePair> states;
+  Precision precision;
+  int64_t batchesPerStep;
+  size_t device;
+};
 
 struct OutputCheck {
   std::string output;
-  std::optional<Difference> difference;  ///< nothing if no sample has an expected value for it
+  std::optional<Difference> difference;  ///< It is absent if no sample has an expected value.
   bool passes = true;
 };
 
 class Checker {
  public:
   /// Reads or makes the samples, and gets their expected outputs. `imported` is not used afterwards.
-  Checker(const ConvertOptions& options, const Target& target, const Ir& imported, Executor execute,
-          const Report& report, const Report& warn);
+  Checker(const CheckOptions& options, const BuildSettings& build, const Ir& imported,
+          const Listener& listener);
 
   double tolerance() const { return tolerance_; }
   /// Prints a line for each output. If one fails, only the samples that fail are kept, for the diagnosis.
-  std::vector<OutputCheck> check(const Bundle& bundle, const Report& print);
+  std::vector<OutputCheck> check(const Bundle& bundle, const MessageSink& print);
 
   /// Whether a graph is from before the main loop, which is then added to a copy.
   enum class Loop : uint8_t { Lacking, Present };
-  /// The largest error of the outputs that the graph has.
+  /// Returns the largest error of the outputs that the graph has.
   double errorOf(const Ir& ir, Loop loop) const { return errorIn(run(ir, loop)); }
   double errorIn(const std::vector<NamedArrays>& results) const;
-  /// For each sample, the outputs and the tensors of these names.
+  /// Returns the outputs, and the tensors named in `exposed`, for each sample.
   std::vector<NamedArrays> run(const Ir& ir, Loop loop, const Strings& exposed = {}) const;
   std::vector<NamedArrays> run(const Bundle& bundle) const;
-  /// The same on the host, for a graph that has its main loop. Nothing if the host cannot do it, or may not.
+  /// Does the same on the host, if it can and the options allow it. The graph must have its main loop.
   std::optional<std::vector<NamedArrays>> runOnHost(const Ir& ir, const Strings& exposed = {}) const;
-  bool hasUsersOutputs() const { return !options_.check.expectDirectories.empty(); }
+  bool hasUsersOutputs() const { return !options_.expectDirectories.empty(); }
 
  private:
   struct Sample {
     NamedArrays inputs;
-    /// It is one of kiln's own samples of zeros, ones or equal operands, which the model may not be meant
-    /// for.
+    /// Whether it is from `edgeSamples`. The model may not be meant for such inputs.
     bool isEdge = false;
     NamedArrays expected{};
-    /// What the host spent on `expected`, if that came from the host.
+    /// The number of operations that `expected` took, if the host computed it.
     std::optional<double> work{};
     /// How far rounding alone moves each output. It is measured when a difference first needs explaining.
     mutable std::optional<std::map<std::string, double>> noise{};
   };
 
-  void makeSamples(const Report& report);
+  void makeSamples(const Graph& imported, const MessageSink& inform);
   /// Returns why the host left some samples to the device, if it did.
-  std::string expectFromHost(const Report& warn);
-  void expectFromDevice(const Bundle& reference);
+  std::string expectFromHost(const MessageSink& warn);
+  void expectFromDevice();
+  /// Compiles the reference at its first use, which may never come if the user gives the outputs.
+  const Bundle& referenceBundle() const;
+  const Plan& plan() const { return referenceBundle().plans[0]; }
   double mostHostWork() const;
   NamedArrays withFreshState(const NamedArrays& inputs) const;
-  Bundle compile(const Ir& ir, Loop loop, const Strings& exposed) const;
+  std::vector<NamedArrays> runEach(const Bundle& bundle, std::vector<NamedArrays> samples) const;
 
   double noiseIn(const Sample& sample, const std::string& output) const;
-  /// Nothing if the sample says nothing about the output.
+  /// Returns nullopt if the sample says nothing about the output.
   std::optional<Difference> differenceIn(const Sample& sample, const std::string& output,
                                          const NamedArrays& results) const;
 
-  const ConvertOptions& options_;
-  const Target& target_;
-  Executor execute_;
+  const CheckOptions& options_;
+  const BuildSettings& build_;
   double tolerance_;
   std::unique_ptr<Ir> reference_;
-  Plan plan_;  ///< of the reference
+  mutable std::optional<Bundle> referenceBundle_;
   Strings outputs_;
   std::vector<Sample> samples_;
-  /// For each output, its largest magnitude on the first sample.
+  /// Holds each output's largest magnitude on the first sample.
   std::map<std::string, double> scales_;
 };
 

@@ -1,24 +1,21 @@
 #include "lib/verify/comparison.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
 
 #include "kiln/support/text.h"
+#include "lib/support/numbers.h"
 
 namespace kiln {
 namespace {
 
 /// Larger values are masks. They would hide every other difference if they set the scale.
 constexpr double leastMask = 1e30;
-/// What is left of sums of ordinary float32 numbers that should cancel.
+/// A float32 sum that should cancel to zero can leave this much, so smaller differences are not errors.
 constexpr double residue = 1e-7;
 
 std::string withDigits(double value, int digits) {
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::to_chars(text.begin(), text.end(), value, std::chars_format::general, digits).ptr};
+  return floatText(value, std::chars_format::general, digits);
 }
 
 }  // namespace
@@ -44,40 +41,49 @@ double scaleOf(const Array& values) {
   return scale;
 }
 
-Difference compare(const Array& actual, const Array& expected, double leastScale) {
-  const bool areReal = isReal(actual.type()) && isReal(expected.type());
-  if (actual.shape() != expected.shape() || (!areReal && actual.type() != expected.type())) {
+Difference compare(const Array& actual, const Array& expected, const ComparisonOptions& options) {
+  const bool areFloats = isReal(actual.type()) && isReal(expected.type());
+  if (actual.shape() != expected.shape() || (!areFloats && actual.type() != expected.type())) {
     return Difference::ofFault(
         concat("it is ", actual.type(), actual.shape(), ", not ", expected.type(), expected.shape()));
   }
   Difference result;
-  const double scale = std::max(scaleOf(expected), leastScale);
-  double overlap = 0;
-  std::array<double, 2> energies{};
-  int64_t unequal = 0;
+  Difference::Elements elements;
+  double dotProduct = 0;
+  std::array<double, 2> squares{};
   for (int64_t i = 0; i < actual.size(); ++i) {
     const double value = actual.realAt(i);
     const double wanted = expected.realAt(i);
-    if (!(std::abs(wanted) < leastMask) || !std::isfinite(value)) {
-      if (value == wanted || (std::isnan(value) && std::isnan(wanted))) continue;
-      if (!std::isfinite(value) || !std::isfinite(wanted))
-        return Difference::ofFault(
-            concat("element ", i, " is ", withDigits(value, 6), ", not ", withDigits(wanted, 6)));
+    const bool isEqual = areFloats ? value == wanted || (std::isnan(value) && std::isnan(wanted))
+                                   : actual.at(i).integer() == expected.at(i).integer();
+    const bool areFinite = std::isfinite(value) && std::isfinite(wanted);
+    const double distance = isEqual ? 0 : areFinite ? std::abs(value - wanted) : HUGE_VAL;
+    const bool isClose =
+        areFloats && areFinite && distance <= options.absolute + options.relative * std::abs(wanted);
+    if (!isEqual && !isClose && elements.mismatches++ == 0) elements.firstMismatch = i;
+    elements.largestDifference = std::max(elements.largestDifference, distance);
+    if (!areFinite) {
+      if (!isEqual && result.fault.empty())
+        result.fault = concat("element ", i, " is ", withDigits(value, 6), ", not ", withDigits(wanted, 6));
+    } else if (std::abs(wanted) >= leastMask) {
       result.error = std::max(result.error, std::abs(value / wanted - 1));
-      continue;
+    } else {
+      result.largestDifference = std::max(result.largestDifference, distance);
+      dotProduct += value * wanted;
+      squares = {squares[0] + value * value, squares[1] + wanted * wanted};
     }
-    unequal += actual.at(i).integer() == expected.at(i).integer() ? 0 : 1;
-    result.largestDifference = std::max(result.largestDifference, std::abs(value - wanted));
-    overlap += value * wanted;
-    energies = {energies[0] + value * value, energies[1] + wanted * wanted};
   }
-  if (energies[0] > 0 || energies[1] > 0)
-    result.cosine = overlap == 0 ? 0 : overlap / std::sqrt(energies[0]) / std::sqrt(energies[1]);
-  if (!areReal) {
-    result.error = static_cast<double>(unequal) / static_cast<double>(std::max<int64_t>(actual.size(), 1));
+  if (squares[0] > 0 || squares[1] > 0)
+    result.cosine = dotProduct == 0 ? 0 : dotProduct / std::sqrt(squares[0]) / std::sqrt(squares[1]);
+  if (!result.fault.empty()) {
+    result = Difference::ofFault(result.fault);
+  } else if (!areFloats && elements.mismatches > 0) {
+    result.error = static_cast<double>(elements.mismatches) / static_cast<double>(actual.size());
   } else if (result.largestDifference > residue) {
+    const double scale = std::max(scaleOf(expected), options.leastScale);
     result.error = std::max(result.error, result.largestDifference / (scale > 0 ? scale : 1));
   }
+  result.elements = elements;
   return result;
 }
 

@@ -15,7 +15,7 @@ Version versionOf(const Snapshot& snapshot) {
   return {*snapshot.ir, snapshot.step.hasMainLoop ? Checker::Loop::Present : Checker::Loop::Lacking};
 }
 
-/// The first number in (passing, failing] at which `fails` holds, if it holds from there on.
+/// Returns the first number in (passing, failing] at which `fails` holds, if it holds from there on.
 size_t bisect(size_t passing, size_t failing, const std::function<bool(size_t)>& fails) {
   while (passing + 1 < failing) {
     const size_t middle = (passing + failing) / 2;
@@ -40,7 +40,7 @@ Strings resultNames(const Ir& ir) {
 /// `right`.
 std::optional<std::string> firstDivergence(const Ir& ir, const Strings& names, const Probe& right,
                                            const Probe& wrong, double tolerance) {
-  constexpr size_t tensorsInRun = 256;  // bounds the memory
+  constexpr size_t tensorsInRun = 256;  // This bounds the memory of one run.
   for (size_t first = 0; first < names.size(); first += tensorsInRun) {
     const Strings batch(names.begin() + first, names.begin() + std::min(first + tensorsInRun, names.size()));
     const Results expected = right(batch);
@@ -62,7 +62,7 @@ std::optional<std::string> firstDivergence(const Ir& ir, const Strings& names, c
 
 /// Prints the first tensor of `wrong` that `right` has under the same name, and with other values.
 void printFirstDivergence(const Version& right, const Version& wrong, const Checker& checker,
-                          const Report& print) {
+                          const MessageSink& print) {
   Strings names = resultNames(wrong.ir);
   std::erase_if(names, [&](const std::string& name) {
     const Tensor* twin = right.ir.getMainGraph().findTensor(name);
@@ -75,14 +75,13 @@ void printFirstDivergence(const Version& right, const Version& wrong, const Chec
             .value_or("no tensor that kept its name diverges by the tolerance in this step alone"));
 }
 
-/// If the transformed graph is right on the host, the fault came after the transforms. Returns whether it
-/// did.
-bool blameKernels(const Ir& ir, const Bundle& bundle, const Checker& checker, const Report& print) {
+/// Returns whether the kernels are at fault, which they are if the transformed graph is right on the host.
+bool blameKernels(const Ir& ir, const Bundle& bundle, const Checker& checker, const MessageSink& print) {
   const std::optional<Results> onHost = checker.runOnHost(ir);
   if (!onHost || checker.errorIn(*onHost) > checker.tolerance()) return false;
   const Strings names = resultNames(ir);
   const Results onDevice = checker.run(bundle);
-  // A lossy format may leave the host just inside the tolerance, and a right device just outside.
+  // A lossy format may leave the host just inside the tolerance, and a correct device just outside.
   const std::optional<std::string> output = firstDivergence(
       ir, names, [&](const Strings&) { return *onHost; }, [&](const Strings&) { return Results(onDevice); },
       checker.tolerance() / 2);
@@ -101,7 +100,7 @@ bool blameKernels(const Ir& ir, const Bundle& bundle, const Checker& checker, co
 
 /// Finds the pass that makes the result wrong when it is added to those that applied before it.
 void blamePass(const Snapshot& before, const Snapshot& after, const Checker& checker,
-               const PassSwitches& passes, const Report& print) {
+               const PassSwitches& passes, const MessageSink& print) {
   const Strings& applied = after.step.passes;
   const auto withOnlyFirst = [&](size_t count) {
     PassSwitches fewer = passes;
@@ -127,7 +126,7 @@ bool drawsRandomNumbers(const Ir& ir) {
 }  // namespace
 
 void diagnose(const std::vector<Snapshot>& history, const Ir& last, const Bundle& bundle,
-              const Checker& checker, const PassSwitches& passes, const Report& print) {
+              const Checker& checker, const PassSwitches& passes, const MessageSink& print) {
   const auto fails = [&](size_t index) {
     const auto [ir, loop] = versionOf(history[index]);
     return checker.errorOf(ir, loop) > checker.tolerance();
@@ -149,10 +148,11 @@ void diagnose(const std::vector<Snapshot>& history, const Ir& last, const Bundle
   const Snapshot& before = history[culprit - 1];
   const Snapshot& after = history[culprit];
   if (!after.step.passes.empty()) return blamePass(before, after, checker, passes, print);
-  print(concat("culprit: ", after.step.description,
-               after.step.isPrecision
-                   ? "; --error_budget finds the layers to keep wide, and --fp16_skip_op_names keeps them"
-                   : ""));
+  print(concat(
+      "culprit: ", after.step.description,
+      after.step.isPrecision
+          ? "; --error_budget finds the layers that need full precision, and --fp16_skip_op_names keeps them"
+          : ""));
   printFirstDivergence(versionOf(before), versionOf(after), checker, print);
 }
 

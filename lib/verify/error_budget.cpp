@@ -1,5 +1,5 @@
-// Each trial is a conversion and a run, so the search must need few: it ranks the layers by the harm that
-// each does alone, finds how many of the worst must be wide, and then tries each of those narrow again.
+// Each trial is a conversion and a run, so the search must need few. It ranks the layers by the harm that
+// each does alone, finds how many of the worst need full precision, and then tries to drop each one.
 #include "lib/verify/error_budget.h"
 
 #include <algorithm>
@@ -13,8 +13,8 @@ using Layers = std::set<size_t>;
 
 class Search {
  public:
-  Search(const Ir& ir, const CompilerOptions& options, const Checker& checker)
-      : ir_(ir), options_(options), checker_(checker), names_(narrowableLayers(ir)) {}
+  Search(const Ir& ir, const PrecisionOptions& precision, const PassSwitches& passes, const Checker& checker)
+      : ir_(ir), precision_(precision), passes_(passes), checker_(checker), names_(narrowableLayers(ir)) {}
 
   size_t layerCount() const { return names_.size(); }
   size_t trialCount() const { return errors_.size(); }
@@ -25,19 +25,20 @@ class Search {
     return names;
   }
 
-  double errorWith(const Layers& wide) {
-    if (!errors_.contains(wide)) {
-      PrecisionOptions precision = options_.precision;
-      precision.skippedNames = namesOf(wide);
+  double errorWith(const Layers& kept) {
+    if (!errors_.contains(kept)) {
+      PrecisionOptions precision = precision_;
+      precision.skippedNames = namesOf(kept);
       const std::unique_ptr<Ir> trial = ir_.clone();
+      markSkipped(*trial, precision);
       applyPrecision(*trial, precision);
-      simplify(*trial, options_.passes);
-      errors_[wide] = checker_.errorOf(*trial, Checker::Loop::Lacking);
+      simplify(*trial, passes_);
+      errors_[kept] = checker_.errorOf(*trial, Checker::Loop::Lacking);
     }
-    return errors_[wide];
+    return errors_[kept];
   }
 
-  /// The most harmful first. In a deep model, neighbours are measured together.
+  /// Returns the layers, the most harmful first. In a deep model, neighbours are measured together.
   std::vector<size_t> rank() {
     constexpr size_t mostTrials = 32;
     const size_t groupSize = (layerCount() + mostTrials - 1) / mostTrials;
@@ -55,7 +56,8 @@ class Search {
 
  private:
   const Ir& ir_;
-  const CompilerOptions& options_;
+  const PrecisionOptions& precision_;
+  const PassSwitches& passes_;
   const Checker& checker_;
   Strings names_;
   std::map<Layers, double> errors_;
@@ -63,34 +65,34 @@ class Search {
 
 }  // namespace
 
-Strings chooseWideLayers(const Ir& ir, const CompilerOptions& options, double budget, const Checker& checker,
-                         const Report& report) {
-  Search search(ir, options, checker);
+Strings chooseFullPrecisionLayers(const Ir& ir, const PrecisionOptions& precision, const PassSwitches& passes,
+                                  double budget, const Checker& checker, const MessageSink& inform) {
+  Search search(ir, precision, passes, checker);
   if (search.layerCount() == 0 || search.errorWith({}) <= budget) return {};
-  Layers wide;
-  for (size_t layer = 0; layer < search.layerCount(); ++layer) wide.insert(layer);
-  if (search.errorWith(wide) > budget) return search.namesOf(wide);
+  Layers kept;
+  for (size_t layer = 0; layer < search.layerCount(); ++layer) kept.insert(layer);
+  if (search.errorWith(kept) > budget) return search.namesOf(kept);
 
-  report(concat("the error is ", static_cast<float>(search.errorWith({})), "; looking for which of ",
-                search.layerCount(), " layers to keep wide"));
+  inform(concat("the error is ", static_cast<float>(search.errorWith({})), "; looking for which of ",
+                search.layerCount(), " layers to keep in full precision"));
   const std::vector<size_t> order = search.rank();
-  for (size_t tooFew = 0; tooFew + 1 < wide.size();) {
-    Layers worst(order.begin(), order.begin() + (tooFew + wide.size()) / 2);
+  for (size_t tooFew = 0; tooFew + 1 < kept.size();) {
+    Layers worst(order.begin(), order.begin() + (tooFew + kept.size()) / 2);
     if (search.errorWith(worst) <= budget) {
-      wide = std::move(worst);
+      kept = std::move(worst);
     } else {
       tooFew = worst.size();
     }
   }
   // Errors can cancel, so leaving one layer out may let another go that could not before.
-  for (size_t before = 0; before != wide.size();) {
-    before = wide.size();
+  for (size_t before = 0; before != kept.size();) {
+    before = kept.size();
     for (auto layer = order.rbegin(); layer != order.rend(); ++layer) {
-      if (wide.erase(*layer) > 0 && search.errorWith(wide) > budget) wide.insert(*layer);
+      if (kept.erase(*layer) > 0 && search.errorWith(kept) > budget) kept.insert(*layer);
     }
   }
-  report(concat("the search took ", search.trialCount(), " trials"));
-  return search.namesOf(wide);
+  inform(concat("the search took ", search.trialCount(), " trials"));
+  return search.namesOf(kept);
 }
 
 }  // namespace kiln

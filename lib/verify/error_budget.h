@@ -1,13 +1,14 @@
-// --error_budget: which layers to keep wide.
+// Implements --error_budget, which chooses the layers to keep in full precision.
 #pragma once
 
 #include "lib/verify/check.h"
+#include "transforms/passes.h"
 
 namespace kiln {
 
-/// `ir` is the graph just before its precision changes. Returns layers that meet the budget when they are
-/// kept wide, of which none can be left out; or all of them, if even that does not meet it.
-Strings chooseWideLayers(const Ir& ir, const CompilerOptions& options, double budget, const Checker& checker,
-                         const Report& report);
+/// `ir` is the graph just before its precision changes. Returns layers that meet the budget when they keep
+/// full precision, none of which can be left out. If no set of layers meets it, returns them all.
+Strings chooseFullPrecisionLayers(const Ir& ir, const PrecisionOptions& precision, const PassSwitches& passes,
+                                  double budget, const Checker& checker, const MessageSink& inform);
 
 }  // namespace kiln

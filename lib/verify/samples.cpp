@@ -23,6 +23,12 @@ std::optional<size_t> positionInName(const fs::path& file, const std::string& ro
 
 }  // namespace
 
+std::vector<std::string> namesOf(const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) names.push_back(port.name);
+  return names;
+}
+
 TensorSet readTensorFolder(const std::string& folder, const std::string& role,
                            const std::vector<std::string>& names) {
   std::error_code error;

@@ -9,14 +9,18 @@
 namespace kiln {
 namespace {
 
-SizeValues usualSizes(const Plan& plan, const ExtentPair& choice) {
-  const auto& [leading, other] = choice;
-  SizeValues sizes;
+/// Values for the dynamic dimensions: the first of an input that has several, and all others.
+struct Guess {
+  int64_t batch;
+  int64_t other;
+};
+
+SizeValues withGuess(const Plan& plan, const Guess& guess, SizeValues sizes) {
   for (const Port& input : plan.inputs) {
     for (size_t axis = 0; axis < input.shape.size(); ++axis) {
       const Atom* size = input.shape[axis].asAtom();
       if (!size) continue;
-      const int64_t usual = axis == 0 && input.shape.size() > 1 ? leading : other;
+      const int64_t usual = axis == 0 && input.shape.size() > 1 ? guess.batch : guess.other;
       sizes.emplace(size->name, input.defaultWeight ? input.defaultShape[axis]
                                                     : valueByHint(sizes, size->name).value_or(usual));
     }
@@ -24,36 +28,18 @@ SizeValues usualSizes(const Plan& plan, const ExtentPair& choice) {
   return sizes;
 }
 
-/// Whether the model takes these sizes in its first run, when its states are empty.
-bool takes(const Plan& plan, SizeValues sizes) {
+/// Whether the model accepts these sizes in its first run, when its states are empty.
+bool accepts(const Plan& plan, SizeValues sizes) {
   for (const State& state : plan.states) {
-    for (const Expr& extent : state.shape)
-      forEachVariable(extent, [&](const Atom& atom) { sizes.emplace(atom.name, 0); });
+    for (const Expr& dimension : state.shape)
+      forEachVariable(dimension, [&](const Atom& atom) { sizes.emplace(atom.name, 0); });
   }
   return std::ranges::all_of(plan.requirements, [&](const Requirement& requirement) {
     return evaluate(requirement.nonNegative, sizes) >= 0;
   });
 }
 
-SizeValues chooseSizes(const Plan& plan, const std::vector<ExtentPair>& choices) {
-  for (const ExtentPair& choice : choices) {
-    if (const SizeValues sizes = usualSizes(plan, choice); takes(plan, sizes)) return sizes;
-  }
-  // One size may have to be the sum of two others, as a decoder's mask covers the past and the new tokens.
-  for (const ExtentPair& choice : choices) {
-    SizeValues sizes = usualSizes(plan, choice);
-    for (auto& [name, value] : sizes) {
-      value *= 2;
-      if (takes(plan, sizes)) return sizes;
-      value /= 2;
-    }
-  }
-  throw UsageError(
-      "kiln found no sizes that the model takes; give it samples with --input_dir, or pin them with "
-      "--input_shape");
-}
-
-/// For each input that indexes a table, such as token ids, the rows of the shortest.
+/// For each input that indexes tables, as token ids do, returns the number of rows in the shortest table.
 std::map<std::string, int64_t> indexLimits(const Graph& graph) {
   const Strings views{"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
   std::map<std::string, int64_t> limits;
@@ -73,11 +59,31 @@ std::map<std::string, int64_t> indexLimits(const Graph& graph) {
 
 }  // namespace
 
-NamedArrays seededSample(const Plan& plan, const Graph& graph, std::vector<ExtentPair> preferred) {
-  // An extent of 1 would leave a softmax or a transpose untested, so larger ones are tried first.
-  preferred.insert(preferred.end(), {{2, 8}, {2, 32}, {1, 32}, {2, 64}, {1, 224}, {8, 8}, {1, 256}, {1, 1}});
+SizeValues chooseSizes(const Plan& plan, SamplePurpose purpose, const SizeValues& given) {
+  if (purpose == SamplePurpose::Timing) return withGuess(plan, {1, 1}, given);
+  std::vector<Guess> guesses{{2, 8}, {2, 32}, {1, 32}, {2, 64}, {1, 224}, {8, 8}, {1, 256}, {1, 1}};
+  if (purpose == SamplePurpose::Tuning) guesses.insert(guesses.begin(), {{1, 128}, {1, 224}});
+  for (const Guess& guess : guesses) {
+    if (const SizeValues sizes = withGuess(plan, guess, given); accepts(plan, sizes)) return sizes;
+  }
+  // One size may have to be the sum of two others, as a decoder's mask covers the past and the new tokens.
+  for (const Guess& guess : guesses) {
+    SizeValues sizes = withGuess(plan, guess, given);
+    for (auto& [name, value] : sizes) {
+      if (given.contains(name)) continue;
+      value *= 2;
+      if (accepts(plan, sizes)) return sizes;
+      value /= 2;
+    }
+  }
+  throw UsageError(
+      "kiln found no sizes that the model takes; give it samples with --input_dir, or pin them with "
+      "--input_shape");
+}
+
+NamedArrays seededSample(const Plan& plan, const Graph& graph, SamplePurpose purpose) {
   NamedArrays inputs;
-  addSeededInputs(plan, chooseSizes(plan, preferred), inputs, indexLimits(graph));
+  addSeededInputs(plan, chooseSizes(plan, purpose), inputs, indexLimits(graph));
   return inputs;
 }
 

@@ -1,4 +1,4 @@
-// Inputs for a model that the user gave none for.
+// Chooses sizes and inputs for a model when the user gives none.
 #pragma once
 
 #include "kiln/ir/graph.h"
@@ -6,23 +6,25 @@
 
 namespace kiln {
 
-/// What the dynamic axes are set to: the first of an input that has several, and the others.
-struct ExtentPair {
-  int64_t leading;
-  int64_t other;
+enum class SamplePurpose : uint8_t {
+  Checking,  ///< Sizes are small but above 1, which would leave a softmax or a transpose untested.
+  Tuning,    ///< Sizes are those of a typical request, with a batch of 1.
+  Timing,    ///< Sizes are 1, as documented for --run, reports and `kiln bench`.
 };
 
-/// With the first extents that the model takes, of `preferred` and then of some usual ones. Throws
-/// UsageError.
-NamedArrays seededSample(const Plan& plan, const Graph& graph, std::vector<ExtentPair> preferred);
+/// Gives a value to every dynamic size of the inputs that `given` lacks. For checking and tuning it searches
+/// for values that the model accepts, and throws UsageError if it finds none.
+SizeValues chooseSizes(const Plan& plan, SamplePurpose purpose, const SizeValues& given = {});
+/// Makes inputs of those sizes. `graph` shows which integers index a table, so that they can cover all of it.
+NamedArrays seededSample(const Plan& plan, const Graph& graph, SamplePurpose purpose);
 
-/// Variants of a seeded sample whose floats are all zeros, all ones, or positive and the same in every input.
-/// Epsilons and cancellation matter on such inputs. There are none if the sample has no floats.
+/// Returns variants of a seeded sample whose floats are all zeros, all ones, or positive and the same in
+/// every input. Epsilons and cancellation matter on such inputs. There are none if the sample has no floats.
 std::vector<NamedArrays> edgeSamples(const NamedArrays& seeded);
 
-/// The sizes that the inputs, or their defaults, give.
+/// Returns the sizes that the inputs, or their defaults, give.
 SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs);
-/// " with n = 2, m = 8", or nothing.
+/// Returns text like " with n = 2, m = 8", which is empty if there are no sizes.
 std::string describeSizes(const SizeValues& sizes);
 
 }  // namespace kiln

@@ -24,7 +24,7 @@ SAMPLE = DIGITS / "sample"
 
 
 def chain(folder, scales, tail=""):
-    """Products named layer0, layer1, ... with the results h0, h1, ..."""
+    """Matmuls named layer0, layer1, ... with the results h0, h1, ..."""
     weights = {
         f"w{i}": np.roll(normal(32, 32), i) * np.float32(scale / 32**0.5) for i, scale in enumerate(scales)
     }
@@ -157,6 +157,25 @@ def test_a_wrong_rewrite_is_named(flags, culprit, tensor, plugin, tmp_path):
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == earlier
 
 
+def test_expected_outputs_spare_compiling_a_reference(tmp_path):
+    def cached_kernels(name, *flags):
+        cache = {"KILN_CACHE_DIR": str(tmp_path / name)}
+        execute(
+            "-i",
+            DIGITS / "model.onnx",
+            "--export_bundle",
+            "--precision",
+            "fp16",
+            *flags,
+            cwd=tmp_path,
+            env=cache,
+        )
+        return sorted(path.name for path in (tmp_path / name).rglob("*"))
+
+    checked = cached_kernels("checked", "--check", "--input_dir", SAMPLE, "--expect_dir", SAMPLE)
+    assert checked == cached_kernels("plain") != []
+
+
 def test_wrong_expectations_blame_no_transform(tmp_path):
     np.save(tmp_path / "output_0.npy", np.load(SAMPLE / "output_0.npy")[::-1])
     said = check(
@@ -176,7 +195,7 @@ def test_an_overflow_is_found_and_the_budget_repairs_it(tmp_path):
     assert not list((tmp_path / "out").iterdir())
 
     said = check(model, tmp_path, "--error_budget", 0.01, *flags).out
-    assert "kept wide: 2 of 6 layers; --fp16_skip_op_names layer2,layer3\ny: ok" in said
+    assert "kept in full precision: 2 of 6 layers; --fp16_skip_op_names layer2,layer3\ny: ok" in said
     bundle, expected = tmp_path / "out/executable.kiln", run_onnxruntime(model, inputs)
     assert_same(run_bundle(bundle, inputs), expected, 0, 0.01 * abs(expected[0]).max())
     found = bundle.read_bytes()
@@ -201,7 +220,7 @@ def test_the_budget_keeps_only_the_layers_that_need_it(tmp_path):
         (0, "7 of 7"),
     ]:
         assert (
-            f"kept wide: {kept}"
+            f"kept in full precision: {kept}"
             in check(
                 tmp_path / "m.onnx", tmp_path, "--precision", "int8_weight", "--error_budget", budget
             ).out

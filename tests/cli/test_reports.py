@@ -99,6 +99,12 @@ def test_the_json_report(tmp_path):
             assert a["offset"] + a["bytes"] <= b["offset"] or b["offset"] + b["bytes"] <= a["offset"]
 
 
+def test_the_backward_pass_is_a_step(tmp_path):
+    kiln("-i", MODEL, "--output_dir", tmp_path, "--loss", "probabilities", "--report", tmp_path / "r.json")
+    steps = json.loads((tmp_path / "r.json").read_text())["transforms"]
+    assert ("Bwd0", "the backward pass") in [(step["checkpoint"], step["description"]) for step in steps]
+
+
 def test_a_failed_check_writes_the_reports_alone(tmp_path):
     reports = ["--report", tmp_path / "r.json", "--report", tmp_path / "r.html"]
     kiln(

@@ -60,7 +60,6 @@ Strings narrowableLayers(const Ir& ir) {
 }
 
 std::string applyPrecision(Ir& ir, const PrecisionOptions& options) {
-  markSkipped(ir, options);
   const int64_t before = weightBytes(ir);
   if (options.format == Precision::Float32 || options.format == Precision::Float16) {
     convertEveryGraph(ir, convertToFloat32);
