@@ -50,9 +50,13 @@ target_include_directories(kiln_vulkan_printer SYSTEM PRIVATE "${SPIRV_TOOLS_INC
 set(device_code_layers lower shader schedule codegen vulkan_printer)
 
 kiln_layer(popart lib/popart)
-kiln_layer(pipeline lib/pipeline kiln_json yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
+kiln_layer(config lib/config yaml-cpp::yaml-cpp)
+kiln_layer(verify lib/verify)
+kiln_layer(tune lib/tune kiln_json)
+kiln_layer(report lib/report kiln_json OpenSSL::Crypto)
+kiln_layer(compiler lib/compiler kiln_json ${CMAKE_DL_LIBS})
 kiln_layer(module lib/module kiln_json)
-kiln_layer(tool tools/kiln CLI11::CLI11 kiln_json OpenSSL::Crypto spdlog::spdlog)
+kiln_layer(tool tools/kiln CLI11::CLI11 kiln_json spdlog::spdlog)
 
 # GCC takes any reference returned from a call with a temporary argument to dangle; stages belong to the program.
 target_compile_options(kiln_ops PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>)
@@ -65,8 +69,10 @@ include(cmake/headers.cmake)
 # libkiln.so is the compiler. Plugins and the executable share it, so a process has one registry.
 add_library(compiler SHARED)
 set_target_properties(compiler PROPERTIES OUTPUT_NAME kiln)
-kiln_embed(compiler support expr plan bundle kernel ir host ops onnx transforms ${device_code_layers} pipeline module)
-target_link_libraries(compiler INTERFACE kiln_includes)
+kiln_embed(compiler support expr plan bundle kernel ir host ops onnx transforms ${device_code_layers})
+kiln_embed(compiler config verify tune report compiler module)
+# Checks, tuning and the target "native" reach the device through the runtime's C API.
+target_link_libraries(compiler PRIVATE runtime INTERFACE kiln_includes)
 
 add_library(popart SHARED)
 kiln_embed(popart popart)

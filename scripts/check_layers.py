@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# Each folder, and those that it is built on. It may also use whatever they may.
+# Each folder or pair of files, and those that it is built on. It may also use whatever they may.
 LAYERS = {
     "lib/support": "",
     "lib/expr": "lib/support",
@@ -25,16 +25,24 @@ LAYERS = {
     "lib/schedule": "lib/lower lib/shader",
     "lib/codegen": "lib/schedule lib/bundle",
     "backends/vulkan/printer": "lib/codegen",
-    "lib/pipeline": "lib/codegen lib/host lib/onnx transforms",
-    "lib/module": "lib/pipeline backends/vulkan/printer",
-    "tools/kiln": "lib/module",
+    "lib/config": "lib/support",
+    "lib/verify": "lib/codegen lib/host lib/onnx transforms",
+    "lib/tune": "lib/verify",
+    "lib/report": "lib/verify lib/config",
+    "lib/compiler": "lib/tune lib/report",
+    "lib/module": "lib/compiler backends/vulkan/printer",
+    "tools/kiln/console": "lib/support",
+    "tools/kiln/poprt": "tools/kiln/console lib/compiler",
+    "tools/kiln/commands": "tools/kiln/poprt lib/module",
+    "tools/kiln/options": "tools/kiln/commands",
+    "tools/kiln/main": "tools/kiln/options",
 }
 
 
 def layer_of(path: str) -> str | None:
     """An installed header belongs to the layer that implements it. The C APIs are open to all."""
-    path = re.sub(r"^(include/)?kiln/", "lib/", path)
-    return next((layer for layer in LAYERS if path.startswith(layer + "/")), None)
+    path = re.sub(r"^(include/)?kiln/(?=.*/)", "lib/", path)
+    return next((layer for layer in LAYERS if path.startswith((layer + "/", layer + "."))), None)
 
 
 def reach(layer: str) -> set[str]:

@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "kiln/support/text.h"
-#include "tools/kiln/commands/commands.h"
+#include "tools/kiln/options/command_line.h"
 
 namespace {
 

@@ -47,7 +47,7 @@ void addPrefix(std::vector<GraphCall>& calls, const std::string& prefix) {
 
 void merge(Bundle part, const std::string& prefix, Bundle& whole) {
   if (part.needs.subgroupSize != 0 && part.target != whole.target)
-    throw InputError("it is for the target ", quote(part.target), " alone; make it again with --target ",
+    throw InputError("it runs only on the target ", quote(part.target), "; make it again with --target ",
                      whole.target);
   for (Plan& plan : part.plans) {
     plan.name.insert(0, prefix);

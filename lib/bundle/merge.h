@@ -7,7 +7,7 @@ namespace kiln {
 /// Adds all of `part` to `whole`, with `prefix` before each name. Throws InputError if a name is taken.
 void merge(Bundle part, const std::string& prefix, Bundle& whole);
 
-/// Throws InputError if two functions, or two fields, have one name.
+/// Throws InputError if two functions, or two fields, have the same name.
 void checkNamesDiffer(const Bundle& bundle);
 
 }  // namespace kiln

@@ -111,7 +111,7 @@ void writeZip(const std::vector<ZipEntry>& entries, const ByteSink& sink) {
 
 bool isZip(const Buffer& file) { return file.view().starts_with(localSignature); }
 
-std::map<std::string, Buffer> readZip(const Buffer& file) {
+std::map<std::string, Buffer> readZip(const Buffer& file, bool verifiesChecksums) {
   std::map<std::string, Buffer> entries;
   auto [count, record] = findDirectory(file);
   for (; count > 0; --count) {
@@ -130,7 +130,7 @@ std::map<std::string, Buffer> readZip(const Buffer& file) {
     expectSignature(file, header, localSignature);
     const Buffer content =
         file.slice(header + 30 + readLittle(file, header + 26, 2) + readLittle(file, header + 28, 2), size);
-    if (extendChecksum(0, content) != readLittle(file, record + 16, 4)) {
+    if (verifiesChecksums && extendChecksum(0, content) != readLittle(file, record + 16, 4)) {
       throw InputError("the checksum of ", quote(name), " is wrong");
     }
     entries[name] = content;

@@ -17,7 +17,7 @@ struct ZipEntry {
 void writeZip(const std::vector<ZipEntry>& entries, const ByteSink& sink);
 
 bool isZip(const Buffer& file);
-/// Also reads archives without Zip64 records. Verifies every checksum, and throws InputError.
-std::map<std::string, Buffer> readZip(const Buffer& file);
+/// Also reads archives without Zip64 records. Throws InputError.
+std::map<std::string, Buffer> readZip(const Buffer& file, bool verifiesChecksums = true);
 
 }  // namespace kiln

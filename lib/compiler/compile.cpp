@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "lib/bundle/merge.h"
 #include "lib/codegen/compile.h"
-#include "lib/compiler/model_fusion.h"
+#include "lib/compiler/plugins.h"
 #include "lib/compiler/state_sizes.h"
-#include "lib/onnx/export.h"
-#include "lib/tune/tuning_file.h"
-#include "lib/verify/diagnosis.h"
+#include "lib/compiler/transform.h"
 #include "lib/verify/error_budget.h"
 
 namespace kiln {
@@ -17,26 +14,110 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Written at once, since they are most wanted when a later step fails.
-void dump(const Ir& ir, const ConvertOptions& options, Checkpoint checkpoint) {
+/// The files are written at once, because they are most useful when a later step fails.
+void dump(const Ir& ir, const CompileOptions& options, Checkpoint checkpoint) {
   const std::string stem =
       fs::path(options.dumpDirectory) / concat(static_cast<int>(checkpoint), '_', nameOf(checkpoint));
   OutputFiles files;
   files.add(stem + ".json", ir.serialise() + '\n');
-  exportModel(*exportable(ir, options.compiler.passes), stem + ".onnx", files);
+  addExport(exportModel(*exportable(ir, options.passes), stem + ".onnx"), stem + ".onnx", files);
   files.commit();
 }
 
-/// Comes before any model is read, so that a slip is reported at once.
-void checkOptions(const ConvertOptions& options) {
-  targetNamed(options.target);
-  checkNames(options.compiler);
+BuildSettings buildSettingsFor(const CompileOptions& options, const Listener& listener) {
+  Target target = targetNamed(resolveTarget(options.target, options.device, listener.inform));
+  target.usesWinograd = options.usesWinograd;
+  target.hasHalfPartials = options.hasHalfPartials;
+  if (options.cachesKernels.value_or(options.cachePath.has_value())) target.cacheFolder = options.cachePath;
+  return {target, options.states, options.precision.format, options.batchesPerStep, options.device};
+}
+
+/// Returns the schedules that earlier runs measured.
+Tuning readTuning(const CompileOptions& options, const std::string& target) {
+  const auto& [isOn, path, seconds] = options.tuning;
+  const std::string device = isOn ? describeDevice(options.device).name : "";
+  std::error_code ignored;
+  if (path.empty() || (isOn && !fs::exists(path, ignored))) return {target, device, {}};
+  Tuning tuning = readTuningFile(path, target);
+  if (isOn && tuning.device != device) {
+    throw UsageError("--tune: ", quote(path), " was measured on ", quote(tuning.device), ", not ",
+                     quote(device), "; remove it, or name another with --tuning_file");
+  }
+  return tuning;
+}
+
+void runImport(const ModelSource& model, const CompileOptions& options, const Listener& listener,
+               Compilation& result) {
+  result.ir = importWithStates(model, options.import, options.states);
+  const ModelInfo& info = result.ir->info();
+  for (const std::string& notice : info.notices) listener.warn(notice);
+  if (!options.states.empty() && options.batchesPerStep > 1) {
+    listener.warn(
+        concat("with --batches_per_step, each of the ", options.batchesPerStep,
+               " steps keeps a separate state, which goes to the same step of the next run; to pass a "
+               "state from step to step, leave --batches_per_step out"));
+  }
+  result.record.source = model;
+  result.record.dataFiles = info.dataFiles;
+  result.record.opset = info.opset;
+}
+
+/// If there is a checker, returns the graph after each step, from which a failed check is diagnosed.
+std::vector<Snapshot> runTransforms(Ir& ir, const CompileOptions& options,
+                                    const std::optional<Checker>& checker, const Listener& listener,
+                                    ModelRecord& record) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<Snapshot> history;
+  auto start = Clock::now();
+  const auto afterStep = [&](const TransformStep& step) {
+    const std::chrono::duration<double, std::milli> time = Clock::now() - start;
+    if (options.keepsRecord) record.steps.push_back({step, countOperators(ir), time.count()});
+    if (checker) history.push_back({step, ir.clone()});
+    start = Clock::now();
+  };
+  const auto atCheckpoint = [&](Checkpoint checkpoint) {
+    if (options.keepsRecord) record.checkpoints.emplace_back(nameOf(checkpoint), countOperators(ir));
+    if (!options.dumpDirectory.empty()) dump(ir, options, checkpoint);
+    start = Clock::now();
+  };
+  const auto chooseLayers = [&] {
+    Strings kept = chooseFullPrecisionLayers(ir, options.precision, options.passes, *options.check.budget,
+                                             *checker, listener.inform);
+    listener.print(concat("kept in full precision: ", kept.size(), " of ", narrowableLayers(ir).size(),
+                          " layers", kept.empty() ? "" : "; --fp16_skip_op_names " + join(kept, ",")));
+    return kept;
+  };
+  const OperatorCounts imported = countOperators(ir);
+  transformModel(ir, options, {afterStep, atCheckpoint, chooseLayers, listener.inform});
+  checkStateNames(ir.getMainGraph(), options.states);  // A transform may have added or renamed them.
+  listener.inform(describeChange(imported, countOperators(ir)));
+  return history;
+}
+
+Bundle makeBundle(const Ir& ir, const Target& target, const CompileOptions& options,
+                  const Listener& listener) {
+  Bundle bundle = compileBundle(ir, target, options.states);
+  if (!options.keepsSources) bundle.dropSources();
+  for (const auto& [name, text] : options.blobs)
+    bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
+  listener.inform(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
+                         " dispatches of ", bundle.kernels.size(), " kernels for the target ", target.name));
+  return bundle;
+}
+
+}  // namespace
+
+void checkOptions(const CompileOptions& options) {
+  const auto lock = lockRegistries();
+  if (options.target != "native") targetNamed(options.target);
+  checkNames(options);
   const CheckOptions& check = options.check;
-  if (!options.states.empty() && !options.needsBundle())
+  if (!options.states.empty() && !options.makesBundle)
     throw UsageError("--state changes only the bundle; add --export_bundle");
-  if (check.budget && !isLossy(options.compiler.precision.format))
+  if (check.budget && !check.isOn) throw UsageError("--error_budget needs the check to be on");
+  if (check.budget && !isLossy(options.precision.format))
     throw UsageError("--error_budget needs --precision fp16, or one of the formats for weights");
-  if (!options.tuning.isOn && !options.tuning.file.empty() && !options.needsBundle() && !check.isOn)
+  if (!options.tuning.isOn && !options.tuning.file.empty() && !options.makesBundle && !check.isOn)
     throw UsageError("--tuning_file changes only the bundle; add --export_bundle");
   if (!check.isOn && ((!check.inputDirectories.empty() && !options.tuning.isOn) ||
                       !check.expectDirectories.empty() || check.tolerance))
@@ -47,171 +128,58 @@ void checkOptions(const ConvertOptions& options) {
     throw UsageError("--expect_dir needs as many folders as --input_dir, in the same order");
 }
 
-/// What earlier runs measured.
-std::map<std::string, std::string> readSchedules(const ConvertOptions& options, const std::string& device) {
-  const std::string& path = options.tuning.file;
-  std::error_code ignored;
-  if (path.empty() || (options.tuning.isOn && !fs::exists(path, ignored))) return {};
-  Tuning tuning = readTuningFile(path, options.target);
-  if (options.tuning.isOn && tuning.device != device) {
-    throw UsageError("--tune: ", quote(path), " was measured on ", quote(tuning.device), ", not ",
-                     quote(device), "; remove it, or name another with --tuning_file");
-  }
-  return std::move(tuning.schedules);
-}
-
-StageHooks hooksFor(Ir& ir, const ConvertOptions& options, const Checker* checker,
-                    std::vector<Snapshot>& history, const ConvertServices& services) {
-  StageHooks hooks{.report = services.report};
-  if (!options.dumpDirectory.empty())
-    hooks.atCheckpoint = [&](Checkpoint checkpoint) { dump(ir, options, checkpoint); };
-  if (checker) hooks.afterStep = [&](const Progress& step) { history.push_back({step, ir.clone()}); };
-  if (options.check.budget) {
-    hooks.chooseWideLayers = [&, checker] {
-      Strings wide = chooseWideLayers(ir, options.compiler, *options.check.budget, *checker, services.report);
-      services.print(concat("kept wide: ", wide.size(), " of ", narrowableLayers(ir).size(), " layers",
-                            wide.empty() ? "" : "; --fp16_skip_op_names " + join(wide, ",")));
-      return wide;
-    };
-  }
-  return hooks;
-}
-
-std::string exportPath(const ConvertOptions& options, const std::string& stem) {
-  return fs::path(options.outputDirectory) /
-         (options.outputModel.empty() ? stem + ".optimized.onnx" : options.outputModel);
-}
-
-Bundle compile(const Ir& ir, const Target& target, const ConvertOptions& options, const Report& report) {
-  Bundle bundle = compileBundle(ir, target, options.states);
-  if (!options.compiler.keepGlsl) bundle.dropSources();
-  for (const auto& [name, text] : options.compiler.blobs)
-    bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
-  report(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
-                " dispatches of ", bundle.kernels.size(), " kernels for the target ", target.name));
-  return bundle;
-}
-
-/// All but writing the bundle. `exportIt` is given the transformed model.
-Conversion convertModel(const ConvertOptions& options, const ConvertServices& services, OutputFiles& files,
-                        const std::function<void(const Ir&)>& exportIt) {
-  Target target = targetNamed(options.target);
-  target.cacheFolder = options.compiler.cacheFolder();
-  auto schedules = readSchedules(options, services.device);
-
-  services.begin(Phase::Import);
-  const std::unique_ptr<Ir> ir = importWithStates(options.inputModel, options.import, options.states);
-  for (const std::string& notice : ir->info().notices) services.warn(notice);
-  if (!options.states.empty() && options.compiler.batchesPerStep > 1) {
-    services.warn(
-        concat("with --batches_per_step, each of the ", options.compiler.batchesPerStep,
-               " steps keeps a separate state, which goes to the same step of the next run; to pass a "
-               "state from step to step, leave --batches_per_step out"));
-  }
-  Conversion conversion;
-  ModelRecord& record = conversion.models.emplace_back();
-  record.path = options.inputModel;
-  record.dataFiles = ir->info().dataFiles;
-  record.opset = ir->info().opset;
-  std::error_code ignored;
-  const bool isInPlace = fs::equivalent(options.inputModel, exportPath(options, ""), ignored);
-  files.noteInput(options.inputModel, isInPlace);
-  for (const std::string& path : record.dataFiles) files.noteInput(path, isInPlace);
-
-  const OperatorCounts imported = countOperators(*ir);
-  std::optional<Checker> checker;
-  target.usesWinograd = false;
-  if (options.check.isOn)
-    checker.emplace(options, target, *ir, services.execute, services.report, services.warn);
-  // Only now, so that the model which a check expects sums directly, and in float32.
-  target.usesWinograd = options.compiler.usesWinograd;
-  target.hasHalfPartials = options.compiler.hasHalfPartials;
-  services.begin(Phase::Transform);
-  std::vector<Snapshot> history;
-  StageHooks hooks = hooksFor(*ir, options, checker ? &*checker : nullptr, history, services);
-  if (options.keepsRecord) recordStages(*ir, record, hooks);
-  runStages(*ir, options.compiler, hooks);
-  checkStateNames(ir->getMainGraph(), options.states);  // only now, since a transform may add or rename ports
-  services.report(describeChange(imported, countOperators(*ir)));
-
-  services.begin(Phase::Export);
-  exportIt(*ir);
-  if (options.compiler.serialiseIr) {
-    const std::string& path = options.compiler.serialisedIrPath;
-    files.add(path.empty() ? (fs::path(options.outputDirectory) / "ir.json").string() : path,
-              ir->serialise() + '\n');
-  }
-  target.tuning = std::move(schedules);
-  if (options.tuning.isOn) {
-    services.begin(Phase::Tune);
-    tune(*ir, options, target, services.load, services.report);
-    files.add(options.tuning.file, toString(Tuning{target.name, services.device, target.tuning}));
-  }
-  if (!options.needsBundle() && !checker) return conversion;
-  services.begin(Phase::Compile);
-  conversion.bundle = compile(*ir, target, options, services.report);
-  if (!checker) return conversion;
-  services.begin(Phase::Check);
-  record.tolerance = checker->tolerance();
-  record.checks = checker->check(*conversion.bundle, services.print);
-  if (!conversion.passesChecks())
-    diagnose(history, *ir, *conversion.bundle, *checker, options.compiler.passes, services.print);
-  return conversion;
-}
-
-void addBundle(const Conversion& conversion, const ConvertOptions& options, OutputFiles& files) {
-  if (!conversion.passesChecks()) return;
-  const auto write = [&](const ByteSink& sink) { writeBundle(*conversion.bundle, sink); };
-  if (options.exportBundle) files.add(fs::path(options.outputDirectory) / "executable.kiln", write);
-  if (options.exportPopef) files.add(fs::path(options.outputDirectory) / "executable.popef", write);
-}
-
-}  // namespace
-
-bool Conversion::passesChecks() const {
-  return std::ranges::all_of(models, [](const ModelRecord& model) {
-    return std::ranges::all_of(model.checks, &OutputCheck::passes);
-  });
-}
-
-Conversion convert(const ConvertOptions& options, const ConvertServices& services, OutputFiles& files) {
+Compilation compile(const ModelSource& model, const CompileOptions& options, const Listener& listener,
+                    const std::function<void(Phase)>& begin) {
   checkOptions(options);
-  Conversion conversion = convertModel(options, services, files, [&](const Ir& ir) {
-    exportModel(*exportable(ir, options.compiler.passes),
-                exportPath(options, fs::path(options.inputModel).filename()), files);
-  });
-  addBundle(conversion, options, files);
-  return conversion;
+  const auto lock = lockRegistries();
+  BuildSettings build = buildSettingsFor(options, listener);
+  Compilation result;
+  result.tuning = readTuning(options, build.target.name);
+
+  begin(Phase::Import);
+  runImport(model, options, listener, result);
+  Ir& ir = *result.ir;
+  std::optional<Checker> checker;
+  if (options.check.isOn) checker.emplace(options.check, build, ir, listener);
+
+  begin(Phase::Transform);
+  const std::vector<Snapshot> history = runTransforms(ir, options, checker, listener, result.record);
+
+  // This only lays the export out, so it is cheap, and a wrong opset is reported before the long phases.
+  begin(Phase::Export);
+  if (options.makesExport) result.exported = exportModel(*exportable(ir, options.passes), options.exportPath);
+
+  build.target.tuning = result.tuning.schedules;
+  if (options.tuning.isOn) {
+    begin(Phase::Tune);
+    tune(ir, build, options.check.inputDirectories, options.tuning.seconds, listener.inform);
+    result.tuning.schedules = build.target.tuning;
+  }
+  if (!options.makesBundle && !checker) return result;
+
+  begin(Phase::Compile);
+  result.bundle = makeBundle(ir, build.target, options, listener);
+  if (!checker) return result;
+
+  begin(Phase::Check);
+  result.record.tolerance = checker->tolerance();
+  result.record.checks = checker->check(*result.bundle, listener.print);
+  if (!result.record.passesChecks())
+    diagnose(history, ir, *result.bundle, *checker, options.passes, listener.print);
+  return result;
 }
 
-Conversion convertTogether(const ConvertOptions& whole, const std::vector<ConvertOptions>& parts,
-                           const ConvertServices& services, OutputFiles& files) {
-  std::ranges::for_each(parts, checkOptions);
-  Ir together("model_fusion");
-  together.info().opset = 0;
-  together.rules() = whole.import.rules;
-  Conversion conversion;
-  for (const ConvertOptions& options : parts) {
-    const std::string name = concat("graph", conversion.models.size());
-    services.report(concat(name, " is ", quote(options.inputModel)));
-    Conversion part = convertModel(options, services, files, [&](const Ir& ir) {
-      addSideBySide(ir, name + '/', together);
-      if (!options.outputModel.empty())
-        exportModel(*exportable(ir, options.compiler.passes), exportPath(options, ""), files);
+void addExport(const Export& exported, const std::string& path, OutputFiles& files) {
+  const auto add = [&](const std::string& name, const std::vector<Buffer>& pieces) {
+    files.add(name, [&](const ByteSink& sink) {
+      for (const Buffer& piece : pieces) {
+        sink(piece.view());
+        piece.evict();  // Otherwise the source's weights would stay in memory beside the bundle's.
+      }
     });
-    conversion.models.push_back(std::move(part.models[0]));
-    if (!whole.needsBundle()) continue;
-    part.bundle->plans[0].name = name;
-    if (conversion.bundle) {
-      merge(std::move(*part.bundle), "", *conversion.bundle);
-    } else {
-      conversion.bundle = std::move(part.bundle);
-    }
-  }
-  exportModel(*exportable(together, whole.compiler.passes), exportPath(whole, together.getMainGraph().name()),
-              files);
-  addBundle(conversion, whole, files);
-  return conversion;
+  };
+  if (!exported.data.empty()) add(path + ".data", exported.data);
+  add(path, exported.model);
 }
 
 }  // namespace kiln

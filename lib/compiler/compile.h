@@ -1,38 +1,33 @@
-// The main job: import, transform, export, compile, and check if asked to.
+// The compiler's entry point. It imports, transforms, exports, tunes, compiles and checks one model.
 #pragma once
 
+#include "lib/compiler/options/options.h"
+#include "lib/compiler/phases.h"
+#include "lib/onnx/export.h"
 #include "lib/report/record.h"
-#include "lib/tune/tuner.h"
+#include "lib/tune/tuning_file.h"
 
 namespace kiln {
 
-/// In their order.
-enum class Phase : uint8_t { Import, Transform, Export, Tune, Compile, Check, Run, Write };
-
-/// What a conversion needs of the program around it.
-struct ConvertServices {
-  Report report;                     ///< is told what is going on
-  Report warn;                       ///< is told what may surprise
-  Report print;                      ///< is given the results of a check
-  std::function<void(Phase)> begin;  ///< is told when the next phase starts
-  Executor execute;                  ///< for a check
-  Loader load;                       ///< for tuning
-  std::string device;                ///< the name of the one that `load` uses
+/// It shares the weights of its source, so a model that is borrowed from memory must outlive it.
+struct Compilation {
+  std::optional<Bundle> bundle;  ///< A check makes one even if the options do not ask for it.
+  Export exported;
+  std::unique_ptr<Ir> ir;  ///< The graph that both were made from.
+  Tuning tuning;
+  ModelRecord record;  ///< A failed check does not throw, so see `record.passesChecks()`.
 };
 
-struct Conversion {
-  std::vector<ModelRecord> models;
-  std::optional<Bundle> bundle;  ///< if the options called for one
+/// Writes no files but those of `dumpDirectory` and the kernel cache. Any number of threads may call it at
+/// once. Throws Error.
+Compilation compile(
+    const ModelSource& model, const CompileOptions& options, const Listener& listener = {},
+    const std::function<void(Phase)>& begin = [](Phase) {});
 
-  bool passesChecks() const;
-};
+/// Throws UsageError if options contradict each other or name what does not exist. `compile` does this too.
+void checkOptions(const CompileOptions& options);
 
-/// Adds the outputs to `files`, which the caller commits if the checks pass. Plugins must be loaded by now.
-Conversion convert(const ConvertOptions& options, const ConvertServices& services, OutputFiles& files);
-
-/// PopRT's model_fusion: one bundle with the models graph0, graph1, ... and one export that has them side by
-/// side, where `whole` says. A part is also exported alone if it names an output model.
-Conversion convertTogether(const ConvertOptions& whole, const std::vector<ConvertOptions>& parts,
-                           const ConvertServices& services, OutputFiles& files);
+/// Adds the export at `path`, and its external data if it has any.
+void addExport(const Export& exported, const std::string& path, OutputFiles& files);
 
 }  // namespace kiln

@@ -1,9 +1,13 @@
 #include "lib/compiler/model_fusion.h"
 
-#include "lib/report/record.h"
+#include "lib/bundle/merge.h"
+#include "lib/compiler/plugins.h"
+#include "lib/compiler/transform.h"
 
 namespace kiln {
+namespace {
 
+/// Copies a model into another, with `prefix` before the names of its inputs, outputs and sizes.
 void addSideBySide(const Ir& part, const std::string& prefix, Ir& whole) {
   // Calls share their bodies, which belong to the part.
   if (countOperators(part).contains("Call"))
@@ -13,8 +17,8 @@ void addSideBySide(const Ir& part, const std::string& prefix, Ir& whole) {
   TensorMap copies;
   for (const Tensor* input : source.inputs()) {
     Shape shape = input->shape();
-    for (Expr& extent : shape) {
-      if (const Atom* size = extent.asAtom()) extent = Expr::size(prefix + size->name);
+    for (Expr& dimension : shape) {
+      if (const Atom* size = dimension.asAtom()) dimension = Expr::size(prefix + size->name);
     }
     copies[input] = graph.addInput(prefix + input->name(), input->type(), shape, input->defaultValue());
   }
@@ -26,6 +30,29 @@ void addSideBySide(const Ir& part, const std::string& prefix, Ir& whole) {
     graph.addOutput(graph.findTensor(name));
   }
   whole.info().opset = std::max(whole.info().opset, part.info().opset);
+}
+
+}  // namespace
+
+Compilation fuseModels(std::vector<Compilation>& parts, const CompileOptions& options) {
+  const auto lock = lockRegistries();
+  Compilation whole;
+  whole.ir = std::make_unique<Ir>("model_fusion");
+  whole.ir->info().opset = 0;
+  whole.ir->rules() = options.import.rules;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::string name = concat("graph", i);
+    addSideBySide(*parts[i].ir, name + '/', *whole.ir);
+    if (!options.makesBundle) continue;
+    parts[i].bundle->plans[0].name = name;
+    if (whole.bundle) {
+      merge(std::move(*parts[i].bundle), "", *whole.bundle);
+    } else {
+      whole.bundle = std::move(parts[i].bundle);
+    }
+  }
+  whole.exported = exportModel(*exportable(*whole.ir, options.passes), options.exportPath);
+  return whole;
 }
 
 }  // namespace kiln

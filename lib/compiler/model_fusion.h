@@ -1,11 +1,12 @@
+// PopRT's model_fusion, which puts several models into one bundle and one export.
 #pragma once
 
-#include "kiln/ir/ir.h"
+#include "lib/compiler/compile.h"
 
 namespace kiln {
 
-/// Copies a model into another, with `prefix` before the names of its inputs, outputs and sizes. Throws
-/// UsageError if it is outlined.
-void addSideBySide(const Ir& part, const std::string& prefix, Ir& whole);
+/// Returns a bundle with the models graph0, graph1, ... and an export that has them side by side. The parts
+/// lose their bundles. Throws UsageError if one of them is outlined.
+Compilation fuseModels(std::vector<Compilation>& parts, const CompileOptions& options);
 
 }  // namespace kiln

@@ -1,14 +1,14 @@
 #include "lib/compiler/phases.h"
 
-#include "tools/kiln/console.h"
+#include <array>
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 struct PhaseWords {
   const char* name;
   const char* activity;
-  double start;  ///< as a rough share of the work on a model
+  double start;  ///< Roughly this fraction of the work on a model comes before it.
 };
 
 const PhaseWords& wordsFor(Phase phase) {
@@ -32,7 +32,7 @@ void Phases::begin(Phase phase) {
   start_ = now;
   if (phase == Phase::Import) ++modelsBegun_;
   const double done = static_cast<double>(modelsBegun_ - 1) + wordsFor(phase).start;
-  if (showsProgress_) showProgress(wordsFor(phase).activity, done / static_cast<double>(modelCount_));
+  if (progress_) progress_(wordsFor(phase).activity, done / static_cast<double>(modelCount_));
 }
 
 std::vector<std::pair<std::string, double>> Phases::milliseconds() const {
@@ -41,4 +41,4 @@ std::vector<std::pair<std::string, double>> Phases::milliseconds() const {
   return times;
 }
 
-}  // namespace kiln::tool
+}  // namespace kiln

@@ -1,29 +1,39 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "lib/compiler/compile.h"
+namespace kiln {
 
-namespace kiln::tool {
+enum class Phase : uint8_t { Import, Transform, Export, Tune, Compile, Check, Run, Write };
 
-/// Shows the progress of a conversion, and times its phases.
+/// Receives what is being done, and roughly which fraction of the work is finished.
+using ProgressSink = std::function<void(const std::string& activity, double fraction)>;
+
+/// Times the phases of a conversion, and tells its progress.
 class Phases {
  public:
-  Phases(size_t modelCount, bool showsProgress) : modelCount_(modelCount), showsProgress_(showsProgress) {}
+  explicit Phases(size_t modelCount = 1, ProgressSink progress = {})
+      : modelCount_(modelCount), progress_(std::move(progress)) {}
 
   void begin(Phase phase);
-  /// Of those that have ended, by name, in their order.
+  /// Returns the names and times of the phases that have ended, in order.
   std::vector<std::pair<std::string, double>> milliseconds() const;
 
  private:
   using Clock = std::chrono::steady_clock;
 
   size_t modelCount_;
-  bool showsProgress_;
+  ProgressSink progress_;
   size_t modelsBegun_ = 0;
   std::optional<Phase> current_;
   Clock::time_point start_;
   std::map<Phase, double> milliseconds_;
 };
 
-}  // namespace kiln::tool
+}  // namespace kiln

@@ -10,10 +10,10 @@ namespace {
 struct Dimension {
   const Tensor* input;
   size_t axis;
-  Expr next;  ///< its size in the next run
+  Expr next;  ///< This is its size in the next run.
 };
 
-/// The dynamic dimensions of the inputs, by the name of their size. Those that do not grow come first.
+/// Groups the dynamic dimensions of the inputs, by the name of their size. Those that do not grow come first.
 std::map<std::string, std::vector<Dimension>> dimensionsOf(const Graph& graph,
                                                            const std::vector<StatePair>& states) {
   std::map<std::string, std::vector<Dimension>> byName;
@@ -32,12 +32,13 @@ std::map<std::string, std::vector<Dimension>> dimensionsOf(const Graph& graph,
 }
 
 /// Gives a new name to each set of dimensions that grows apart from the others of its name, and returns
-/// whether there was one. Every input gets its whole shape, since renaming one would rename its namesakes.
+/// whether there was one. Every input gets its whole shape, since renaming one would rename all others with
+/// that name.
 bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, ImportOptions& options) {
   for (const Tensor* input : graph.inputs()) {
     std::vector<ExtentChoice>& shape = options.inputShapes[input->name()] = {};
-    for (const Expr& extent : input->shape())
-      shape.push_back(extent.isConstant() ? ExtentChoice(extent.constant()) : extent.asAtom()->name);
+    for (const Expr& size : input->shape())
+      shape.push_back(size.isConstant() ? ExtentChoice(size.constant()) : size.asAtom()->name);
   }
   const auto byName = dimensionsOf(graph, states);
   bool isChanged = false;
@@ -56,16 +57,16 @@ bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, Imp
 
 }  // namespace
 
-std::unique_ptr<Ir> importWithStates(const std::string& path, ImportOptions options,
+std::unique_ptr<Ir> importWithStates(const ModelSource& source, ImportOptions options,
                                      const std::vector<StatePair>& states) {
   if (!states.empty()) {
-    options.variesRanks = false;  // a state has one rank, and sizes that are known in advance
-    options.bindsNames = true;    // a fresh state takes its batch from the inputs that share the name
+    options.variesRanks = false;  // A state has one rank, and sizes that are known in advance.
+    options.bindsNames = true;    // A fresh state takes its batch from the inputs that share the name.
   }
-  std::unique_ptr<Ir> ir = importModel(path, options);
+  std::unique_ptr<Ir> ir = importModel(source, options);
   // Separating two states can show that others, which are computed from them, differ too.
   while (!states.empty() && separateSizes(ir->getMainGraph(), states, options))
-    ir = importModel(path, options);
+    ir = importModel(source, options);
   return ir;
 }
 

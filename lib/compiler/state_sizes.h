@@ -1,12 +1,13 @@
 // A name on a dimension is only a hint, so two states that share one may still grow differently.
 #pragma once
 
-#include "lib/compiler/options/options.h"
+#include "lib/lower/state.h"
+#include "lib/onnx/import.h"
 
 namespace kiln {
 
 /// Imports the model so that its states share a size only where they provably keep the same length.
-std::unique_ptr<Ir> importWithStates(const std::string& path, ImportOptions options,
+std::unique_ptr<Ir> importWithStates(const ModelSource& source, ImportOptions options,
                                      const std::vector<StatePair>& states);
 
 }  // namespace kiln

@@ -16,7 +16,7 @@ const Transform& transformNamed(const std::string& name) {
                    " A plugin's transforms need --custom_library_so_paths.");
 }
 
-/// Null if the call has no arguments.
+/// Returns null if the call has no arguments.
 std::unique_ptr<Transform> configured(const TransformCall& call) {
   const Transform& transform = transformNamed(call.name);
   if (call.arguments.empty()) return nullptr;
@@ -47,19 +47,19 @@ void applyCustom(Ir& ir, const TransformCall& call, const std::string& culprit) 
   }
 }
 
-/// A name that the imported model did not have may be of an operator that has been added since.
-void checkSkippedNames(Ir& ir, PrecisionOptions precision, const Strings& unknown) {
-  precision.skippedNames = unknown;
-  const Strings missing = markSkipped(ir, precision);
-  if (missing.empty()) return;
-  throw UsageError("--fp16_skip_op_names: the model has no node ", quote(missing[0]), ". ",
-                   suggestName(missing[0], narrowableLayers(ir)));
+/// Marks the skipped operators again, because transforms may have added some since the import. A name is
+/// wrong only if the imported model did not have it either.
+void markAddedOperators(Ir& ir, const PrecisionOptions& precision, const Strings& unknownAtImport) {
+  for (const std::string& name : markSkipped(ir, precision)) {
+    if (std::ranges::count(unknownAtImport, name) == 0) continue;
+    throw UsageError("--fp16_skip_op_names: the model has no node ", quote(name), ". ",
+                     suggestName(name, narrowableLayers(ir)));
+  }
 }
 
 }  // namespace
 
-void checkNames(const CompilerOptions& options) {
-  registerBuiltinTransforms();
+void checkNames(const CompileOptions& options) {
   checkSwitches(options.passes);
   for (const auto& [checkpoint, calls] : options.transforms) {
     for (const TransformCall& call : calls) configured(call);
@@ -74,35 +74,34 @@ void checkNames(const CompilerOptions& options) {
   }
 }
 
-void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks) {
-  checkNames(options);
+void transformModel(Ir& ir, const CompileOptions& options, const TransformHooks& hooks) {
   bool hasMainLoop = false;
-  const auto done = [&](Progress step) {
+  std::string next;  // The name of the checkpoint that is being approached.
+  const auto done = [&](TransformStep step) {
     step.hasMainLoop = hasMainLoop;
-    if (hooks.afterStep) hooks.afterStep(step);
+    step.checkpoint = next;
+    hooks.afterStep(step);
   };
-  const auto runPasses = [&](Checkpoint checkpoint) {
+  const auto runPasses = [&] {
     const Strings applied = simplify(ir, options.passes);
-    if (!applied.empty()) done({concat("the passes before the checkpoint ", nameOf(checkpoint)), applied});
+    if (!applied.empty()) done({"the passes before the checkpoint " + next, applied});
   };
-  const auto reach = [&](Checkpoint checkpoint, const std::function<void()>& stage) {
+  const auto reach = [&](Checkpoint checkpoint, const std::function<void()>& steps) {
+    next = nameOf(checkpoint);
     try {
-      stage();
+      steps();
     } catch (const Error& error) {
-      throw error.kind() == ErrorKind::Usage
-          ? error
-          : error.within(concat("before the checkpoint ", nameOf(checkpoint)));
+      throw error.kind() == ErrorKind::Usage ? error : error.within("before the checkpoint " + next);
     }
-    if (hooks.afterStage) hooks.afterStage(checkpoint);
     if (options.transforms.contains(checkpoint)) {
       for (const TransformCall& call : options.transforms.at(checkpoint)) {
         const std::string description =
-            concat("the transform ", quote(call.name), " at the checkpoint ", nameOf(checkpoint));
+            concat("the transform ", quote(call.name), " at the checkpoint ", next);
         applyCustom(ir, call, description);
         done({description});
       }
     }
-    if (hooks.atCheckpoint) hooks.atCheckpoint(checkpoint);
+    hooks.atCheckpoint(checkpoint);
   };
 
   const Strings unknownNames = markSkipped(ir, options.precision);
@@ -114,21 +113,21 @@ void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks) 
       backward.emplace(ir, options.loss, options.variables);
       done({"preparing for --loss"});
     }
-    runPasses(Checkpoint::Fwd1);
+    runPasses();
   });
   reach(Checkpoint::Bwd0, [&] {
-    if (backward) backward->appendGradients();
+    if (!backward) return;
+    backward->appendGradients();
+    done({"the backward pass"});
   });
   reach(Checkpoint::Prealias, [&] {
-    checkSkippedNames(ir, options.precision, unknownNames);
+    markAddedOperators(ir, options.precision, unknownNames);
+    if (options.check.budget) markSkipped(ir, {Precision::Own, {}, hooks.chooseFullPrecisionLayers()});
     if (options.precision.format != Precision::Own) {
-      PrecisionOptions precision = options.precision;
-      if (hooks.chooseWideLayers) precision.skippedNames = hooks.chooseWideLayers();
-      const std::string summary = applyPrecision(ir, precision);
-      if (hooks.report) hooks.report(summary);
-      done({.description = concat("the conversion to ", precision.format), .isPrecision = true});
+      hooks.inform(applyPrecision(ir, options.precision));
+      done({.description = concat("the conversion to ", options.precision.format), .isPrecision = true});
     }
-    runPasses(Checkpoint::Prealias);
+    runPasses();
   });
   reach(Checkpoint::MainLoops, [&] {
     hasMainLoop = addMainLoop(ir, options.batchesPerStep);
@@ -140,7 +139,8 @@ void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks) 
       done({"outlining"});
     }
     const auto pruning = options.passes.find("eliminate_deadend");
-    if (pruning == options.passes.end() || pruning->second) transformNamed("Prune").apply(ir.getMainGraph());
+    const bool prunes = pruning == options.passes.end() || pruning->second;
+    if (prunes && transformNamed("Prune").apply(ir.getMainGraph())) done({"pruning"});
   });
 }
 

@@ -1,39 +1,29 @@
+// The transform phase: the order of the passes, the built-in transforms and the checkpoints.
 #pragma once
 
-#include <functional>
-
 #include "lib/compiler/options/options.h"
+#include "lib/verify/diagnosis.h"
 
 namespace kiln {
 
-/// One thing that has been done to the graph.
-struct Progress {
-  std::string description;
-  Strings passes{};  ///< those that applied, if it was the passes
-  bool isPrecision = false;
-  bool hasMainLoop = false;  ///< by now
+struct TransformHooks {
+  /// Called after each step that may have changed the graph.
+  std::function<void(const TransformStep&)> afterStep;
+  /// Called after the transforms of a checkpoint.
+  std::function<void(Checkpoint)> atCheckpoint;
+  /// Called before the precision changes. It returns more layers to keep in full precision.
+  std::function<Strings()> chooseFullPrecisionLayers;
+  MessageSink inform;
 };
 
-/// Any may be left out.
-struct StageHooks {
-  /// Called before the checkpoint's transforms, and after them.
-  std::function<void(Checkpoint)> afterStage{};
-  std::function<void(Checkpoint)> atCheckpoint{};
-  /// Called after each step that may have changed what the graph computes.
-  std::function<void(const Progress&)> afterStep{};
-  /// Called before the precision changes, for more layers to skip.
-  std::function<Strings()> chooseWideLayers{};
-  Report report{};
-};
+/// Takes a freshly imported model through every checkpoint. The graph is verified after each transform, and
+/// one that throws or breaks it is named in an InternalError.
+void transformModel(Ir& ir, const CompileOptions& options, const TransformHooks& hooks);
 
-/// Takes a freshly imported model through every stage and checkpoint. The graph is verified after each
-/// transform, and one that throws or breaks it is named in an InternalError.
-void runStages(Ir& ir, const CompilerOptions& options, const StageHooks& hooks = {});
+/// Throws UsageError if the options name a transform, an argument or a pass that does not exist.
+void checkNames(const CompileOptions& options);
 
-/// Throws UsageError if the options name a transform, an argument or a pass that there is not.
-void checkNames(const CompilerOptions& options);
-
-/// A copy in which operators that the export's opset lacks are written out in others.
+/// Returns a copy in which the operators that the export's opset lacks are decomposed.
 std::unique_ptr<Ir> exportable(const Ir& ir, const PassSwitches& passes);
 
 }  // namespace kiln

@@ -159,11 +159,6 @@ std::vector<std::pair<std::string, const Setting*>> entriesOf(const Setting& map
   return entries;
 }
 
-std::vector<Setting> itemsOf(const Setting& setting) {
-  if (isNothing(setting)) return {};
-  return setting.kind == Setting::Kind::List ? setting.items : std::vector{setting};
-}
-
 const std::string& wordOf(const Setting& setting) {
   if (setting.kind != Setting::Kind::Word || setting.word.empty())
     throw errorAt(setting, "expected text or a number, and not ",
@@ -206,8 +201,8 @@ Parameter parseDeclaration(const std::string& name, const Setting& setting,
   if (bracket == std::string::npos) return {name, *type, {}, Passing::Value};
   Parameter array{name, *type,
                   SizeParser(text.substr(bracket + 1, text.size() - bracket - 2), setting, arguments).list()};
-  if (std::ranges::any_of(array.shape, [](const Expr& extent) { return provablyLess(extent, 0); }))
-    throw errorAt(setting, quote(text), " has a negative extent");
+  if (std::ranges::any_of(array.shape, [](const Expr& dimension) { return provablyLess(dimension, 0); }))
+    throw errorAt(setting, quote(text), " has a negative dimension");
   return array;
 }
 
@@ -221,12 +216,12 @@ std::vector<Parameter> parseDeclarations(const Setting& map, const std::string& 
 
 SizeScope::SizeScope(Signature& signature, const Setting& place) : signature_(signature) {
   for (const Parameter& parameter : signature.parameters) {
-    for (const Expr& extent : parameter.shape) {
-      const Atom* size = extent.asAtom();
+    for (const Expr& dimension : parameter.shape) {
+      const Atom* size = dimension.asAtom();
       if (size && size->kind == Atom::Kind::Size && !integerNamed(size->name) &&
           std::ranges::count(names_, size->name) == 0)
         names_.push_back(size->name);
-      check(extent, place);
+      check(dimension, place);
     }
   }
 }

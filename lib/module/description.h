@@ -18,14 +18,12 @@ InputError errorAt(const Setting& setting, const Parts&... parts) {
   return InputError("line ", setting.line, ": ", parts...);
 }
 
-/// Null if the map lacks the key.
+/// Returns null if the map lacks the key.
 const Setting* find(const Setting& map, const std::string& key);
 /// Requires a map, or nothing at all, that has no other keys.
 void allowKeys(const Setting& map, const Strings& keys);
 /// The entries of the map under `key`, if there is one.
 std::vector<std::pair<std::string, const Setting*>> entriesOf(const Setting& map, const std::string& key);
-/// A list's items, or else the setting itself.
-std::vector<Setting> itemsOf(const Setting& setting);
 const std::string& wordOf(const Setting& setting);
 bool isIdentifier(const std::string& text);
 
@@ -46,7 +44,7 @@ class SizeScope {
   SizeScope(Signature& signature, const Setting& place);
   /// Throws if the expression uses a name that nothing sets.
   Expr check(const Expr& size, const Setting& place);
-  /// Those that extents set.
+  /// Returns the sizes that are dimensions of parameters.
   const Strings& names() const { return names_; }
 
  private:

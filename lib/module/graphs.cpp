@@ -1,33 +1,31 @@
 #include "lib/module/graphs.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "kiln/support/array.h"
 #include "lib/module/description.h"
+#include "lib/support/numbers.h"
 
 namespace kiln::module {
 namespace {
 
 template <typename Number>
-std::optional<Number> parseNumber(std::string_view text) {
+std::optional<Number> parseSigned(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+  return numberIn<Number>(text);
 }
 
-/// Nothing unless the text is a number that the type holds.
+/// Returns nullopt unless the text is a number that the type holds.
 std::optional<Scalar> parseScalar(const std::string& text, ElementType type) {
   if (isReal(type)) {
-    const auto real = parseNumber<double>(text);
-    return real ? std::optional(Scalar::ofReal(*real)) : std::nullopt;
+    const auto number = parseSigned<double>(text);
+    return number ? std::optional(Scalar::ofReal(*number)) : std::nullopt;
   }
   if (type == ElementType::Bool && (lowerCase(text) == "true" || lowerCase(text) == "false"))
     return Scalar::ofInteger(lowerCase(text) == "true" ? 1 : 0);
   const std::optional<int64_t> integer = type == ElementType::Uint64
-                                             ? std::optional<int64_t>(parseNumber<uint64_t>(text))
-                                             : parseNumber<int64_t>(text);
+                                             ? std::optional<int64_t>(parseSigned<uint64_t>(text))
+                                             : parseSigned<int64_t>(text);
   if (!integer || narrowScalar(type, Scalar::ofInteger(*integer)).integer() != *integer) return std::nullopt;
   return Scalar::ofInteger(*integer);
 }
@@ -58,7 +56,7 @@ class GraphParser {
     for (auto* list : {&graph_.signature.results, &graph_.locals}) {
       for (Parameter& local : *list) {
         local.passing = Passing::Ndarray;
-        for (const Expr& extent : local.shape) scope_.check(extent, setting);
+        for (const Expr& dimension : local.shape) scope_.check(dimension, setting);
         if (!variables_.emplace(local.name, &local).second)
           throw errorAt(setting, quote(local.name), " is declared twice");
       }

@@ -7,10 +7,8 @@
 #include "lib/bundle/manifest.h"
 #include "lib/bundle/merge.h"
 #include "lib/bundle/zip.h"
-#include "lib/codegen/compile.h"
+#include "lib/compiler/compile.h"
 #include "lib/compiler/plugins.h"
-#include "lib/compiler/state_sizes.h"
-#include "lib/compiler/transform.h"
 #include "lib/module/description.h"
 #include "lib/module/graphs.h"
 #include "lib/module/taichi.h"
@@ -23,8 +21,8 @@ namespace fs = std::filesystem;
 
 bool isPackaged(const std::string& path) { return fs::is_directory(path) || isZip(Buffer::ofFile(path)); }
 
-/// A model's flags, from a description's spelling of them.
-ConvertOptions optionsFrom(const Setting& setting) {
+/// Reads the options that a description gives one of its models.
+CompileOptions optionsFrom(const Setting& setting, const Target& target) {
   const auto words = [&](const char* key) {
     Strings assignments;
     for (const auto& [name, value] : entriesOf(setting, key)) {
@@ -34,9 +32,12 @@ ConvertOptions optionsFrom(const Setting& setting) {
     }
     return assignments;
   };
-  ConvertOptions options;
+  CompileOptions options;
+  options.target = target.name;
+  options.makesExport = false;
+  options.cachesKernels = true;
   if (const Setting* format = find(setting, "precision"))
-    options.compiler.precision.format = parsePrecision(wordOf(*format));
+    options.precision.format = parsePrecision(wordOf(*format));
   options.import.inputShapes = parseInputShapes(words("input_shape"));
   for (const auto& [input, output] : entriesOf(setting, "state"))
     options.states.push_back({input, wordOf(*output)});
@@ -45,7 +46,7 @@ ConvertOptions optionsFrom(const Setting& setting) {
 
 class Packager {
  public:
-  Packager(const Target& target, const Report& report) : target_(target), report_(report) {
+  Packager(const Target& target, const Listener& listener) : target_(target), listener_(listener) {
     bundle_.producer = concat("kiln ", version);
     bundle_.target = target.name;
   }
@@ -71,21 +72,21 @@ class Packager {
   const Bundle& bundle() const { return bundle_; }
 
  private:
-  /// A bundle, or a Taichi module.
+  /// Reads a bundle or a Taichi module.
   Bundle readPackaged(const std::string& path) const {
     const bool isFolder = fs::is_directory(path);
     const Buffer archive = isFolder ? Buffer() : Buffer::ofFile(path);
     try {
       if (!isFolder && !isZip(archive)) throw InputError("it is neither a Taichi module nor a bundle");
-      const std::map<std::string, Buffer> entries =
-          isFolder ? std::map<std::string, Buffer>() : readZip(archive);
-      if (entries.contains(manifest::fileName)) return readBundle(archive);
+      if (!isFolder && readZip(archive, /*verifiesChecksums=*/false).contains(manifest::fileName))
+        return readBundle(archive);
+      const auto entries = isFolder ? std::map<std::string, Buffer>() : readZip(archive);
       const auto fileNamed = [&](const std::string& name) -> std::optional<Buffer> {
         if (entries.contains(name)) return entries.at(name);
         if (isFolder && fs::exists(fs::path(path) / name)) return Buffer::ofFile(fs::path(path) / name);
         return std::nullopt;
       };
-      return importTaichi(fileNamed, report_);
+      return importTaichi(fileNamed, listener_.inform);
     } catch (const Error& error) {
       throw error.within(quote(path));
     }
@@ -109,13 +110,7 @@ class Packager {
             setting,
             "a model from a bundle must be alone in it, and takes no options; list others under 'imports'");
     } else {
-      const ConvertOptions options = optionsFrom(setting);
-      const std::unique_ptr<Ir> ir = importWithStates(path, options.import, options.states);
-      runStages(*ir, options.compiler);
-      Target target = target_;
-      target.cacheFolder = options.compiler.cacheFolder();
-      part = compileBundle(*ir, target, options.states);
-      part.dropSources();
+      part = *compile({path}, optionsFrom(setting, target_), {.warn = listener_.warn}).bundle;
     }
     part.plans[0].name = name;
     add(path, std::move(part), "");
@@ -142,14 +137,14 @@ class Packager {
   }
 
   const Target& target_;
-  const Report& report_;
+  const Listener& listener_;
   Bundle bundle_;
 };
 
 }  // namespace
 
-void package(const PackageOptions& options, const Report& report) {
-  Packager packager(targetNamed(options.target), report);
+void package(const PackageOptions& options, const Listener& listener) {
+  Packager packager(targetNamed(options.target), listener);
   loadPlugins(options.plugins);
   for (const std::string& path : options.inputs) packager.addInput(path);
   const Bundle& bundle = packager.bundle();
@@ -159,9 +154,9 @@ void package(const PackageOptions& options, const Report& report) {
   OutputFiles files;
   files.add(options.output, [&](const ByteSink& sink) { writeBundle(bundle, sink); });
   files.commit();
-  report(concat("models: ", bundle.plans.size(), ", kernels: ", bundle.namedKernels.size(),
-                ", graphs: ", bundle.graphs.size(), ", fields: ", bundle.fields.size(), ", for the target ",
-                bundle.target));
+  listener.inform(concat("models: ", bundle.plans.size(), ", kernels: ", bundle.namedKernels.size(),
+                         ", graphs: ", bundle.graphs.size(), ", fields: ", bundle.fields.size(),
+                         ", for the target ", bundle.target));
 }
 
 }  // namespace kiln::module

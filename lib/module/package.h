@@ -1,8 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
+
+#include "lib/support/listener.h"
 
 namespace kiln::module {
 
@@ -14,7 +15,7 @@ struct PackageOptions {
   std::vector<std::string> plugins;
 };
 
-/// Writes all the inputs as one bundle, or writes nothing. `report` is told what is going on.
-void package(const PackageOptions& options, const std::function<void(const std::string&)>& report);
+/// Writes all the inputs as one bundle, or writes nothing.
+void package(const PackageOptions& options, const Listener& listener);
 
 }  // namespace kiln::module

@@ -49,8 +49,7 @@ std::string whyUnreachable(const Field& field, const std::vector<Field>& fields,
 
 class Importer {
  public:
-  Importer(const FileSource& files, const std::function<void(const std::string&)>& report)
-      : files_(files), report_(report) {}
+  Importer(const FileSource& files, const MessageSink& inform) : files_(files), inform_(inform) {}
 
   Bundle import() {
     checkVersion();
@@ -66,7 +65,7 @@ class Importer {
     for (Field& field : bundle_.fields) {
       field.refusal = whyUnreachable(field, bundle_.fields, rootBytes);
       if (!field.refusal.empty())
-        report_(
+        inform_(
             concat("only the module's kernels can reach the field ", quote(field.name), ": ", field.refusal));
     }
     for (const Json& kernel : metadata.at("kernels"))
@@ -183,7 +182,7 @@ class Importer {
     return task;
   }
 
-  /// Taichi's shaders keep narrow types in buffers without declaring that.
+  /// Taichi's shaders keep 8-bit and 16-bit types in buffers without declaring that.
   void needStorageOf(const Parameter& parameter, bool isUniform) {
     if (byteSize(parameter.type) >= 4 || parameter.type == ElementType::Bool) return;
     bundle_.needs.features.insert(concat(isUniform ? "uniformAndStorage" : "storage", "Buffer",
@@ -212,7 +211,7 @@ class Importer {
     ComputeGraph graph{{FunctionKind::Graph, json.at("key").get<std::string>()}};
     if (kernelNamed(graph.signature.name)) {
       graph.signature.name += ".graph";
-      report_(concat("a graph has the name of a kernel, and becomes ", quote(graph.signature.name)));
+      inform_(concat("a graph has the name of a kernel, and becomes ", quote(graph.signature.name)));
     }
     for (const Json& dispatch : json.at("value").at("dispatches")) {
       GraphCall& call =
@@ -231,16 +230,16 @@ class Importer {
   }
 
   const FileSource& files_;
-  const std::function<void(const std::string&)>& report_;
+  const MessageSink& inform_;
   Bundle bundle_;
   std::vector<std::string> refusals_;
 };
 
 }  // namespace
 
-Bundle importTaichi(const FileSource& files, const std::function<void(const std::string&)>& report) {
+Bundle importTaichi(const FileSource& files, const MessageSink& inform) {
   try {
-    return Importer(files, report).import();
+    return Importer(files, inform).import();
   } catch (const Json::exception& error) {
     throw notWhole(error);
   }

@@ -76,12 +76,13 @@ void addNdarray(const std::string& name, const Json& attributes, const Json& mem
   if (parts.size() > 2) throw InputError("the ndarray ", quote(name), " has a gradient");
   Parameter array{name, elementTypeOf(attributes.at("dtype"))};
   if (array.type == ElementType::Bool) throw InputError("the ndarray ", quote(name), ' ', boolComplaint);
-  const Json& extents = membersOf(parts.at(0).at("type"));
+  const Json& dimensions = membersOf(parts.at(0).at("type"));
   for (size_t axis = 0; axis < attributes.at("field_dim").get<size_t>(); ++axis) {
     array.shape.push_back(Expr::size(concat(name, '.', axis)));
-    kernel.sizes[offsetOf(member) + offsetOf(parts[0]) + offsetOf(extents.at(axis))] = array.shape.back();
+    kernel.sizes[offsetOf(member) + offsetOf(parts[0]) + offsetOf(dimensions.at(axis))] = array.shape.back();
   }
-  for (const Json& extent : attributes.at("element_shape")) array.shape.emplace_back(extent.get<uint16_t>());
+  for (const Json& dimension : attributes.at("element_shape"))
+    array.shape.emplace_back(dimension.get<uint16_t>());
   kernel.signature.parameters.push_back(std::move(array));
 }
 

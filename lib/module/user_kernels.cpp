@@ -95,14 +95,14 @@ class KernelCompiler {
   void addTo(Bundle& bundle, const std::string& descriptionPath, const Target& target) {
     vulkan::ShaderSource source = readSource(descriptionPath);
     isWhole_ = hasVersion(source.text);
-    const std::vector<Expr> extents = readExtents();
+    const std::vector<Expr> counts = readCounts();
     for (const std::string& name : scope_.names()) preamble_.sizes[name] = Expr::size(name);
     if (isWhole_ && (find(setting_, "workgroup_size") || !kernel_.signature.results.empty())) {
       throw errorAt(setting_,
                     "a shader with a #version of its own declares its own workgroup size, and has no "
                     "'returns'; give it an ndarray to write to");
     }
-    if (!isWhole_) fillPreamble(extents, bundle.fields, source.text);
+    if (!isWhole_) fillPreamble(counts, bundle.fields, source.text);
 
     const Buffer spirv = compile(std::move(source));
     const vulkan::ShaderInterface interface = vulkan::reflect(spirv);
@@ -118,7 +118,7 @@ class KernelCompiler {
       throw errorAt(setting_, "it never sets ", quote(kernel_.signature.results[0].name));
     Task task =
         addTask(bundle, "user", spirv, interface, [&](const Block& block) { return bufferAt(block); });
-    task.grid = gridFor(extents, interface.workgroupSize, target);
+    task.grid = gridFor(counts, interface.workgroupSize, target);
     kernel_.tasks.push_back(std::move(task));
     for (Parameter& result : kernel_.signature.results) result.passing = Passing::Ndarray;
     bundle.namedKernels.push_back(std::move(kernel_));
@@ -139,32 +139,32 @@ class KernelCompiler {
     return {path, vulkan::readShaderFile(path)};
   }
 
-  std::vector<Expr> readExtents() {
+  std::vector<Expr> readCounts() {
     const Setting& given = oneOf("threads", "groups");
-    std::vector<Expr> extents;
+    std::vector<Expr> counts;
     for (const Setting& item : itemsOf(given))
-      extents.push_back(scope_.check(parseSize(item, arguments_), item));
-    if (extents.empty() || extents.size() > 3) throw errorAt(given, "expected one, two or three sizes");
-    return extents;
+      counts.push_back(scope_.check(parseSize(item, arguments_), item));
+    if (counts.empty() || counts.size() > 3) throw errorAt(given, "expected one, two or three sizes");
+    return counts;
   }
 
-  void fillPreamble(const std::vector<Expr>& extents, const std::vector<Field>& fields,
+  void fillPreamble(const std::vector<Expr>& counts, const std::vector<Field>& fields,
                     const std::string& source) {
     for (const Parameter& result : kernel_.signature.results) {
       if (result.passing != Passing::Value)
         throw errorAt(setting_, "it can return values, but not the ndarray ", quote(result.name));
     }
-    preamble_.workgroupSize.assign(extents.size(), extents.size() == 1 ? 64 : extents.size() == 2 ? 8 : 4);
+    preamble_.workgroupSize.assign(counts.size(), counts.size() == 1 ? 64 : counts.size() == 2 ? 8 : 4);
     if (const Setting* given = find(setting_, "workgroup_size")) {
       Shape shape;
       for (const Setting& item : itemsOf(*given)) shape.push_back(parseSize(item, arguments_));
-      if (shape.size() != extents.size() || !isStatic(shape) || product(shape) == 0)
-        throw errorAt(*given, "'workgroup_size' needs ", extents.size(),
+      if (shape.size() != counts.size() || !isStatic(shape) || product(shape) == 0)
+        throw errorAt(*given, "'workgroup_size' needs ", counts.size(),
                       " fixed sizes above 0, one for each axis");
       preamble_.workgroupSize = evaluate(shape);
     }
-    for (size_t axis = 0; preamble_.hasThreads && axis < extents.size(); ++axis)
-      preamble_.sizes[Preamble::threadsName(axis)] = extents[axis];
+    for (size_t axis = 0; preamble_.hasThreads && axis < counts.size(); ++axis)
+      preamble_.sizes[Preamble::threadsName(axis)] = counts[axis];
     const Strings taken = preamble_.names();
     for (const std::string& name : taken) {
       if (!isIdentifier(name) || name == "index" || arguments_.contains(name) ||
@@ -227,7 +227,7 @@ class KernelCompiler {
       } else {
         throw InputError(
             "the shader takes ", quote(member.name),
-            ", which is neither a value among its parameters nor an int that names one of their extents");
+            ", which is neither a value among its parameters nor an int that names one of their dimensions");
       }
     }
   }
@@ -253,12 +253,12 @@ class KernelCompiler {
                                                        : TaskBuffer::Kind::Results};
   }
 
-  std::array<Expr, 3> gridFor(const std::vector<Expr>& extents, const std::array<int64_t, 3>& workgroupSize,
+  std::array<Expr, 3> gridFor(const std::vector<Expr>& counts, const std::array<int64_t, 3>& workgroupSize,
                               const Target& target) const {
     std::array<Expr, 3> grid{1, 1, 1};
-    for (size_t axis = 0; axis < extents.size(); ++axis)
-      grid[axis] = preamble_.hasThreads ? ceilDiv(extents[axis], workgroupSize[axis]) : extents[axis];
-    if (isWhole_ || !preamble_.hasThreads || extents.size() > 1) return grid;
+    for (size_t axis = 0; axis < counts.size(); ++axis)
+      grid[axis] = preamble_.hasThreads ? ceilDiv(counts[axis], workgroupSize[axis]) : counts[axis];
+    if (isWhole_ || !preamble_.hasThreads || counts.size() > 1) return grid;
     const Expr layers = max(ceilDiv(grid[0], target.mostGroupsPerAxis), 1);
     return {ceilDiv(grid[0], layers), layers, 1};
   }

@@ -75,7 +75,7 @@ def test_converting_needs_no_device_and_gives_the_same_bytes(bundle, tmp_path):
         (["--target", "desktp"], "Did you mean 'desktop'?"),
         (["--input_shape", "imag=1,1,8,8"], "Did you mean 'image'?"),
         (["--input_shape", "image=1,1,9,8"], "the model declares [batch, 1, 8, 8]"),
-        (["--input_shape", "image=1,1.5"], "'1.5' in 'image=1,1.5' is not an extent"),
+        (["--input_shape", "image=1,1.5"], "'1.5' in 'image=1,1.5' is not a dimension"),
         (["--compiler_options", "serialise_ir=True"], "Did you mean 'serialize_ir'?"),
         (["--compiler_options", "serialize_ir=maybe"], "expected True or False"),
         (["--compiler_options", "custom_transform_applier_settings={'Fwd2': []}"], "Did you mean 'Fwd0'?"),

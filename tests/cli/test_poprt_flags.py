@@ -112,6 +112,11 @@ def test_what_is_for_the_ipu_gets_one_notice_and_changes_nothing(tmp_path):
         ("--framework tensorflow tf2onnx --saved_model m", ["tf2onnx is not supported"]),
         ("--passes float_to_int8", ["float_to_int8", "int8_weight"]),
         ("--compiler_options enable_model_fusion=True", ["enable_model_fusion", "--config_yaml"]),
+        (
+            "--passes float_to_half --precision fp32",
+            ["'float_to_half' means --precision fp16", "fp32; remove"],
+        ),
+        ("--passes double_to_float --precision int8_weight", ["'double_to_float'", "int8_weight"]),
         ("--passes", ["--passes needs a value"]),
         ("--batch_axis 0", ["needs --batch_size"]),
         ("--batch_size 0", ["--batch_size", "from 1 up", "'0'"]),
@@ -132,6 +137,20 @@ def test_what_is_refused(line, messages, tmp_path):
     error = kiln("-i", MODEL, "--output_dir", tmp_path, *shlex.split(line), code=2).err
     assert [message for message in messages if message not in error] == []
     assert not contents(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--passes float_to_half",
+        "--passes float_to_half --precision FP16",
+        "--passes double_to_float,float_to_half",
+    ],
+)
+def test_passes_that_stand_for_a_precision(line, tmp_path):
+    kiln("-i", MODEL, "--output_dir", tmp_path / "flag", "--precision", "fp16")
+    kiln("-i", MODEL, "--output_dir", tmp_path / "pass", *line.split())
+    assert contents(tmp_path / "pass") == contents(tmp_path / "flag")
 
 
 def test_batch_size_on_another_axis(tmp_path):
@@ -253,3 +272,21 @@ model_fusion:
         [*run_onnxruntime(MODEL, {"image": images}), x @ normal(2, 3)],
     )
     assert [plan["model"] for plan in json.loads((tmp_path / "report.json").read_text())["memory"]] == [0, 1]
+
+
+def test_convert_version_inside_model_fusion(tmp_path):
+    def fuse(*entries, code=0, **outer):
+        models = [{"input_model": str(MODEL), **entry} for entry in entries]
+        (tmp_path / "c.json").write_text(json.dumps({"model_fusion": models, **outer}))
+        return kiln("--config_yaml", tmp_path / "c.json", "--output_dir", tmp_path, code=code).err
+
+    def opset(name="model_fusion.optimized.onnx"):
+        return onnx.load(tmp_path / name).opset_import[0].version
+
+    assert "notice" not in fuse({"convert_version": 12}, {"convert_version": 12})
+    assert opset() == 12
+    assert "set it outside model_fusion" in fuse({"convert_version": 12}, {}, code=2)
+    assert "convert_version 12" in fuse({"convert_version": 12}, {}, convert_version=19, code=2)
+    said = fuse({"convert_version": 12, "output_model": "own.onnx"}, {}, convert_version=19)
+    assert "does not apply to the joint export" in said
+    assert (opset(), opset("own.onnx")) == (19, 12)

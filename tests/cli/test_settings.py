@@ -58,6 +58,8 @@ def test_shapes_on_the_command_line(line, shapes_after):
         "input_shape: ids:0=2,3 /in/mask=4",
         "input-shape: {'ids:0': [2, 3], /in/mask: 4}",
         "input_shape: [/in/mask=4, ids:0=2,3]",
+        "input_shape: ['ids:0=2,3 /in/mask=4']",
+        "input_shape:\n  - ids:0: [2, 3]\n  - /in/mask: [4]",
         '\ufeff// shapes\r\n{\r\n\t"input_shape": {"ids:0": [2, 3], /* and */ "/in/mask": [4]}, // done\r\n}',
     ],
 )

@@ -3,8 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -106,19 +104,6 @@ void showProgress(const std::string& activity, double fraction) {
 
 void hideProgress() {
   aboveBar([] { bar.clear(); });
-}
-
-std::string withDecimals(double value, int decimals) {
-  std::array<char, 400> digits{};
-  return {digits.data(),
-          std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, decimals).ptr};
-}
-
-std::string byteCount(int64_t bytes) {
-  constexpr double kibibyte = 1024;
-  const double kibibytes = static_cast<double>(bytes) / kibibyte;
-  return kibibytes < kibibyte ? withDecimals(kibibytes, 1) + " KiB"
-                              : withDecimals(kibibytes / kibibyte, 1) + " MiB";
 }
 
 }  // namespace kiln::tool

@@ -1,9 +1,8 @@
 // Results go to standard output, and everything else to standard error.
 #pragma once
 
-#include <cstdint>
-
 #include "kiln/support/text.h"
+#include "lib/support/listener.h"
 
 namespace kiln::tool {
 
@@ -17,20 +16,18 @@ void printLine(const Parts&... parts) {
 /// Columns are aligned to the left, and the rows indented.
 void printTable(const std::vector<std::vector<std::string>>& rows);
 
-/// By PopRT's names. Throws UsageError.
+/// Takes PopRT's names for the levels. Throws UsageError.
 void setLoggingLevel(const std::string& name);
 void logDebug(const std::string& message);
 void logInfo(const std::string& message);
 void logWarning(const std::string& message);
-/// Shown at every level.
+/// An error is shown at every level.
 void logError(const std::string& message);
+/// Logs or prints each message of the library.
+inline Listener console() { return {logInfo, logWarning, printLine<std::string>}; }
 
-/// On a terminal, a bar that stays below the logs until it is hidden. Elsewhere, a line of the log.
+/// On a terminal, shows a bar that stays below the logs until it is hidden. Elsewhere, logs a line.
 void showProgress(const std::string& activity, double fraction);
 void hideProgress();
-
-std::string withDecimals(double value, int decimals);
-/// Such as "12.3 MiB".
-std::string byteCount(int64_t bytes);
 
 }  // namespace kiln::tool

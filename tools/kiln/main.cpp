@@ -1,3 +1,3 @@
-#include "tools/kiln/commands/commands.h"
+#include "tools/kiln/options/command_line.h"
 
 int main(int count, char** words) { return kiln::tool::runCommandLine(count, words); }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/codegen/language.h"
 #include "lib/config/assignments.h"
-#include "lib/config/settings.h"
 
 namespace kiln {
 namespace {
@@ -26,7 +26,7 @@ Arguments parseArguments(const std::string& name, const Setting& setting) {
   return Arguments(std::move(values));
 }
 
-void parseTransforms(const std::string& text, CompilerOptions& options) {
+void parseTransforms(const std::string& text, JobOptions& options) {
   const Setting setting = parseSetting(text);
   const auto misshapen = [&] {
     return UsageError("expected a value like \"{'Fwd0': ['Name', 'Other']}\", not ", quote(text));
@@ -34,8 +34,7 @@ void parseTransforms(const std::string& text, CompilerOptions& options) {
   if (setting.kind != Setting::Kind::Map) throw misshapen();
   for (size_t i = 0; i < setting.keys.size(); ++i) {
     std::vector<TransformCall>& calls = options.transforms[checkpointNamed(setting.keys[i])];
-    const Setting& list = setting.items[i];
-    for (const Setting& item : list.kind == Setting::Kind::List ? list.items : std::vector{list}) {
+    for (const Setting& item : itemsOf(setting.items[i])) {
       if (item.kind == Setting::Kind::List) throw misshapen();
       if (item.kind == Setting::Kind::Word) calls.push_back({item.word, Arguments()});
       for (size_t k = 0; k < item.keys.size(); ++k)
@@ -44,13 +43,13 @@ void parseTransforms(const std::string& text, CompilerOptions& options) {
   }
 }
 
-void parsePatterns(const std::string& text, CompilerOptions& options) {
+void parsePatterns(const std::string& text, JobOptions& options) {
   if (trim(text).empty()) return;
   const Setting setting = parseSetting(text);
   for (size_t i = 0; i < setting.keys.size(); ++i)
     options.passes[setting.keys[i]] = parseSwitch(setting.items[i].word);
   if (setting.kind == Setting::Kind::Map) return;
-  for (const Setting& item : setting.kind == Setting::Kind::List ? setting.items : std::vector{setting}) {
+  for (const Setting& item : itemsOf(setting)) {
     for (const std::string& word : split(item.word, ',')) {
       const size_t colon = word.rfind(':');
       options.passes[std::string(trim(word.substr(0, colon)))] =
@@ -59,20 +58,20 @@ void parsePatterns(const std::string& text, CompilerOptions& options) {
   }
 }
 
-void parsePartials(const std::string& text, CompilerOptions& options) {
+void parsePartials(const std::string& text, JobOptions& options) {
   const std::string word = lowerCase(unquoted(text));
   if (word != "half" && word != "float") throw UsageError("expected half or float, not ", quote(text));
   options.hasHalfPartials = word == "half";
 }
 
-void parseBlockSize(const std::string& text, CompilerOptions& options) {
+void parseBlockSize(const std::string& text, JobOptions& options) {
   const auto size = static_cast<uint64_t>(parseInteger(unquoted(text)).value_or(0));
   if (size < 16 || size > 1024 || !std::has_single_bit(size))
     throw UsageError("expected a power of two from 16 to 1024, not ", quote(text));
   options.precision.blockSize = static_cast<int64_t>(size);
 }
 
-void parseBlobs(const std::string& text, CompilerOptions& options) {
+void parseBlobs(const std::string& text, JobOptions& options) {
   if (text.empty()) return;
   const Setting setting = parseSetting(text);
   if (setting.kind != Setting::Kind::Map)
@@ -84,13 +83,14 @@ void parseBlobs(const std::string& text, CompilerOptions& options) {
       return std::isalnum(letter) != 0 || letter == '.' || letter == '_' || letter == '-';
     };
     if (name.empty() || name.size() > 255 || name[0] == '.' || !std::ranges::all_of(name, isPlain))
-      throw UsageError(quote(name), " must do as a file's name: letters, digits, '_', '-' and inner dots");
+      throw UsageError(quote(name),
+                       " must be usable as a file name; use letters, digits, '_', '-' and inner dots");
     options.blobs[name] = toString(setting.items[i]);
   }
 }
 
-template <bool CompilerOptions::* Member>
-void setSwitch(const std::string& text, CompilerOptions& options) {
+template <auto Member>
+void setSwitch(const std::string& text, JobOptions& options) {
   options.*Member = parseSwitch(text);
 }
 
@@ -102,75 +102,73 @@ const CompilerOption* findOption(const std::string& key) {
 }  // namespace
 
 const std::vector<CompilerOption>& compilerOptionTable() {
-  using enum Support;
   using Text = const std::string&;
-  using Options = CompilerOptions;
+  using Options = JobOptions;
   static const std::vector<CompilerOption> table{
-      {"custom_transform_applier_settings", Works,
+      {"custom_transform_applier_settings",
        "The transforms to run at each checkpoint, in order: `\"{'Fwd0': ['A', 'B']}\"`. Checkpoint names "
        "ignore case",
        parseTransforms},
-      {"custom_patterns", Works, "Patterns to turn on or off: `Name,Other:0`", parsePatterns},
-      {"enable_outlining", Works, "Move repeated runs of operators into functions",
-       setSwitch<&Options::outlines>},
-      {"outline_threshold", Works, "What such a run must be worth (default 1)",
+      {"custom_patterns", "Patterns to turn on or off: `Name,Other:0`", parsePatterns},
+      {"enable_outlining", "Move repeated runs of operators into functions", setSwitch<&Options::outlines>},
+      {"outline_threshold", "The least saving for which a run is outlined (default 1)",
        [](Text text, Options& options) { options.outlineThreshold = parseNumber(text); }},
-      {"batches_per_step", Works, "The same as the flag",
+      {"batches_per_step", "The same as the flag",
        [](Text text, Options& options) {
          options.batchesPerStep = parseWholeNumber(text, 1, Expr::largestSize - 1);
        }},
-      {"serialize_ir", Works, "Write the final IR as JSON", setSwitch<&Options::serialiseIr>},
-      {"serialized_ir_dest", Works, "Where to (default `ir.json` in `--output_dir`)",
-       [](Text text, Options& options) { options.serialisedIrPath = unquoted(text); }},
-      {"partials_type", Works, "`half` lets fp16 products sum in fp16 (default `float`)", parsePartials},
-      {"int4_block_size", Works, "How many int4 weights share a scale", parseBlockSize},
-      {"use_winograd", Works, "`false` keeps every convolution direct", setSwitch<&Options::usesWinograd>},
-      {"constant_weights", Works,
-       "`false` makes each real weight an input with a default, which a run may replace",
+      {"serialize_ir", "Write the final IR as JSON", setSwitch<&Options::serialisesIr>},
+      {"serialized_ir_dest", "Where to write it (default `ir.json` in `--output_dir`)",
+       [](Text text, Options& options) { options.irPath = unquoted(text); }},
+      {"partials_type", "`half` lets fp16 matmuls sum in fp16 (default `float`)", parsePartials},
+      {"int4_block_size", "How many int4 weights share a scale", parseBlockSize},
+      {"use_winograd", "`false` keeps every convolution direct", setSwitch<&Options::usesWinograd>},
+      {"constant_weights", "`false` makes each float weight an input with a default, which a run may replace",
        setSwitch<&Options::hasConstantWeights>},
-      {"opaque_blobs", Works,
+      {"opaque_blobs",
        "Your text or files, stored in the bundle as `blobs/NAME`: `\"{note: text, labels: @FILE}\"`",
        parseBlobs},
-      {"keep_glsl", Works, "Keep each kernel's source in the bundle, for reading",
-       setSwitch<&Options::keepGlsl>},
-      {"cache_path", Works, "The folder of the kernel cache",
+      {concat("keep_", shaderLanguage()), "Keep each kernel's source in the bundle, for reading",
+       setSwitch<&Options::keepsSources>},
+      {"cache_path", "The folder of the kernel cache",
        [](Text text, Options& options) { options.cachePath = unquoted(text); }},
-      {"enable_engine_caching", Works, "`false` does without that cache", setSwitch<&Options::cachesKernels>},
-      {"show_compilation_progress_bar", Works, "`false` is `--disable_compilation_progress_bar`",
+      {"enable_engine_caching", "`false` turns that cache off", setSwitch<&Options::cachesKernels>},
+      {"show_compilation_progress_bar", "`false` is `--disable_compilation_progress_bar`",
        setSwitch<&Options::showsProgress>},
-      {"enable_model_fusion", Works, "Insist on a `model_fusion` list in `--config_yaml`",
+      {"enable_model_fusion", "Require a `model_fusion` list in `--config_yaml`",
        setSwitch<&Options::wantsFusion>},
-      {"enable_gather_simplifier", Always},
-      {"available_memory_proportion", NoEffect},
-      {"create_host_transferable_tensor_with_offset", NoEffect},
-      {"enable_efficient_overlap_io_topo_cons", NoEffect},
-      {"enable_fast_reduce", NoEffect},
-      {"enable_multi_stage_reduce", NoEffect},
-      {"enable_non_stable_softmax", NoEffect},
-      {"enable_pad_conv_channel", NoEffect},
-      {"enable_pipelining", NoEffect},
-      {"enable_prefetch_datastreams", NoEffect},
-      {"engine_options", NoEffect},
-      {"group_host_sync", NoEffect},
-      {"ipu_version", NoEffect},
-      {"num_io_tiles", NoEffect},
-      {"num_ipus", NoEffect},
-      {"rearrange_anchors_on_host", NoEffect},
-      {"rearrange_streams_on_host", NoEffect},
-      {"stream_buffering_depth", NoEffect},
-      {"subgraph_copying_strategy", NoEffect},
-      {"swap_limit_scheduler", NoEffect},
-      {"time_limit_scheduler", NoEffect},
-      {"transitive_closure_optimization_threshold", NoEffect},
-      {"use_128bit_conv_unit_load", NoEffect},
-      {"virtual_graph_mode", NoEffect},
-      {"virtual_graph_split_ratios", NoEffect},
+      {"enable_gather_simplifier", "",
+       [](Text, Options&) {}},  // kiln always does this, so there is no notice.
+      {"available_memory_proportion"},
+      {"create_host_transferable_tensor_with_offset"},
+      {"enable_efficient_overlap_io_topo_cons"},
+      {"enable_fast_reduce"},
+      {"enable_multi_stage_reduce"},
+      {"enable_non_stable_softmax"},
+      {"enable_pad_conv_channel"},
+      {"enable_pipelining"},
+      {"enable_prefetch_datastreams"},
+      {"engine_options"},
+      {"group_host_sync"},
+      {"ipu_version"},
+      {"num_io_tiles"},
+      {"num_ipus"},
+      {"rearrange_anchors_on_host"},
+      {"rearrange_streams_on_host"},
+      {"stream_buffering_depth"},
+      {"subgraph_copying_strategy"},
+      {"swap_limit_scheduler"},
+      {"time_limit_scheduler"},
+      {"transitive_closure_optimization_threshold"},
+      {"use_128bit_conv_unit_load"},
+      {"virtual_graph_mode"},
+      {"virtual_graph_split_ratios"},
   };
   return table;
 }
 
-CompilerOptions parseCompilerOptions(const Strings& words, Strings& ignored) {
-  CompilerOptions options;
+JobOptions parseCompilerOptions(const Strings& words, Strings& ignored) {
+  JobOptions options;
   for (const std::string& word : words) {
     const auto [key, value] = parseAssignment(word, "--compiler_options");
     const CompilerOption* option = findOption(key);
@@ -179,7 +177,7 @@ CompilerOptions parseCompilerOptions(const Strings& words, Strings& ignored) {
       for (const CompilerOption& other : compilerOptionTable()) keys.push_back(other.key);
       throw UsageError("--compiler_options: there is no option ", quote(key), ". ", suggestName(key, keys));
     }
-    if (option->support == Support::NoEffect) ignored.push_back(key);
+    if (!option->parse) ignored.push_back(key);
     try {
       if (option->parse) option->parse(value, options);
     } catch (const Error& error) {

@@ -1,23 +1,22 @@
-// --compiler_options. All throw UsageError.
+// The keys of --compiler_options. Every error is a UsageError.
 #pragma once
 
 #include "lib/compiler/options/options.h"
-#include "lib/config/support.h"
 
 namespace kiln {
 
 struct CompilerOption {
   std::string key;
-  Support support;
-  std::string meaning{};
-  void (*parse)(const std::string& value, CompilerOptions& options) = nullptr;
+  std::string meaning{};  ///< It is empty for an option of PopRT's that has no effect.
+  /// An option without a parser is accepted with a notice.
+  void (*parse)(const std::string& value, JobOptions& options) = nullptr;
 };
 
 const std::vector<CompilerOption>& compilerOptionTable();
 
-/// `key=value` words, as `regroupAssignments` gives them. `ignored` gains the keys that have no effect.
-CompilerOptions parseCompilerOptions(const Strings& words, Strings& ignored);
-/// Those of PopART's session options that are compiler options too, in either spelling, as such words.
+/// Parses `key=value` words, as `regroupAssignments` gives them. Adds the keys with no effect to `ignored`.
+JobOptions parseCompilerOptions(const Strings& words, Strings& ignored);
+/// Returns such words for those of PopART's session options that are also compiler options.
 Strings translateSessionOptions(const Strings& words, Strings& ignored);
 
 }  // namespace kiln

@@ -3,21 +3,20 @@
 #include <algorithm>
 #include <span>
 
-#include "lib/config/assignments.h"
 #include "lib/config/settings.h"
 
 namespace kiln {
 namespace {
 
-ExtentChoice parseExtent(const std::string& typed, const std::string& word) {
+ExtentChoice parseDimension(const std::string& typed, const std::string& word) {
   std::string text = unquoted(typed);
-  const bool isNull = text == "None" || text == "null" || typed == "\"\"";  // the last is a file's null
+  const bool isNull = text == "None" || text == "null" || typed == "\"\"";  // A null in a file becomes "".
   if (text == "-1" || text == "?" || isNull) return {};
   if (!text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '_'))
     return text;
-  if (const auto extent = parseInteger(text); extent >= 0 && extent <= Expr::largestSize) return *extent;
+  if (const auto size = parseInteger(text); size >= 0 && size <= Expr::largestSize) return *size;
   throw UsageError("--input_shape: ", quote(text), " in ", quote(word),
-                   " is not an extent; write it like input=1,3,224,224");
+                   " is not a dimension; write it like input=1,3,224,224");
 }
 
 }  // namespace
@@ -31,7 +30,7 @@ Precision parsePrecision(const std::string& text) {
 
 std::map<std::string, std::vector<ExtentChoice>> parseInputShapes(const Strings& words) {
   std::map<std::string, std::vector<ExtentChoice>> shapes;
-  for (const std::string& word : regroupAssignments(words)) {
+  for (const std::string& word : words) {
     const size_t sign = word.rfind('=');
     if (sign == std::string::npos)
       throw UsageError("--input_shape: expected NAME=1,3,224,224, not ", quote(word));
@@ -42,8 +41,8 @@ std::map<std::string, std::vector<ExtentChoice>> parseInputShapes(const Strings&
     }
     Strings parts = split(list, ',');
     if (trim(parts.back()).empty()) parts.pop_back();
-    std::vector<ExtentChoice>& extents = shapes[word.substr(0, sign)] = {};
-    for (const std::string& part : parts) extents.push_back(parseExtent(std::string(trim(part)), word));
+    std::vector<ExtentChoice>& dimensions = shapes[word.substr(0, sign)] = {};
+    for (const std::string& part : parts) dimensions.push_back(parseDimension(std::string(trim(part)), word));
   }
   return shapes;
 }

@@ -1,11 +1,12 @@
 #include "lib/compiler/options/poprt_passes.h"
 
 #include <algorithm>
+#include <array>
 
 namespace kiln {
 namespace {
 
-/// They respell a graph for the IPU and its software, or do nothing without a flag.
+/// These passes rewrite a graph for the IPU and its software, or do nothing without a flag.
 constexpr std::string_view withoutEffect =
     "add_checkpoints apply_ir_pass attention_padding auto_insert_remap batchnorm_workaround "
     "check_unsupported_attribute const_batch_size cumsum_workaround expand_if fill_squeeze_axes "
@@ -21,12 +22,22 @@ constexpr std::string_view withoutEffect =
     "MatMulOp NegativeOneScale OpToIdentity PadConvChannel PadSum PostNRepl PreUniRepl ScanToLoop SplitOp "
     "SumToAdd TransposeToIdentityOrReshapePattern UpsampleToResize";
 
-const std::map<std::string, std::string>& flagsByPass() {
-  static const std::map<std::string, std::string> flags{{"check_with_fake_data", "check=true"},
-                                                        {"double_to_float", "precision=fp32"},
-                                                        {"float_to_half", "precision=fp16"},
-                                                        {"float_to_mixed", "precision=fp16"}};
-  return flags;
+struct ImpliedOption {
+  const char *pass, *name, *value;
+};
+
+/// The passes for fp16 come before double_to_float, which they include.
+constexpr std::array<ImpliedOption, 4> impliedOptions{{{"check_with_fake_data", "check", "true"},
+                                                       {"float_to_half", "precision", "fp16"},
+                                                       {"float_to_mixed", "precision", "fp16"},
+                                                       {"double_to_float", "precision", "fp32"}}};
+
+void applyImplied(const ImpliedOption& implied, OptionValues& values) {
+  const std::string given = lowerCase(trim(values.text(implied.name)));
+  if (given.empty()) return values.set(*findOption(implied.name), {implied.value});
+  if (given == implied.value || (given == "fp16" && implied.value == std::string_view("fp32"))) return;
+  throw UsageError("the pass ", quote(implied.pass), " means ", flagFor(implied.name), ' ', implied.value,
+                   ", which contradicts ", flagFor(implied.name), ' ', given, "; remove one of them");
 }
 
 const std::map<std::string, std::string>& alternativesByPass() {
@@ -47,24 +58,24 @@ const std::map<std::string, std::string>& alternativesByPass() {
 
 }  // namespace
 
-Strings takePopRtPasses(PassSwitches& switches, Strings& ignored) {
+void takePopRtPasses(PassSwitches& switches, OptionValues& values, Strings& ignored) {
   const std::vector<PassDescription> own = describePasses();
-  Strings flags;
+  const auto isOwn = [&](const std::string& name) {
+    return std::ranges::count(own, name, &PassDescription::name) > 0;
+  };
+  for (const ImpliedOption& implied : impliedOptions) {
+    if (isOwn(implied.pass)) continue;
+    if (const auto entry = switches.extract(implied.pass); entry && entry.mapped())
+      applyImplied(implied, values);
+  }
   std::erase_if(switches, [&](const auto& entry) {
     const auto& [name, isOn] = entry;
-    if (std::ranges::count(own, name, &PassDescription::name) > 0) return false;
-    if (alternativesByPass().contains(name)) {
-      if (isOn)
-        throw UsageError("PopRT's pass ", quote(name), " is not supported: ", alternativesByPass().at(name));
-    } else if (flagsByPass().contains(name)) {
-      if (isOn) flags.push_back(flagsByPass().at(name));
-    } else {
-      if (std::ranges::count(split(withoutEffect, ' '), name) == 0) return false;
-      ignored.push_back(name);
-    }
-    return true;
+    const bool hasNoEffect = std::ranges::count(split(withoutEffect, ' '), name) > 0;
+    if (isOwn(name) || (!hasNoEffect && !alternativesByPass().contains(name))) return false;
+    if (hasNoEffect) ignored.push_back(name);
+    if (hasNoEffect || !isOn) return true;
+    throw UsageError("PopRT's pass ", quote(name), " is not supported: ", alternativesByPass().at(name));
   });
-  return flags;
 }
 
 }  // namespace kiln

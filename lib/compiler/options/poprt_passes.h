@@ -1,12 +1,13 @@
 #pragma once
 
+#include "lib/config/option_values.h"
 #include "transforms/passes.h"
 
 namespace kiln {
 
-/// Takes out the names that are PopRT's or PopART's and not kiln's, nor a loaded plugin's. `ignored` gains
-/// those that have no effect. Returns the flags that others stand for, as `name=value`. Throws UsageError for
-/// a pass that would change results.
-Strings takePopRtPasses(PassSwitches& switches, Strings& ignored);
+/// Removes the passes that belong to PopRT or PopART, and not to kiln or a loaded plugin. Adds those with no
+/// effect to `ignored`, and sets the options that others stand for in `values`. Throws UsageError for a pass
+/// that contradicts an option, or that kiln lacks and that would change results.
+void takePopRtPasses(PassSwitches& switches, OptionValues& values, Strings& ignored);
 
 }  // namespace kiln

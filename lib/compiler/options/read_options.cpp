@@ -8,7 +8,7 @@
 #include "lib/onnx/opsets/older_opsets.h"
 #include "lib/onnx/tensor_file.h"
 
-namespace kiln::tool {
+namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,21 +25,18 @@ std::string modelIn(const std::string& path) {
                    " .onnx files; name one");
 }
 
-/// Some of PopRT's passes stand for flags, which `values` gains.
-CompilerOptions compilerOptionsFrom(OptionValues& values, Strings& ignored) {
+/// Some of PopRT's passes stand for options, which are added to `values`.
+JobOptions compilerOptionsFrom(OptionValues& values, Strings& ignored) {
   Strings words = translateSessionOptions(values.words("popart_options"), ignored);
   std::ranges::copy(values.words("compiler_options"), std::back_inserter(words));
-  CompilerOptions options = parseCompilerOptions(words, ignored);
+  JobOptions options = parseCompilerOptions(words, ignored);
   for (const char* name : {"merge_if_with_same_cond", periodicFolding}) {
     if (values.has(name)) options.passes[name] = true;
   }
   for (const std::string& name : values.words("passes")) options.passes[name] = true;
   for (const std::string& name : values.words("skip_passes")) options.passes[name] = false;
   options.passes.erase("");
-  for (const std::string& flag : takePopRtPasses(options.passes, ignored)) {
-    const auto [name, value] = parseAssignment(flag, "");
-    if (!values.has(name)) values.set(*findOption(name), {value});
-  }
+  takePopRtPasses(options.passes, values, ignored);
   options.batchesPerStep =
       values.wholeNumber("batches_per_step", 1, Expr::largestSize - 1).value_or(options.batchesPerStep);
   options.loss = values.text("loss");
@@ -47,7 +44,7 @@ CompilerOptions compilerOptionsFrom(OptionValues& values, Strings& ignored) {
   options.precision.format = parsePrecision(values.text("precision"));
   options.precision.skippedTypes = values.words("fp16_skip_op_types");
   options.precision.skippedNames = values.words("fp16_skip_op_names");
-  options.showsProgress = options.showsProgress && !values.has("disable_compilation_progress_bar");
+  if (values.has("disable_compilation_progress_bar")) options.showsProgress = false;
   return options;
 }
 
@@ -79,12 +76,12 @@ CheckPlace checkPlaceFrom(const OptionValues& values) {
   return place == "host" ? CheckPlace::Host : CheckPlace::Device;
 }
 
-TuningOptions tuningOptionsFrom(const OptionValues& values, const fs::path& folder) {
+TuningOptions tuningOptionsFrom(const OptionValues& values, const std::string& defaultFile) {
   const bool isOn = values.has("tune");
   if (values.has("tune_seconds") && !isOn) throw UsageError("--tune_seconds needs --tune");
-  const double seconds = values.amount("tune_seconds").value_or(120);
+  const double seconds = values.amount("tune_seconds").value_or(TuningOptions().seconds);
   if (seconds == 0) throw UsageError("--tune_seconds: expected a number above 0");
-  return {isOn, values.text("tuning_file", isOn ? folder / "tuning.json" : ""), seconds};
+  return {isOn, values.text("tuning_file", isOn ? defaultFile : ""), seconds};
 }
 
 }  // namespace
@@ -92,7 +89,8 @@ TuningOptions tuningOptionsFrom(const OptionValues& values, const fs::path& fold
 void refuseUnsupported(const OptionValues& values) {
   Strings refusals;
   if (lowerCase(trim(values.text("precision"))) == "fp8")
-    refusals.emplace_back("--precision fp8 is not supported: kiln keeps activations wider; use fp8_weight");
+    refusals.emplace_back(
+        "--precision fp8 is not supported: kiln keeps activations in higher precision; use fp8_weight");
   for (const Option& option : optionTable()) {
     if (option.support != Support::Refused || !values.has(option.name) ||
         lowerCase(values.text(option.name)) == option.harmlessValue)
@@ -105,24 +103,20 @@ void refuseUnsupported(const OptionValues& values) {
   if (!refusals.empty()) throw UsageError(join(refusals, "\n  "));
 }
 
-ConvertOptions convertOptionsFrom(OptionValues values, Strings& ignored) {
+JobOptions readOptions(OptionValues values, const std::optional<ModelSource>& model, bool writesByDefault,
+                       Strings& ignored) {
   for (const Option& option : optionTable()) {
     if (option.support == Support::NoEffect && values.has(option.name))
       ignored.push_back(flagFor(option.name));
   }
-  ConvertOptions options;
-  options.compiler = compilerOptionsFrom(values, ignored);
+  JobOptions options = compilerOptionsFrom(values, ignored);
   options.import = importOptionsFrom(values);
-  options.import.freezeDefaults = options.compiler.passes["remove_initializer_from_input"];
-  options.import.bindsNames = !options.compiler.loss.empty();  // a gradient must know what is broadcast
-  options.import.variesRanks = options.compiler.loss.empty();  // a gradient cannot pass an If
-  options.inputModel = modelIn(values.text("input_model"));
-  options.outputDirectory = values.text("output_dir", ".");
-  options.outputModel = values.text("output_model");
-  options.exportBundle = values.has("export_bundle");
-  options.exportPopef = values.has("export_popef");
+  options.import.freezeDefaults = options.passes["remove_initializer_from_input"];
+  options.import.bindsNames = !options.loss.empty();  // A gradient must know what is broadcast.
+  options.import.variesRanks = options.loss.empty();  // A gradient cannot pass through an If.
+  options.model = model ? *model : ModelSource{modelIn(values.text("input_model"))};
   options.target = values.text("target", options.target);
-  options.keepsBundle = values.has("run");
+  options.device = values.wholeNumber("device", 0).value_or(0);
   options.keepsRecord = values.has("report") || lowerCase(values.text("logging_level")) == "debug";
   options.dumpDirectory = values.text("dump_ir");
   for (const std::string& word : values.words("state")) {
@@ -135,8 +129,19 @@ ConvertOptions convertOptionsFrom(OptionValues values, Strings& ignored) {
                    values.amount("tolerance"),
                    values.amount("error_budget"),
                    checkPlaceFrom(values)};
-  options.tuning = tuningOptionsFrom(values, options.outputDirectory);
+  const fs::path folder = values.text("output_dir", ".");
+  const bool usesFolder = writesByDefault || values.has("output_dir");
+  options.tuning = tuningOptionsFrom(values, usesFolder ? folder / "tuning.json" : "");
+  const std::string name = options.model.bytes ? "model.onnx" : fs::path(options.model.path).filename();
+  const std::string exportName = values.text("output_model");
+  options.exportPath = folder / (exportName.empty() ? name + ".optimized.onnx" : exportName);
+  options.writesExport = usesFolder || !exportName.empty();
+  if (values.has("export_bundle")) options.bundlePaths.push_back(folder / "executable.kiln");
+  if (values.has("export_popef")) options.bundlePaths.push_back(folder / "executable.popef");
+  options.makesBundle = !writesByDefault || !options.bundlePaths.empty() || values.has("run");
+  if (options.irPath.empty()) options.irPath = folder / "ir.json";
+  if (writesByDefault) options.cachesKernels = options.cachesKernels.value_or(true);
   return options;
 }
 
-}  // namespace kiln::tool
+}  // namespace kiln

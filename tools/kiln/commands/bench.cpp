@@ -1,9 +1,38 @@
 #include <algorithm>
 
+#include "lib/compiler/options/options.h"
+#include "lib/config/assignments.h"
+#include "lib/report/describe.h"
 #include "lib/report/measure.h"
+#include "lib/support/numbers.h"
+#include "lib/verify/seeded_sample.h"
+#include "tools/kiln/commands/commands.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 namespace {
+
+/// Returns the sizes that --input_shape and the given inputs set.
+SizeValues givenSizes(const Plan& plan, const Words& shapeWords, const NamedArrays& inputs) {
+  SizeValues sizes = sizesOf(plan, inputs);
+  for (const auto& [name, shape] : parseInputShapes(regroupAssignments(shapeWords))) {
+    const auto port = std::ranges::find(plan.inputs, name, &Port::name);
+    if (port == plan.inputs.end()) {
+      throw UsageError("--input_shape: the model has no input ", quote(name), ". ",
+                       suggestName(name, namesOf(plan.inputs)));
+    }
+    if (inputs.contains(name)) continue;
+    bool fits = shape.size() == port->shape.size();
+    for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+      const auto* value = std::get_if<int64_t>(&shape[axis]);
+      const Atom* size = port->shape[axis].asAtom();
+      if (value && size) sizes[size->name] = *value;
+      fits = !value || size || port->shape[axis] == *value;
+    }
+    if (!fits) throw UsageError("--input_shape does not fit ", quote(name), ", which is ", port->shape);
+  }
+  return sizes;
+}
 
 void printReport(const Json& report) {
   const auto time = [](const Json& value) { return withDecimals(value.get<double>(), 3) + " ms"; };
@@ -12,7 +41,7 @@ void printReport(const Json& report) {
               {"latency", concat("min ", time(latency["min"]), ", median ", time(latency["median"]), ", p90 ",
                                  time(latency["p90"]))},
               {"first result", time(report["first_result_ms"])},
-              {"device memory", byteCount(report["device_memory_bytes"])}});
+              {"device memory", describeBytes(report["device_memory_bytes"])}});
   if (!report.contains("profile")) return;
   const auto rate = [](const Json& value) {
     return value.is_null() ? "-" : withDecimals(value.get<double>(), 1);
@@ -28,19 +57,22 @@ void printReport(const Json& report) {
 }  // namespace
 
 int benchCommand(const BenchArguments& arguments) {
-  std::unique_ptr<Runner> runner;
-  const double loading = timeInMilliseconds([&] { runner = std::make_unique<Runner>(arguments); });
+  logInfo(deviceNotice(arguments.device));
+  std::optional<Runner> runner;
+  const double loading =
+      timeInMilliseconds([&] { runner.emplace(arguments.bundle, arguments.device, arguments.model); });
   const Bundle bundle = readBundle(Buffer::ofFile(arguments.bundle));
   NamedArrays inputs = readInputs(arguments, runner->inputNames()).arrays;
   const Plan& plan = arguments.model.empty() ? bundle.plans[0]
                                              : *std::ranges::find(bundle.plans, arguments.model, &Plan::name);
-  const SizeValues sizes = addRandomInputs(plan, arguments.inputShapes, inputs);
+  const SizeValues sizes =
+      addTimingInputs(plan, givenSizes(plan, arguments.inputShapes, inputs), inputs, logInfo);
   Json report{{"device", describeDevice(arguments.device).name}, {"target", bundle.target}};
   report.update(timeRuns(*runner, inputs, arguments.iterations, loading));
   if (arguments.profile)
-    report["profile"] = describeSteps(bundle, plan, sizes, timeSteps(*runner, plan, arguments.iterations));
+    report["profile"] = describeSteps(bundle, plan, sizes, timeSteps(*runner, arguments.iterations));
   if (arguments.json) {
-    printJson(report);
+    printLine(toText(report));
   } else {
     printReport(report);
   }

@@ -1,17 +1,10 @@
-// What each subcommand is asked, and the function that does it. Each returns the exit code, or throws Error.
+// The arguments and the function of each subcommand. Each function returns the exit code, or throws Error.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include "lib/config/option_values.h"
+#include "lib/verify/samples.h"
 
 namespace kiln::tool {
-
-using Words = std::vector<std::string>;
-
-class OptionValues;
 
 struct ModuleArguments {
   Words inputs;
@@ -30,6 +23,9 @@ struct ExecutionArguments {
   Words inputs;
 };
 
+/// Reads the tensors of --input_dir, and then those of --input, which override them.
+TensorSet readInputs(const ExecutionArguments& arguments, const Words& names);
+
 struct RunArguments : ExecutionArguments {
   Words earlierDirectories;
   std::string outputDirectory;
@@ -44,9 +40,6 @@ struct BenchArguments : ExecutionArguments {
   bool profile = false;
   bool json = false;
 };
-
-/// Parses, dispatches, and turns a failure into a message and an exit code.
-int runCommandLine(int count, const char* const* words);
 
 int convertCommand(const OptionValues& flags);
 int moduleCommand(const ModuleArguments& arguments);

@@ -6,7 +6,7 @@
 namespace kiln::tool {
 namespace {
 
-/// With backslashes, as pkg-config does it.
+/// Escapes with backslashes, as pkg-config does.
 std::string escapeForShell(const std::string& path) {
   std::string escaped;
   for (const char letter : path) {
@@ -26,10 +26,12 @@ int configCommand(bool compileFlags, bool linkFlags) {
   if (compileFlags || !linkFlags) flags.push_back(concat("-I", root, "/include"));
   if (linkFlags || !compileFlags) {
     flags.push_back(concat("-L", root, "/lib -Wl,-rpath,", root, "/lib"));
-    // Only as needed: an application must not come to depend on the compiler. That exports some of the C++
-    // library's templates, so the library itself comes first.
+    // An application that only runs bundles must not come to depend on the compiler, hence --as-needed. The
+    // compiler exports some templates of the C++ library, so that library must come before it.
     flags.emplace_back(
         "-Wl,--push-state,--as-needed -lkiln_runtime -l:libstdc++.so.6 -lpopart -lkiln -Wl,--pop-state");
+    // A package's compiler loads its own C++ library, which may be newer than the one that the linker finds.
+    flags.emplace_back("-Wl,--allow-shlib-undefined");
   }
   printLine(join(flags, " "));
   return 0;

@@ -1,13 +1,14 @@
 #include "lib/report/json.h"
 #include "lib/verify/runner.h"
 #include "tools/kiln/commands/commands.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 
 int devicesCommand(bool json) {
-  describeDevice(0);  // fails, with advice, if there is none
+  describeDevice(0);  // This fails, with advice, if there is no device.
   size_t count = 0;
-  check(kiln_device_count(&count));
+  throwIfFailed(kiln_device_count(&count));
   Json list = Json::array();
   std::vector<Words> rows{{"index", "name", "kind", "driver", "targets"}};
   for (size_t index = 0; index < count; ++index) {
@@ -25,7 +26,7 @@ int devicesCommand(bool json) {
                     join(targetsOf(index))});
   }
   if (json) {
-    printJson(list);
+    printLine(toText(list));
   } else {
     printTable(rows);
   }

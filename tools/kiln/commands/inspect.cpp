@@ -2,6 +2,8 @@
 
 #include "lib/bundle/zip.h"
 #include "lib/report/describe.h"
+#include "tools/kiln/commands/commands.h"
+#include "tools/kiln/console.h"
 
 namespace kiln::tool {
 namespace {
@@ -14,7 +16,7 @@ std::string plain(const Json& value) {
   return concat(parts);
 }
 
-/// A line for each plain member, and a table for each that is an object or a list of them.
+/// Prints a line for each plain member, and a table for each that is an object or a list of them.
 void printDescription(const Json& description) {
   for (const auto& [key, value] : description.items()) {
     std::string title = key;
@@ -49,7 +51,7 @@ int inspectCommand(const std::string& path, const Words& sizes, bool json) {
     description = describeModel(outlineModel(path));
   }
   if (json) {
-    printJson(description);
+    printLine(toText(description));
   } else {
     printDescription(description);
   }

@@ -9,7 +9,8 @@ namespace kiln::tool {
 
 int moduleCommand(const ModuleArguments& arguments) {
   const std::string output = std::filesystem::path(arguments.outputDirectory) / arguments.output;
-  module::package({arguments.inputs, output, resolveTarget(arguments.target), arguments.plugins}, logInfo);
+  const std::string target = resolveTarget(arguments.target, 0, logInfo);
+  module::package({arguments.inputs, output, target, arguments.plugins}, console());
   logInfo("wrote " + output);
   return 0;
 }

@@ -1,11 +1,14 @@
-#include <cmath>
+#include <algorithm>
 #include <filesystem>
 
 #include "kiln/support/error.h"
 #include "kiln/support/npy.h"
 #include "kiln/support/output_files.h"
+#include "lib/config/assignments.h"
 #include "lib/onnx/tensor_file.h"
+#include "lib/verify/comparison.h"
 #include "lib/verify/runner.h"
+#include "tools/kiln/commands/commands.h"
 #include "tools/kiln/console.h"
 
 namespace kiln::tool {
@@ -26,7 +29,7 @@ std::string preview(const Array& array) {
   return join(parts, " ");
 }
 
-/// As numpy.allclose with equal_nan, except that integers must be equal.
+/// Prints the verdict on one output, and returns whether it matches.
 bool matches(const std::string& name, const Array& actual, const Array& expected,
              const RunArguments& arguments) {
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
@@ -34,20 +37,10 @@ bool matches(const std::string& name, const Array& actual, const Array& expected
               expected.shape(), " was expected");
     return false;
   }
-  int64_t wrong = 0;
-  int64_t firstWrong = 0;
-  double largestError = 0;
-  for (int64_t i = 0; i < actual.size(); ++i) {
-    const double value = actual.realAt(i);
-    const double wanted = expected.realAt(i);
-    if (actual.at(i).integer() == expected.at(i).integer() || (std::isnan(value) && std::isnan(wanted)))
-      continue;
-    const double error = std::isnan(value) || std::isnan(wanted) ? HUGE_VAL : std::abs(value - wanted);
-    largestError = std::max(largestError, error);
-    const bool close = isReal(actual.type()) && std::isfinite(error) &&
-                       error <= arguments.absoluteTolerance + arguments.relativeTolerance * std::abs(wanted);
-    if (!close && wrong++ == 0) firstWrong = i;
-  }
+  const auto [wrong, firstWrong, largestError] =
+      compare(actual, expected,
+              {.absolute = arguments.absoluteTolerance, .relative = arguments.relativeTolerance})
+          .elements;
   if (wrong == 0) {
     printLine(name, ": matches, largest error ", static_cast<float>(largestError));
   } else {
@@ -60,8 +53,23 @@ bool matches(const std::string& name, const Array& actual, const Array& expected
 
 }  // namespace
 
+TensorSet readInputs(const ExecutionArguments& arguments, const Words& names) {
+  TensorSet inputs = arguments.inputDirectory.empty()
+                         ? TensorSet()
+                         : readTensorFolder(arguments.inputDirectory, "input", names);
+  for (const std::string& word : arguments.inputs) {
+    const auto [name, path] = parseAssignment(word, "--input");
+    if (std::ranges::count(names, name) == 0)
+      throw UsageError("--input: the model has no input ", quote(name), ". ", suggestName(name, names));
+    inputs.arrays.insert_or_assign(name, readTensorFile(path).data);
+    inputs.isNpy = !path.ends_with(".pb");
+  }
+  return inputs;
+}
+
 int runCommand(const RunArguments& arguments) {
-  Runner runner(arguments);
+  logInfo(deviceNotice(arguments.device));
+  Runner runner(arguments.bundle, arguments.device, arguments.model);
   const Words names = runner.outputNames();
   const TensorSet inputs = readInputs(arguments, runner.inputNames());
   const NamedArrays expected = arguments.expectDirectory.empty()

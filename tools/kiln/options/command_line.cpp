@@ -1,13 +1,15 @@
-// The command line. The only user of CLI11.
+// This is the only user of CLI11.
+#include "tools/kiln/options/command_line.h"
+
 #include <csignal>
-#include <filesystem>
 #include <span>
 
 #include <CLI/CLI.hpp>
 
 #include "kiln/support/error.h"
 #include "kiln/support/version.h"
-#include "lib/config/option_values.h"
+#include "lib/compiler/job.h"
+#include "tools/kiln/commands/commands.h"
 #include "tools/kiln/console.h"
 #include "tools/kiln/options/help.h"
 
@@ -40,7 +42,7 @@ void addConvertOptions(CLI::App& app, TypedWords& typed) {
   }
 }
 
-/// In the order that CLI11 takes them, and respelled where it would misread them.
+/// Returns the words in the reverse order that CLI11 takes, rewriting those that it would misread.
 Words wordsForParser(int count, const char* const* words) {
   Words result;
   const Option* option = nullptr;
@@ -49,12 +51,12 @@ Words wordsForParser(int count, const char* const* words) {
     const bool isFlag = word.starts_with("--");
     if (isFlag) option = findOption(word.substr(2, word.find('=') - 2));
     if (isFlag && word.find('=') == word.size() - 1 && !follows(Option::Form::Switch)) {
-      // It would take the next word as the value.
+      // CLI11 would take the next word as the value.
       result.insert(result.end(), {word.substr(0, word.size() - 1), ""});
     } else if (follows(Option::Form::Switch) && (lowerCase(word) == "true" || lowerCase(word) == "false")) {
       result.push_back(concat(flagFor(option->name), '=', word));
     } else {
-      // It would cut a word in brackets at its commas, even in the middle of an assignment.
+      // CLI11 would split a word in brackets at its commas, even in the middle of an assignment.
       const bool isBracketed =
           follows(Option::Form::Assignments) && word.starts_with('[') && word.ends_with(']');
       result.push_back(isBracketed ? word + ' ' : word);
@@ -238,11 +240,6 @@ int dispatch(int count, const char* const* words) {
   return configCommand(compileFlags, linkFlags);
 }
 
-int fail(ErrorKind kind, const std::string& message) {
-  logError(message);
-  return static_cast<int>(kind);
-}
-
 }  // namespace
 
 int runCommandLine(int count, const char* const* words) {
@@ -251,16 +248,10 @@ int runCommandLine(int count, const char* const* words) {
   try {
     setLoggingLevel("INFO");
     return dispatch(count, words);
-  } catch (const Error& error) {
-    return fail(error.kind(), error.what());
-  } catch (const std::bad_alloc&) {
-    return fail(ErrorKind::Resource, "out of memory");
-  } catch (const std::length_error&) {
-    return fail(ErrorKind::Resource, "out of memory");
-  } catch (const std::filesystem::filesystem_error& error) {
-    return fail(ErrorKind::Resource, error.what());
-  } catch (const std::exception& error) {
-    return fail(ErrorKind::Internal, concat("a fault in kiln: ", error.what()));
+  } catch (...) {
+    const Error error = currentError();
+    logError(error.what());
+    return static_cast<int>(error.kind());
   }
 }
 

@@ -41,7 +41,7 @@ std::vector<Section> allSections() {
   };
   for (const Option& option : optionTable()) add(option.group, usageOf(option), option.meaning);
   for (const CompilerOption& option : compilerOptionTable())
-    add(option.parse ? "Compiler options" : "Compiler options that have no effect", option.key,
+    add(option.meaning.empty() ? "Compiler options that have no effect" : "Compiler options", option.key,
         option.meaning);
   // What works comes first.
   std::ranges::stable_partition(

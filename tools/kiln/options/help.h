@@ -1,7 +1,7 @@
 // What kiln says about its own options.
 #pragma once
 
-#include "tools/kiln/commands/commands.h"
+#include "lib/config/settings.h"
 
 namespace kiln::tool {
 
@@ -11,11 +11,11 @@ struct Subcommand {
   Words flags;
 };
 
-/// The common options, or all of them.
+/// Lists the common options, or all of them.
 std::string helpText(const std::vector<Subcommand>& subcommands, bool isComplete);
-/// The whole of docs/options.md.
+/// Returns the whole of docs/options.md.
 std::string optionsPage();
-/// For bash or zsh. Throws UsageError for another shell.
+/// Throws UsageError unless the shell is bash or zsh.
 std::string completionScript(const std::string& shell, const std::vector<Subcommand>& subcommands);
 
 }  // namespace kiln::tool

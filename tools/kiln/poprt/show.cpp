@@ -7,8 +7,8 @@ namespace {
 
 void showPort(const char* role, const ModelOutline::Port& port) {
   Integers shape;
-  for (const ExtentChoice& extent : port.shape)
-    shape.push_back(std::holds_alternative<int64_t>(extent) ? std::get<int64_t>(extent) : 0);
+  for (const ExtentChoice& dimension : port.shape)
+    shape.push_back(std::holds_alternative<int64_t>(dimension) ? std::get<int64_t>(dimension) : 0);
   printLine(role, ' ', port.name, ": dtype - ", port.type, ", shape - ", shape);
 }
 
@@ -32,8 +32,8 @@ void showPorts(const std::string& path) {
   for (const ModelOutline::Port& port : model.outputs) showPort("Output", port);
 }
 
-void showPortBytes(const ConvertOptions& options) {
-  const std::unique_ptr<Ir> ir = importModel(options.inputModel, options.import);
+void showPortBytes(const JobOptions& options) {
+  const std::unique_ptr<Ir> ir = importModel(options.model, options.import);
   showBytes("Input", ir->getMainGraph().inputs());
   showBytes("Output", ir->getMainGraph().outputs());
 }

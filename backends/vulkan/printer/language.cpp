@@ -1,0 +1,3 @@
+#include "lib/codegen/language.h"
+
+const char* kiln::shaderLanguage() { return "glsl"; }
