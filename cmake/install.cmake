@@ -7,7 +7,7 @@ write_basic_package_version_file(lib/cmake/kiln/kiln-config-version.cmake COMPAT
 function(kiln_pkg_config package library description)
   configure_file(cmake/kiln.pc.in lib/pkgconfig/${package}.pc @ONLY)
 endfunction()
-kiln_pkg_config(kiln kiln "The compiler, for plugins in C++20")
+kiln_pkg_config(kiln kiln "The compiler, for plugins in C++20 and for programs that call kiln_compile")
 kiln_pkg_config(kiln-popart popart "PopART's interface, for plugins written against it")
 kiln_pkg_config(kiln-runtime kiln_runtime "Runs bundles on a Vulkan device")
 

@@ -1,5 +1,6 @@
 # What find_package(kiln) reads, from lib/cmake/kiln in a package or in the build folder. It gives the targets
-# kiln::kiln for plugins, kiln::popart for plugins written against PopART, and kiln::runtime for applications.
+# kiln::kiln for plugins and <kiln/compiler.h>, kiln::popart for plugins written against PopART, and kiln::runtime
+# for applications.
 if(TARGET kiln::kiln)
   return()
 endif()

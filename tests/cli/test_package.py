@@ -50,6 +50,11 @@ def test_the_package_stands_alone(package, tmp_path):
     assert "Clip 2" in execute("-i", shared / "models/digits/model.onnx", *flags, settings, **options).out
     result = execute("run", "executable.kiln", "--input_dir", shared / "models/digits/sample", **options)
     assert "0 1 2 3 4 5 6 7 8 9" in result.out
+    source = ROOT / "tests/cli/compile_models.c"
+    client = compile_with_kiln(source, tmp_path / "client", "-pthread", kiln_program=kiln)
+    words = ["path", shared / "models/digits/model.onnx", "", '{"target": "native"}', "made"]
+    execute(*words, program=client, cwd=tmp_path, env=driver)
+    assert (tmp_path / "made.txt").read_text() == "0\n"
     program = compile_with_kiln(shared / "examples/classify.c", tmp_path / "classify", kiln_program=kiln)
     assert execute(program=program, cwd=tmp_path, env=driver).out == "It is a 7.\n"
 
