@@ -7,10 +7,10 @@
 
 #include "kiln/support/npy.h"
 #include "lib/bundle/zip.h"
+#include "lib/compiler/options/compiler_options.h"
+#include "lib/config/assignments.h"
+#include "lib/config/settings.h"
 #include "lib/module/taichi.h"
-#include "lib/pipeline/assignments.h"
-#include "lib/pipeline/compiler_options.h"
-#include "lib/pipeline/settings.h"
 #include "lib/plan/memory_plan.h"
 
 namespace fuzz {
@@ -48,7 +48,7 @@ void parseAsSetting(const std::string& text) {
 bool runSettings(const std::string& text) {
   Strings ignored;
   takes([&] { parseCompilerOptions(regroupAssignments(split(text, '\n')), ignored); });
-  takes([&] { parseInputShapes(split(text, '\n')); });
+  takes([&] { parseInputShapes(regroupAssignments(split(text, '\n'))); });
   takes([&] { parseNames(text); });
   takes([&] { parseSettingsFile(text); });
   return takes([&] { parseAsSetting(text); });
@@ -77,7 +77,7 @@ bool runImporter(const std::string& bytes) {
   static const ScratchModel scratch;
   const std::string path = scratch.write(bytes);
   takes([&] { outlineModel(path); });
-  return takes([&] { importModel(path)->verify(); });
+  return takes([&] { importModel({path})->verify(); });
 }
 
 /// Files are given in a form that has no lengths or checksums: each is "\n--file--", its name, a line break

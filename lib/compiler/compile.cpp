@@ -1,0 +1,185 @@
+#include "lib/compiler/compile.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "lib/codegen/compile.h"
+#include "lib/compiler/plugins.h"
+#include "lib/compiler/state_sizes.h"
+#include "lib/compiler/transform.h"
+#include "lib/verify/error_budget.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The files are written at once, because they are most useful when a later step fails.
+void dump(const Ir& ir, const CompileOptions& options, Checkpoint checkpoint) {
+  const std::string stem =
+      fs::path(options.dumpDirectory) / concat(static_cast<int>(checkpoint), '_', nameOf(checkpoint));
+  OutputFiles files;
+  files.add(stem + ".json", ir.serialise() + '\n');
+  addExport(exportModel(*exportable(ir, options.passes), stem + ".onnx"), stem + ".onnx", files);
+  files.commit();
+}
+
+BuildSettings buildSettingsFor(const CompileOptions& options, const Listener& listener) {
+  Target target = targetNamed(resolveTarget(options.target, options.device, listener.inform));
+  target.usesWinograd = options.usesWinograd;
+  target.hasHalfPartials = options.hasHalfPartials;
+  if (options.cachesKernels.value_or(options.cachePath.has_value())) target.cacheFolder = options.cachePath;
+  return {target, options.states, options.precision.format, options.batchesPerStep, options.device};
+}
+
+/// Returns the schedules that earlier runs measured.
+Tuning readTuning(const CompileOptions& options, const std::string& target) {
+  const auto& [isOn, path, seconds] = options.tuning;
+  const std::string device = isOn ? describeDevice(options.device).name : "";
+  std::error_code ignored;
+  if (path.empty() || (isOn && !fs::exists(path, ignored))) return {target, device, {}};
+  Tuning tuning = readTuningFile(path, target);
+  if (isOn && tuning.device != device) {
+    throw UsageError("--tune: ", quote(path), " was measured on ", quote(tuning.device), ", not ",
+                     quote(device), "; remove it, or name another with --tuning_file");
+  }
+  return tuning;
+}
+
+void runImport(const ModelSource& model, const CompileOptions& options, const Listener& listener,
+               Compilation& result) {
+  result.ir = importWithStates(model, options.import, options.states);
+  const ModelInfo& info = result.ir->info();
+  for (const std::string& notice : info.notices) listener.warn(notice);
+  if (!options.states.empty() && options.batchesPerStep > 1) {
+    listener.warn(
+        concat("with --batches_per_step, each of the ", options.batchesPerStep,
+               " steps keeps a separate state, which goes to the same step of the next run; to pass a "
+               "state from step to step, leave --batches_per_step out"));
+  }
+  result.record.source = model;
+  result.record.dataFiles = info.dataFiles;
+  result.record.opset = info.opset;
+}
+
+/// If there is a checker, returns the graph after each step, from which a failed check is diagnosed.
+std::vector<Snapshot> runTransforms(Ir& ir, const CompileOptions& options,
+                                    const std::optional<Checker>& checker, const Listener& listener,
+                                    ModelRecord& record) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<Snapshot> history;
+  auto start = Clock::now();
+  const auto afterStep = [&](const TransformStep& step) {
+    const std::chrono::duration<double, std::milli> time = Clock::now() - start;
+    if (options.keepsRecord) record.steps.push_back({step, countOperators(ir), time.count()});
+    if (checker) history.push_back({step, ir.clone()});
+    start = Clock::now();
+  };
+  const auto atCheckpoint = [&](Checkpoint checkpoint) {
+    if (options.keepsRecord) record.checkpoints.emplace_back(nameOf(checkpoint), countOperators(ir));
+    if (!options.dumpDirectory.empty()) dump(ir, options, checkpoint);
+    start = Clock::now();
+  };
+  const auto chooseLayers = [&] {
+    Strings kept = chooseFullPrecisionLayers(ir, options.precision, options.passes, *options.check.budget,
+                                             *checker, listener.inform);
+    listener.print(concat("kept in full precision: ", kept.size(), " of ", narrowableLayers(ir).size(),
+                          " layers", kept.empty() ? "" : "; --fp16_skip_op_names " + join(kept, ",")));
+    return kept;
+  };
+  const OperatorCounts imported = countOperators(ir);
+  transformModel(ir, options, {afterStep, atCheckpoint, chooseLayers, listener.inform});
+  checkStateNames(ir.getMainGraph(), options.states);  // A transform may have added or renamed them.
+  listener.inform(describeChange(imported, countOperators(ir)));
+  return history;
+}
+
+Bundle makeBundle(const Ir& ir, const Target& target, const CompileOptions& options,
+                  const Listener& listener) {
+  Bundle bundle = compileBundle(ir, target, options.states);
+  if (!options.keepsSources) bundle.dropSources();
+  for (const auto& [name, text] : options.blobs)
+    bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
+  listener.inform(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
+                         " dispatches of ", bundle.kernels.size(), " kernels for the target ", target.name));
+  return bundle;
+}
+
+}  // namespace
+
+void checkOptions(const CompileOptions& options) {
+  const auto lock = lockRegistries();
+  if (options.target != "native") targetNamed(options.target);
+  checkNames(options);
+  const CheckOptions& check = options.check;
+  if (!options.states.empty() && !options.makesBundle)
+    throw UsageError("--state changes only the bundle; add --export_bundle");
+  if (check.budget && !check.isOn) throw UsageError("--error_budget needs the check to be on");
+  if (check.budget && !isLossy(options.precision.format))
+    throw UsageError("--error_budget needs --precision fp16, or one of the formats for weights");
+  if (!options.tuning.isOn && !options.tuning.file.empty() && !options.makesBundle && !check.isOn)
+    throw UsageError("--tuning_file changes only the bundle; add --export_bundle");
+  if (!check.isOn && ((!check.inputDirectories.empty() && !options.tuning.isOn) ||
+                      !check.expectDirectories.empty() || check.tolerance))
+    throw UsageError("--input_dir, --expect_dir and --tolerance are for --check or --error_budget; add one");
+  if (!check.isOn && check.place != CheckPlace::Default)
+    throw UsageError("--check_on is for --check or --error_budget; add one");
+  if (!check.expectDirectories.empty() && check.expectDirectories.size() != check.inputDirectories.size())
+    throw UsageError("--expect_dir needs as many folders as --input_dir, in the same order");
+}
+
+Compilation compile(const ModelSource& model, const CompileOptions& options, const Listener& listener,
+                    const std::function<void(Phase)>& begin) {
+  checkOptions(options);
+  const auto lock = lockRegistries();
+  BuildSettings build = buildSettingsFor(options, listener);
+  Compilation result;
+  result.tuning = readTuning(options, build.target.name);
+
+  begin(Phase::Import);
+  runImport(model, options, listener, result);
+  Ir& ir = *result.ir;
+  std::optional<Checker> checker;
+  if (options.check.isOn) checker.emplace(options.check, build, ir, listener);
+
+  begin(Phase::Transform);
+  const std::vector<Snapshot> history = runTransforms(ir, options, checker, listener, result.record);
+
+  // This only lays the export out, so it is cheap, and a wrong opset is reported before the long phases.
+  begin(Phase::Export);
+  if (options.makesExport) result.exported = exportModel(*exportable(ir, options.passes), options.exportPath);
+
+  build.target.tuning = result.tuning.schedules;
+  if (options.tuning.isOn) {
+    begin(Phase::Tune);
+    tune(ir, build, options.check.inputDirectories, options.tuning.seconds, listener.inform);
+    result.tuning.schedules = build.target.tuning;
+  }
+  if (!options.makesBundle && !checker) return result;
+
+  begin(Phase::Compile);
+  result.bundle = makeBundle(ir, build.target, options, listener);
+  if (!checker) return result;
+
+  begin(Phase::Check);
+  result.record.tolerance = checker->tolerance();
+  result.record.checks = checker->check(*result.bundle, listener.print);
+  if (!result.record.passesChecks())
+    diagnose(history, ir, *result.bundle, *checker, options.passes, listener.print);
+  return result;
+}
+
+void addExport(const Export& exported, const std::string& path, OutputFiles& files) {
+  const auto add = [&](const std::string& name, const std::vector<Buffer>& pieces) {
+    files.add(name, [&](const ByteSink& sink) {
+      for (const Buffer& piece : pieces) {
+        sink(piece.view());
+        piece.evict();  // Otherwise the source's weights would stay in memory beside the bundle's.
+      }
+    });
+  };
+  if (!exported.data.empty()) add(path + ".data", exported.data);
+  add(path, exported.model);
+}
+
+}  // namespace kiln
