@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "kiln/ir/builder.h"
 #include "lib/expr/size_names.h"
@@ -39,6 +40,22 @@ bool accepts(const Plan& plan, SizeValues sizes) {
   });
 }
 
+/// One size may have to be the sum of two others, as a decoder's mask covers the past and the new tokens.
+std::optional<SizeValues> withOneSum(const Plan& plan, const SizeValues& sizes, const SizeValues& given) {
+  std::set<int64_t> sums;
+  for (const auto& first : sizes) {
+    for (const auto& second : sizes) sums.insert(first.second + second.second);
+  }
+  for (const auto& [name, value] : sizes) {
+    SizeValues changed = sizes;
+    for (const int64_t sum : sums) {
+      changed[name] = sum;
+      if (!given.contains(name) && accepts(plan, changed)) return changed;
+    }
+  }
+  return std::nullopt;
+}
+
 /// For each input that indexes tables, as token ids do, returns the number of rows in the shortest table.
 std::map<std::string, int64_t> indexLimits(const Graph& graph) {
   const Strings views{"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
@@ -60,21 +77,18 @@ std::map<std::string, int64_t> indexLimits(const Graph& graph) {
 }  // namespace
 
 SizeValues chooseSizes(const Plan& plan, SamplePurpose purpose, const SizeValues& given) {
-  if (purpose == SamplePurpose::Timing) return withGuess(plan, {1, 1}, given);
+  if (purpose == SamplePurpose::Timing) {
+    // If nothing fits, the run itself says which requirement fails.
+    const SizeValues ones = withGuess(plan, {1, 1}, given);
+    return accepts(plan, ones) ? ones : withOneSum(plan, ones, given).value_or(ones);
+  }
   std::vector<Guess> guesses{{2, 8}, {2, 32}, {1, 32}, {2, 64}, {1, 224}, {8, 8}, {1, 256}, {1, 1}};
   if (purpose == SamplePurpose::Tuning) guesses.insert(guesses.begin(), {{1, 128}, {1, 224}});
   for (const Guess& guess : guesses) {
     if (const SizeValues sizes = withGuess(plan, guess, given); accepts(plan, sizes)) return sizes;
   }
-  // One size may have to be the sum of two others, as a decoder's mask covers the past and the new tokens.
   for (const Guess& guess : guesses) {
-    SizeValues sizes = withGuess(plan, guess, given);
-    for (auto& [name, value] : sizes) {
-      if (given.contains(name)) continue;
-      value *= 2;
-      if (accepts(plan, sizes)) return sizes;
-      value /= 2;
-    }
+    if (const auto sizes = withOneSum(plan, withGuess(plan, guess, given), given)) return *sizes;
   }
   throw UsageError(
       "kiln found no sizes that the model takes; give it samples with --input_dir, or pin them with "

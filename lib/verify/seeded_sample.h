@@ -9,7 +9,7 @@ namespace kiln {
 enum class SamplePurpose : uint8_t {
   Checking,  ///< Sizes are small but above 1, which would leave a softmax or a transpose untested.
   Tuning,    ///< Sizes are those of a typical request, with a batch of 1.
-  Timing,    ///< Sizes are 1, as documented for --run, reports and `kiln bench`.
+  Timing,    ///< Sizes are 1 if the model allows, for --run, reports and `kiln bench`.
 };
 
 /// Gives a value to every dynamic size of the inputs that `given` lacks. For checking and tuning it searches

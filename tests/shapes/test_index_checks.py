@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from harness import check_model, infer_outputs, kiln, normal, run_onnxruntime, save_inputs
+from harness import check_model, convert, infer_outputs, kiln, normal, run_onnxruntime, save_inputs
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 WEIGHTS = {"zero": np.int64(0), "one": np.int64(1), "last": [-1], "far": [0, 5, 2]}
@@ -51,3 +51,9 @@ def test_check_finds_sizes_for_which_the_mask_is_long_enough(tmp_path):
     assert (
         "y: ok" in kiln("-i", tmp_path / "m.onnx", "--output_dir", tmp_path, "--export_bundle", "--check").out
     )
+
+
+def test_bench_makes_the_mask_long_enough(tmp_path):
+    _, bundle = convert(decoder(READS["flat"]), tmp_path)
+    assert "taking m as 2" in kiln("bench", bundle, "--iterations=1").err
+    assert "taking m as 6" in kiln("bench", bundle, "--iterations=1", "--input_shape", "new=1,5").err
