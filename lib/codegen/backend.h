@@ -19,7 +19,9 @@ class Backend {
   virtual DeviceNeeds needsOf(const Buffer& code) const = 0;
 };
 
-/// This is defined under backends/, so that no layer depends on one.
+// These are defined under backends/, so that no layer depends on one.
 const Backend& backendFor(const Target& target);
+/// The name of the language that kernels are printed in, in lower case.
+const char* shaderLanguage();
 
 }  // namespace kiln

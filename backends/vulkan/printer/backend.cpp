@@ -25,4 +25,6 @@ const Backend& backendFor(const Target&) {
   return backend;
 }
 
+const char* shaderLanguage() { return "glsl"; }
+
 }  // namespace kiln

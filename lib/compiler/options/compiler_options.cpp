@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/codegen/language.h"
+#include "lib/codegen/backend.h"
 #include "lib/config/assignments.h"
 
 namespace kiln {

@@ -1,3 +1,0 @@
-#include "lib/codegen/language.h"
-
-const char* kiln::shaderLanguage() { return "glsl"; }
