@@ -21,7 +21,7 @@ enum class DataType : uint8_t {
   UNDEFINED
 };
 
-/// A dynamic extent is -1.
+/// A dynamic dimension is -1.
 class TensorInfo {
  public:
   TensorInfo() = default;
@@ -31,7 +31,7 @@ class TensorInfo {
   const Shape& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t dim(int axis) const { return shape_.at(axis); }
-  /// -1 if an extent is dynamic.
+  /// -1 if a dimension is dynamic.
   int64_t nelms() const;
   int64_t nbytes() const;
 
