@@ -1,4 +1,5 @@
 // onnxruntime's attention operators. Where its schemas leave a result open, these follow its CPU provider.
+// Heads are laid out as [batch, heads, length, head size].
 #include <algorithm>
 #include <cmath>
 
@@ -7,157 +8,155 @@
 namespace kiln {
 namespace {
 
-/// The parts of a transformer. Heads are laid out as [batch, heads, length, width].
-class Expansion : public NodeExpansion {
- public:
-  explicit Expansion(const NodeExpansion& node) : NodeExpansion(node) {}
+Tensor* after(NodeExpansion& b, Tensor* past, Tensor* current) {
+  return past ? b.add("Concat", {past, current}, {{"axis", 2}}) : current;
+}
 
-  Tensor* after(Tensor* past, Tensor* current) {
-    return past ? add("Concat", {past, current}, {{"axis", 2}}) : current;
-  }
+int64_t widthOf(const Tensor* x) {
+  if (x->rank() == 0 || !x->shape().back().isConstant())
+    throw InputError("the width of ", quote(x->name()), " must be static; pin it with --input_shape");
+  return x->shape().back().constant();
+}
 
-  static int64_t widthOf(const Tensor* x) {
-    if (x->rank() == 0 || !x->shape().back().isConstant())
-      throw InputError("the width of ", quote(x->name()), " must be static; pin it with --input_shape");
-    return x->shape().back().constant();
-  }
+Tensor* toHeads(NodeExpansion& b, Tensor* x, int64_t heads) {
+  if (heads < 1) throw InputError("it has ", heads, " heads");
+  return x->rank() == 4
+             ? x
+             : b.permuted(b.add("Reshape", {x, Integers{0, 0, heads, widthOf(x) / heads}}), {0, 2, 1, 3});
+}
 
-  Tensor* toHeads(Tensor* x, int64_t heads) {
-    if (heads < 1) throw InputError("it has ", heads, " heads");
-    return x->rank() == 4
-               ? x
-               : permuted(add("Reshape", {x, Integers{0, 0, heads, widthOf(x) / heads}}), {0, 2, 1, 3});
-  }
+Tensor* fromHeads(NodeExpansion& b, Tensor* x) {
+  return b.add("Reshape",
+               {b.permuted(x, {0, 2, 1, 3}), Integers{0, 0, x->shape()[1].constant() * widthOf(x)}});
+}
 
-  Tensor* fromHeads(Tensor* x) {
-    return add("Reshape", {permuted(x, {0, 2, 1, 3}), Integers{0, 0, x->shape()[1].constant() * widthOf(x)}});
-  }
-
-  /// `positions` is [batch or 1, length].
-  Tensor* rotated(Tensor* x, Tensor* positions, Tensor* cosines, Tensor* sines, bool interleaved) {
-    const int64_t half = widthOf(cosines);
-    const auto swapPairs = [&](Tensor* part, int64_t first, int64_t second) {
-      if (!interleaved) return part;
-      return add("Reshape",
-                 {permuted(add("Reshape", {part, Integers{0, 0, 0, first, second}}), {0, 1, 2, 4, 3}),
+/// `positions` is [batch or 1, length].
+Tensor* rotated(NodeExpansion& b, Tensor* x, Tensor* positions, Tensor* cosines, Tensor* sines,
+                bool interleaved) {
+  const int64_t half = widthOf(cosines);
+  const auto swapPairs = [&](Tensor* part, int64_t first, int64_t second) {
+    if (!interleaved) return part;
+    return b.add("Reshape",
+                 {b.permuted(b.add("Reshape", {part, Integers{0, 0, 0, first, second}}), {0, 1, 2, 4, 3}),
                   Integers{0, 0, 0, 2 * half}});
-    };
-    const auto rows = [&](Tensor* table) {
-      Tensor* shape = add("Concat", {withAxes(extent(x, 0), {0}), Integers{1, 1}}, {{"axis", 0}});
-      return add("Expand", {add("Gather", {table, positions}), shape});
-    };
-    Tensor* turned = swapPairs(
-        add("RotaryEmbedding", {swapPairs(cut(x, 3, 0, 2 * half), half, 2), rows(cosines), rows(sines)}), 2,
-        half);
-    return widthOf(x) == 2 * half ? turned
-                                  : add("Concat", {turned, cut(x, 3, 2 * half, INT64_MAX)}, {{"axis", 3}});
-  }
+  };
+  const auto rows = [&](Tensor* table) {
+    Tensor* shape = b.add("Concat", {b.withAxes(b.extent(x, 0), {0}), Integers{1, 1}}, {{"axis", 0}});
+    return b.add("Expand", {b.add("Gather", {table, positions}), shape});
+  };
+  Tensor* turned = swapPairs(
+      b.add("RotaryEmbedding", {swapPairs(b.cut(x, 3, 0, 2 * half), half, 2), rows(cosines), rows(sines)}), 2,
+      half);
+  return widthOf(x) == 2 * half ? turned
+                                : b.add("Concat", {turned, b.cut(x, 3, 2 * half, INT64_MAX)}, {{"axis", 3}});
+}
 
-  Tensor* penalty(Tensor* allowed, const Tensor* like, double value) {
-    return add("Where", {allowed, scalar(like, 0), scalar(like, value)});
-  }
+Tensor* penalty(NodeExpansion& b, Tensor* allowed, const Tensor* like, double value) {
+  return b.add("Where", {allowed, b.scalar(like, 0), b.scalar(like, value)});
+}
 
-  /// A mask of rank 1 starts with where each item's keys end. If it is twice as long as the batch, the rest
-  /// says where they start.
-  Tensor* keysInRange(Tensor* bounds, Tensor* query, Tensor* keys) {
-    bounds = wide(bounds);
-    if (bounds->shape()[0] == query->shape()[0]) return add("Less", {keys, withAxes(bounds, {1, 2, 3})});
-    Tensor* batch = extent(query, 0);
-    Tensor* items = withAxes(upTo(batch), {1, 2, 3});
-    Tensor* hasStarts = wide(add("Equal", {extent(bounds, 0), add("Add", {batch, batch})}));
-    Tensor* starts = add("Gather", {bounds, add("Add", {items, add("Mul", {batch, hasStarts})})});
-    return add("And", {add("Less", {keys, add("Gather", {bounds, items})}),
-                       add("GreaterOrEqual", {keys, add("Mul", {starts, hasStarts})})});
-  }
+/// A mask of rank 1 starts with where each item's keys end. If it is twice as long as the batch, the rest
+/// says where they start.
+Tensor* keysInRange(NodeExpansion& b, Tensor* bounds, Tensor* query, Tensor* keys) {
+  bounds = b.wide(bounds);
+  if (bounds->shape()[0] == query->shape()[0]) return b.add("Less", {keys, b.withAxes(bounds, {1, 2, 3})});
+  Tensor* batch = b.extent(query, 0);
+  Tensor* items = b.withAxes(b.upTo(batch), {1, 2, 3});
+  Tensor* hasStarts = b.wide(b.add("Equal", {b.extent(bounds, 0), b.add("Add", {batch, batch})}));
+  Tensor* starts = b.add("Gather", {bounds, b.add("Add", {items, b.add("Mul", {batch, hasStarts})})});
+  return b.add("And", {b.add("Less", {keys, b.add("Gather", {bounds, items})}),
+                       b.add("GreaterOrEqual", {keys, b.add("Mul", {starts, hasStarts})})});
+}
 
-  /// The sum of what padding, causality and a bias add to the scores, or null. `key` ends with `newKey`.
-  Tensor* masks(Tensor* query, Tensor* key, Tensor* newKey, Tensor* padding, Tensor* bias) {
-    Tensor* keys = upTo(extent(key, 2));
-    Tensor* total = bias;
-    if (padding) {
-      if (padding->rank() < 1 || padding->rank() > 3)
-        throw InputError("a mask of rank ", padding->rank(), " is not supported");
-      Tensor* allowed =
-          padding->rank() == 1
-              ? keysInRange(padding, query, keys)
-              : add("Greater", {withAxes(padding, padding->rank() == 2 ? Integers{1, 2} : Integers{1}), 0.0});
-      total = plus(total, penalty(allowed, query, attributes.real("mask_filter_value", -10000)));
-    }
-    if (!isOn("unidirectional")) return total;
-    Tensor* queries = upTo(extent(query, 2));
-    Tensor* lastSeen = add("Add", {queries, add("Sub", {extent(key, 2), extent(newKey, 2)})});
-    if (newKey->shape()[2] != query->shape()[2]) {
-      // The last query sees every key, even if there are more new keys than queries.
-      Tensor* isLast = add("Equal", {add("Add", {queries, 1.0}), extent(query, 2)});
-      lastSeen = add("Where", {isLast, extent(key, 2), lastSeen});
-    }
-    return plus(total, penalty(add("LessOrEqual", {keys, withAxes(lastSeen, {1})}), query, -HUGE_VAL));
+/// The sum of what padding, causality and a bias add to the scores, or null. `key` ends with `newKey`.
+Tensor* masks(NodeExpansion& b, Tensor* query, Tensor* key, Tensor* newKey, Tensor* padding, Tensor* bias) {
+  Tensor* keys = b.upTo(b.extent(key, 2));
+  Tensor* total = bias;
+  if (padding) {
+    if (padding->rank() < 1 || padding->rank() > 3)
+      throw InputError("a mask of rank ", padding->rank(), " is not supported");
+    Tensor* allowed =
+        padding->rank() == 1
+            ? keysInRange(b, padding, query, keys)
+            : b.add("Greater",
+                    {b.withAxes(padding, padding->rank() == 2 ? Integers{1, 2} : Integers{1}), 0.0});
+    total = b.plus(total, penalty(b, allowed, query, b.attributes.real("mask_filter_value", -10000)));
   }
+  if (!b.isOn("unidirectional")) return total;
+  Tensor* queries = b.upTo(b.extent(query, 2));
+  Tensor* lastSeen = b.add("Add", {queries, b.add("Sub", {b.extent(key, 2), b.extent(newKey, 2)})});
+  if (newKey->shape()[2] != query->shape()[2]) {
+    // The last query sees every key, even if there are more new keys than queries.
+    Tensor* isLast = b.add("Equal", {b.add("Add", {queries, 1.0}), b.extent(query, 2)});
+    lastSeen = b.add("Where", {isLast, b.extent(key, 2), lastSeen});
+  }
+  return b.plus(total, penalty(b, b.add("LessOrEqual", {keys, b.withAxes(lastSeen, {1})}), query, -HUGE_VAL));
+}
 
-  Tensor* scoresOf(Tensor* query, Tensor* key) {
-    const float stated = attributes.real("scale", 0);
-    const float scale = stated != 0 ? stated : 1 / std::sqrt(static_cast<float>(widthOf(query)));
-    const double cap = attributes.real("softcap", 0);
-    Tensor* scores = add("MatMul", {add("Mul", {query, double{scale}}), permuted(key, {0, 1, 3, 2})});
-    return cap > 0 ? add("Mul", {add("Tanh", {add("Div", {scores, cap})}), cap}) : scores;
-  }
+Tensor* scoresOf(NodeExpansion& b, Tensor* query, Tensor* key) {
+  const float stated = b.attributes.real("scale", 0);
+  const float scale = stated != 0 ? stated : 1 / std::sqrt(static_cast<float>(widthOf(query)));
+  const double cap = b.attributes.real("softcap", 0);
+  Tensor* scores = b.add("MatMul", {b.add("Mul", {query, double{scale}}), b.permuted(key, {0, 1, 3, 2})});
+  return cap > 0 ? b.add("Mul", {b.add("Tanh", {b.add("Div", {scores, cap})}), cap}) : scores;
+}
 
-  Tensor* attend(Tensor* query, Tensor* key, Tensor* value, Tensor* mask) {
-    return fromHeads(add("MatMul", {add("Softmax", {plus(scoresOf(query, key), mask)}), value}));
-  }
-};
+Tensor* attend(NodeExpansion& b, Tensor* query, Tensor* key, Tensor* value, Tensor* mask) {
+  return fromHeads(b, b.add("MatMul", {b.add("Softmax", {b.plus(scoresOf(b, query, key), mask)}), value}));
+}
 
 /// `all` has the queries, the keys and the values side by side, and `cache` has the past keys and values
 /// stacked.
-Tensors attendToProjections(Expansion& b, Tensor* all, Tensor* padding, Tensor* cache, Tensor* bias) {
+Tensors attendToProjections(NodeExpansion& b, Tensor* all, Tensor* padding, Tensor* cache, Tensor* bias) {
   const int64_t heads = b.attributes.get<int64_t>("num_heads");
-  const Op* parts = b.addOp(
-      "Split", {all, b.attributes.integers("qkv_hidden_sizes", Integers(3, Expansion::widthOf(all) / 3))},
-      {{"axis", 2}}, 3);
+  const Op* parts =
+      b.addOp("Split", {all, b.attributes.integers("qkv_hidden_sizes", Integers(3, widthOf(all) / 3))},
+              {{"axis", 2}}, 3);
   const auto past = [&](int64_t index) {
     return cache ? b.add("Gather", {cache, wholeNumber(index)}) : nullptr;
   };
-  Tensor* query = b.toHeads(parts->output(0), heads);
-  Tensor* newKey = b.toHeads(parts->output(1), heads);
-  Tensor* key = b.after(past(0), newKey);
-  Tensor* value = b.after(past(1), b.toHeads(parts->output(2), heads));
-  Tensor* result = b.attend(query, key, value, b.masks(query, key, newKey, padding, bias));
+  Tensor* query = toHeads(b, parts->output(0), heads);
+  Tensor* newKey = toHeads(b, parts->output(1), heads);
+  Tensor* key = after(b, past(0), newKey);
+  Tensor* value = after(b, past(1), toHeads(b, parts->output(2), heads));
+  Tensor* result = attend(b, query, key, value, masks(b, query, key, newKey, padding, bias));
   if (key->shape() != value->shape()) return {result};
   return {result, b.add("Concat", {b.withAxes(key, {0}), b.withAxes(value, {0})}, {{"axis", 0}})};
 }
 
-Tensors attention(Expansion& b) {
+Tensors attention(NodeExpansion& b) {
   Tensor* all = b.plus(b.add("MatMul", {b.input(0, 3), b.input(1, 2)}), b.optional(2));
   return attendToProjections(b, all, b.optional(3), b.optional(4) ? b.input(4, 5) : nullptr, b.optional(5));
 }
 
-Tensors quantisedAttention(Expansion& b) {
+Tensors quantisedAttention(NodeExpansion& b) {
   Tensor* sums = b.add("MatMulInteger", {b.input(0, 3), b.input(1, 2), b.optional(6), b.optional(7)});
   Tensor* all = b.add("Mul", {b.cast(sums, b.input(3)->type()), b.add("Mul", {b.input(3), b.input(4)})});
   return attendToProjections(b, b.plus(all, b.input(2)), b.optional(5),
                              b.optional(8) ? b.input(8, 5) : nullptr, nullptr);
 }
 
-Tensors multiHeadAttention(Expansion& b) {
+Tensors multiHeadAttention(NodeExpansion& b) {
   const int64_t heads = b.attributes.get<int64_t>("num_heads");
   int64_t start = 0;
   const auto projected = [&](Tensor* x) {
-    if (x->rank() == 4 || !b.optional(3)) return b.toHeads(x, heads);
-    start += Expansion::widthOf(x);
-    return b.toHeads(b.plus(x, b.cut(b.input(3, 1), 0, start - Expansion::widthOf(x), start)), heads);
+    if (x->rank() == 4 || !b.optional(3)) return toHeads(b, x, heads);
+    start += widthOf(x);
+    return toHeads(b, b.plus(x, b.cut(b.input(3, 1), 0, start - widthOf(x), start)), heads);
   };
   Tensor* query = projected(b.input(0, 3));
   Tensor* newKey = projected(b.input(1));
-  Tensor* key = b.after(b.optional(6), newKey);
-  Tensor* value = b.after(b.optional(7), projected(b.input(2)));
-  return {b.attend(query, key, value, b.masks(query, key, newKey, b.optional(4), b.optional(5))), key, value};
+  Tensor* key = after(b, b.optional(6), newKey);
+  Tensor* value = after(b, b.optional(7), projected(b.input(2)));
+  return {attend(b, query, key, value, masks(b, query, key, newKey, b.optional(4), b.optional(5))), key,
+          value};
 }
 
 /// GroupQueryAttention. A position counts an item's tokens from its first. The cache may be longer than what
 /// it holds: new entries go after each item's own past, and zeros follow them.
 class GroupedAttention {
  public:
-  explicit GroupedAttention(Expansion& builder)
+  explicit GroupedAttention(NodeExpansion& builder)
       : b_(builder),
         heads_(builder.attributes.get<int64_t>("num_heads")),
         keyHeads_(builder.attributes.get<int64_t>("kv_num_heads")),
@@ -177,10 +176,10 @@ class GroupedAttention {
                             : b_.withAxes(b_.upTo(b_.add("Max", {total_, held_})), {0});
     Tensors cache = entriesAt(slots);
     Tensor* allowed = visible(slots);
-    Tensor* scores = b_.scoresOf(query_, shared(cache[0]));
+    Tensor* scores = scoresOf(b_, query_, shared(cache[0]));
     Tensor* bias = biasAt(slots);
-    Tensor* weights = softmax(b_.plus(scores, b_.plus(b_.penalty(allowed, query_, -HUGE_VAL), bias)));
-    Tensor* result = b_.fromHeads(b_.add("MatMul", {weights, shared(cache[1])}));
+    Tensor* weights = softmax(b_.plus(scores, b_.plus(penalty(b_, allowed, query_, -HUGE_VAL), bias)));
+    Tensor* result = fromHeads(b_, b_.add("MatMul", {weights, shared(cache[1])}));
     if (slides_) cache = entriesAt(b_.add("Add", {oldestKept(ends_), b_.upTo(held_)}));
 
     const int64_t shown = b_.attributes.integer("qk_output", 0);
@@ -205,11 +204,11 @@ class GroupedAttention {
   }
 
   void splitHeads() {
-    Tensor* packed = b_.optional(1) ? nullptr : b_.toHeads(b_.input(0, 3), heads_ + 2 * keyHeads_);
-    query_ = packed ? b_.cut(packed, 1, 0, heads_) : b_.toHeads(b_.input(0, 3), heads_);
-    key_ = packed ? b_.cut(packed, 1, heads_, heads_ + keyHeads_) : b_.toHeads(b_.input(1, 3), keyHeads_);
+    Tensor* packed = b_.optional(1) ? nullptr : toHeads(b_, b_.input(0, 3), heads_ + 2 * keyHeads_);
+    query_ = packed ? b_.cut(packed, 1, 0, heads_) : toHeads(b_, b_.input(0, 3), heads_);
+    key_ = packed ? b_.cut(packed, 1, heads_, heads_ + keyHeads_) : toHeads(b_, b_.input(1, 3), keyHeads_);
     value_ =
-        packed ? b_.cut(packed, 1, heads_ + keyHeads_, INT64_MAX) : b_.toHeads(b_.input(2, 3), keyHeads_);
+        packed ? b_.cut(packed, 1, heads_ + keyHeads_, INT64_MAX) : toHeads(b_, b_.input(2, 3), keyHeads_);
   }
 
   Tensor* perItem(size_t index) { return b_.add("Reshape", {b_.wide(b_.input(index)), Integers{-1, 1}}); }
@@ -249,7 +248,7 @@ class GroupedAttention {
     }
     if (x->shape()[2] != query_->shape()[2])
       positions = b_.add("Slice", {positions, Integers{0}, b_.withAxes(b_.extent(x, 2), {0}), Integers{1}});
-    return b_.rotated(x, positions, b_.input(7, 2), b_.input(8, 2), b_.isOn("rotary_interleaved"));
+    return rotated(b_, x, positions, b_.input(7, 2), b_.input(8, 2), b_.isOn("rotary_interleaved"));
   }
 
   /// The position in the first row of a windowed cache that has seen `count` tokens. When it is full, it
@@ -269,10 +268,10 @@ class GroupedAttention {
     Tensor* rows = slides_ ? b_.add("Sub", {slots, oldestKept(past_)}) : slots;
     rows = b_.add("Where", {b_.add("Less", {offsets, 0.0}), rows,
                             b_.add("Where", {isUsed, b_.add("Add", {offsets, held_}), 0.0})});
-    rows = b_.add("Expand", {b_.withAxes(rows, {1, 3}), Integers{1, keyHeads_, 1, Expansion::widthOf(key_)}});
+    rows = b_.add("Expand", {b_.withAxes(rows, {1, 3}), Integers{1, keyHeads_, 1, widthOf(key_)}});
     const auto gathered = [&](size_t index, Tensor* current) {
       Tensor* entries =
-          b_.add("GatherElements", {b_.after(b_.optional(index), current), rows}, {{"axis", 2}});
+          b_.add("GatherElements", {after(b_, b_.optional(index), current), rows}, {{"axis", 2}});
       return b_.add("Where", {b_.withAxes(isUsed, {1, 3}), entries, 0.0});
     };
     return {gathered(3, key_), gathered(4, value_)};
@@ -288,16 +287,17 @@ class GroupedAttention {
                        : b_.add("And", {allowed, b_.add("Less", {distances, wholeNumber(window_)})});
   }
 
+  /// Broadcasts `x` over the batch, the heads and the queries of `other`.
+  Tensor* likeRowsOf(Tensor* x, Tensor* other) {
+    Tensor* shape = b_.add("Concat", {b_.cut(b_.add("Shape", {other}), 0, 0, 3), Integers{1}}, {{"axis", 0}});
+    return b_.add("Expand", {x, shape});
+  }
+
   /// The bias has a column for each position so far, however long the cache is. Null if there is none.
   Tensor* biasAt(Tensor* slots) {
     if (!b_.optional(10)) return nullptr;
     Tensor* bias = b_.input(10, 4);
     Tensor* columns = b_.withAxes(b_.add("Min", {slots, b_.add("Sub", {b_.extent(bias, 3), 1.0})}), {1, 2});
-    const auto likeRowsOf = [&](Tensor* x, Tensor* other) {
-      Tensor* shape =
-          b_.add("Concat", {b_.cut(b_.add("Shape", {other}), 0, 0, 3), Integers{1}}, {{"axis", 0}});
-      return b_.add("Expand", {x, shape});
-    };
     return b_.add("GatherElements", {likeRowsOf(bias, columns), likeRowsOf(columns, bias)}, {{"axis", 3}});
   }
 
@@ -305,9 +305,7 @@ class GroupedAttention {
   Tensor* softmax(Tensor* scores) {
     if (!b_.optional(11) && !b_.isOn("smooth_softmax")) return b_.add("Softmax", {scores});
     Tensor* sink = b_.optional(11) ? b_.withAxes(b_.input(11, 1), {1, 2}) : b_.scalar(scores, 0);
-    Tensor* shape =
-        b_.add("Concat", {b_.cut(b_.add("Shape", {scores}), 0, 0, 3), Integers{1}}, {{"axis", 0}});
-    Tensor* all = b_.add("Concat", {b_.add("Expand", {sink, shape}), scores}, {{"axis", 3}});
+    Tensor* all = b_.add("Concat", {likeRowsOf(sink, scores), scores}, {{"axis", 3}});
     return b_.cut(b_.add("Softmax", {all}), 3, 1, INT64_MAX);
   }
 
@@ -318,7 +316,7 @@ class GroupedAttention {
     return heads_ == keyHeads_ ? x : b_.add("Gather", {x, owners}, {{"axis", 1}});
   }
 
-  Expansion& b_;
+  NodeExpansion& b_;
   int64_t heads_;
   int64_t keyHeads_;
   int64_t window_;
@@ -337,19 +335,19 @@ class GroupedAttention {
   Tensor* positions_ = nullptr;  ///< of the queries, as [batch, length]
 };
 
-Tensors rotaryEmbedding(Expansion& b) {
+Tensors rotaryEmbedding(NodeExpansion& b) {
   Tensor* x = b.input(0);
   const int64_t stated = b.attributes.integer("rotary_embedding_dim", 0);
-  const int64_t half = stated > 0 ? stated / 2 : Expansion::widthOf(b.input(2, 2));
+  const int64_t half = stated > 0 ? stated / 2 : widthOf(b.input(2, 2));
   const int64_t heads = b.attributes.integer("num_heads", 0);
-  Tensor* byHead = b.toHeads(
-      x, heads > 0 ? heads : std::max<int64_t>(Expansion::widthOf(x) / std::max<int64_t>(2 * half, 1), 1));
+  Tensor* byHead =
+      toHeads(b, x, heads > 0 ? heads : std::max<int64_t>(widthOf(x) / std::max<int64_t>(2 * half, 1), 1));
   Tensor* positions = b.input(1);
   if (positions->rank() < 2)
     positions = b.withAxes(b.add("Add", {positions, b.upTo(b.extent(byHead, 2))}), {0});
-  Tensor* result = b.rotated(byHead, positions, b.cut(b.input(2), 1, 0, half), b.cut(b.input(3), 1, 0, half),
-                             b.isOn("interleaved"));
-  return {x->rank() == 4 ? result : b.fromHeads(result)};
+  Tensor* result = rotated(b, byHead, positions, b.cut(b.input(2), 1, 0, half), b.cut(b.input(3), 1, 0, half),
+                           b.isOn("interleaved"));
+  return {x->rank() == 4 ? result : fromHeads(b, result)};
 }
 
 /// For each of the `half` frequencies, whether it turns with time (0), height (1) or width (2).
@@ -368,30 +366,23 @@ Integers rotaryStreams(const Attributes& attributes, int64_t half) {
   return streams;
 }
 
-Tensors multimodalRotaryEmbedding(Expansion& b) {
+Tensors multimodalRotaryEmbedding(NodeExpansion& b) {
   Tensor* x = b.input(0);
   const int64_t stated = b.attributes.integer("rotary_embedding_dim", 0);
-  const int64_t tableWidth = Expansion::widthOf(b.input(2, 2));
+  const int64_t tableWidth = widthOf(b.input(2, 2));
   const int64_t half = stated > 0 ? stated / 2 : tableWidth;
   if (half < 1 || half > tableWidth)
     throw InputError("it rotates ", half, " pairs with a table of ", tableWidth, " frequencies");
   const int64_t heads = b.attributes.integer("num_heads", 0);
-  Tensor* byHead = b.toHeads(x, heads > 0 ? heads : Expansion::widthOf(x) / (2 * half));
+  Tensor* byHead = toHeads(b, x, heads > 0 ? heads : widthOf(x) / (2 * half));
   Tensor* byToken = b.add("Flatten", {b.permuted(b.input(1, 3), {1, 2, 0})}, {{"axis", 2}});
   Tensor* positions = b.add("Gather", {byToken, rotaryStreams(b.attributes, half)}, {{"axis", 1}});
   // Each token gets its own row of a new table, and the number of that row as its position.
   const auto rows = [&](Tensor* table) { return b.add("GatherElements", {table, positions}); };
   Tensor* tokens =
       b.add("Reshape", {b.upTo(b.extent(positions, 0)), dimensionsOf(b, b.input(1), 1)}, {{"allowzero", 1}});
-  Tensor* result = b.rotated(byHead, tokens, rows(b.input(2)), rows(b.input(3)), b.isOn("interleaved"));
-  return {x->rank() == 4 ? result : b.fromHeads(result)};
-}
-
-Expander withParts(Tensors (*expand)(Expansion&)) {
-  return [expand](NodeExpansion& node) {
-    Expansion parts(node);
-    return expand(parts);
-  };
+  Tensor* result = rotated(b, byHead, tokens, rows(b.input(2)), rows(b.input(3)), b.isOn("interleaved"));
+  return {x->rank() == 4 ? result : fromHeads(b, result)};
 }
 
 }  // namespace
@@ -400,13 +391,13 @@ OperatorTable attentionOperators() {
   return {
       // rotary_embedding_dim has no effect without do_rotary.
       {"Attention",
-       {withParts(attention),
+       {attention,
         6,
         {"mask_filter_value", "num_heads", "qkv_hidden_sizes", "rotary_embedding_dim", "scale",
          "unidirectional"},
         {{"do_rotary", 0}, {"past_present_share_buffer", 0}}}},
       {"GroupQueryAttention",
-       {withParts([](Expansion& b) { return GroupedAttention(b).build(); }),
+       {[](NodeExpansion& b) { return GroupedAttention(b).build(); },
         17,
         {"causal", "do_rotary", "k_norm_epsilon", "kv_num_heads", "local_window_size", "num_heads",
          "q_norm_epsilon", "qk_norm_epsilon", "qk_output", "rotary_interleaved", "scale",
@@ -414,20 +405,20 @@ OperatorTable attentionOperators() {
         {{"k_quant_type", "NONE"}, {"kv_cache_bit_width", 0}, {"v_quant_type", "NONE"}},
         {12, 13}}},
       {"MRotaryEmbedding",
-       {withParts(multimodalRotaryEmbedding),
+       {multimodalRotaryEmbedding,
         4,
         {"interleaved", "mrope_layout", "mrope_section", "num_heads", "rotary_embedding_dim"},
         {{"is_packed_batching", 0}, {"scale", 1.0F}}}},
       {"MultiHeadAttention",
-       {withParts(multiHeadAttention), 8, {"mask_filter_value", "num_heads", "scale", "unidirectional"}}},
+       {multiHeadAttention, 8, {"mask_filter_value", "num_heads", "scale", "unidirectional"}}},
       {"QAttention",
-       {withParts(quantisedAttention),
+       {quantisedAttention,
         9,
         {"mask_filter_value", "num_heads", "scale", "unidirectional"},
         {{"do_rotary", 0}, {"past_present_share_buffer", 0}}}},
       // In onnxruntime, neither is_packed_batching nor scale changes the result.
       {"RotaryEmbedding",
-       {withParts(rotaryEmbedding),
+       {rotaryEmbedding,
         4,
         {"interleaved", "is_packed_batching", "num_heads", "rotary_embedding_dim", "scale"}}},
   };
