@@ -22,14 +22,6 @@ void registerMap(const std::string& type, size_t inputCount, std::optional<Eleme
   });
 }
 
-void registerUnary(const std::string& type, Opcode opcode) {
-  registerMap(type, 1, {}, [=](const Values& x) { return apply(opcode, x[0]); });
-}
-
-void registerBinary(const std::string& type, Opcode opcode) {
-  registerMap(type, 2, {}, [=](const Values& x) { return apply(opcode, x[0], x[1]); });
-}
-
 void registerComparison(const std::string& type, Opcode opcode, size_t smaller) {
   registerMap(type, 2, truth, [=](const Values& x) { return apply(opcode, x[smaller], x[1 - smaller]); });
 }
@@ -184,7 +176,7 @@ void registerElementwise() {
              {"Cosh", Cosh}, {"Erf", Erf},     {"Exp", Exp},        {"Floor", Floor}, {"Log", Log},
              {"Neg", Neg},   {"Not", Not},     {"Round", Round},    {"Sin", Sin},     {"Sinh", Sinh},
              {"Sqrt", Sqrt}, {"Tan", Tan},     {"Tanh", Tanh}}) {
-    registerUnary(type, opcode);
+    registerMap(type, 1, {}, [opcode](const Values& x) { return apply(opcode, x[0]); });
   }
   for (const auto& [type, opcode] : Table{{"Add", Add},
                                           {"Sub", Sub},
@@ -196,7 +188,7 @@ void registerElementwise() {
                                           {"BitwiseAnd", And},
                                           {"BitwiseOr", Or},
                                           {"BitwiseXor", Xor}}) {
-    registerBinary(type, opcode);
+    registerMap(type, 2, {}, [opcode](const Values& x) { return apply(opcode, x[0], x[1]); });
   }
   for (const auto& [type, opcode] : Table{{"Sum", Add}, {"Min", Min}, {"Max", Max}}) {
     registerOp(type, [opcode](OpBuilder& op) { op.setOutput(0, foldInputs(op, opcode)); });

@@ -43,9 +43,8 @@ Tensors embedLayerNorm(NodeExpansion& b) {
   Tensor* sum = b.plus(b.add("Gather", {b.input(2), ids}),
                        b.add("Gather", {b.input(3), b.optional(8) ? b.input(8) : b.upTo(b.extent(ids, 1))}));
   if (b.optional(1)) sum = b.plus(sum, b.add("Gather", {b.input(4), b.input(1)}));
-  Tensor* mask = b.optional(7)
-                     ? b.add("Cast", {b.add("Equal", {b.input(7), 1.0})}, toType(ElementType::Int32))
-                     : b.add("Mul", {ids, 0.0});
+  Tensor* mask = b.optional(7) ? b.cast(b.add("Equal", {b.input(7), 1.0}), ElementType::Int32)
+                               : b.add("Mul", {ids, 0.0});
   return {b.add("LayerNormalization", {sum, b.input(5), b.input(6)},
                 {{"epsilon", b.attributes.real("epsilon", 1e-12F)}}),
           b.add("ReduceSum", {mask, Integers{1}}, {{"keepdims", 0}}), sum};

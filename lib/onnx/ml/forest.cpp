@@ -68,8 +68,8 @@ int64_t Forest::depth() const {
 
 std::vector<double> floatsOrTensor(const NodeExpansion& b, const std::string& name) {
   if (b.attributes.contains(name)) return b.list(name).reals();
-  return b.attributes.contains(name + "_as_tensor") ? b.list(name + "_as_tensor").reals()
-                                                    : std::vector<double>();
+  if (b.attributes.contains(name + "_as_tensor")) return b.list(name + "_as_tensor").reals();
+  return {};
 }
 
 Forest readForestByIds(const NodeExpansion& b, const std::string& prefix) {

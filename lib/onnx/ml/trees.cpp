@@ -15,10 +15,6 @@ using enum ElementType;
 /// In the order of TreeEnsemble's numbers for them.
 const Strings aggregations{"AVERAGE", "SUM", "MIN", "MAX"};
 
-Tensor* samplesOf(NodeExpansion& b) {
-  return featureRows(b, b.input(0)->type() == Float64 ? Float64 : Float32);
-}
-
 /// The position of the leaf that each sample reaches in each tree, as [samples, trees].
 Tensor* findLeaves(NodeExpansion& b, Tensor* samples, const Forest& forest) {
   Integers features;
@@ -71,7 +67,7 @@ Tensor* treeScores(NodeExpansion& b, const Forest& forest, int64_t targetCount,
       vote = none == 0 ? vote + weight : none > 0 ? std::min(vote, weight) : std::max(vote, weight);
     }
   }
-  Tensor* samples = samplesOf(b);
+  Tensor* samples = featureRows(b, b.input(0)->type() == Float64 ? Float64 : Float32);
   Tensor* reached =
       b.add("Gather", {Array::ofReals(samples->type(), {std::ssize(forest.nodes), targetCount}, votes),
                        findLeaves(b, samples, forest)});
