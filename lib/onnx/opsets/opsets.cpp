@@ -11,7 +11,8 @@ namespace {
 
 class Upgrade {
  public:
-  Upgrade(Graph& graph, OpSpec spec, int64_t opset) : graph_(graph), spec_(std::move(spec)), opset_(opset) {}
+  Upgrade(Graph& graph, OpSpec spec, int64_t opset)
+      : graph_(graph), b_(graph, spec.name), spec_(std::move(spec)), opset_(opset) {}
 
   Tensors add() {
     if (spec_.type == "Constant") {
@@ -56,11 +57,10 @@ class Upgrade {
     }
     // ONNX's shape inference rejects constant axes of int32, though the schema allows them.
     if (spec_.type == "Pad" && optional(3) && optional(3)->type() == ElementType::Int32)
-      spec_.inputs[3] =
-          GraphBuilder(graph_, spec_.name).add("Cast", {optional(3)}, toType(ElementType::Int64));
+      spec_.inputs[3] = b_.add("Cast", {optional(3)}, toType(ElementType::Int64));
     // PyTorch omits the last axis of a non-complex signal, which runtimes accept and ONNX's checker does not.
     if (spec_.type == "STFT" && data().rank() == 2)
-      spec_.inputs[0] = GraphBuilder(graph_, spec_.name).add("Unsqueeze", {&data(), Integers{2}});
+      spec_.inputs[0] = b_.add("Unsqueeze", {&data(), Integers{2}});
     if (spec_.type == "Upsample" || before(11, "Resize")) upgradeScaling();
     if (spec_.type == "Resize") dropEmptyOperands();
     if (before(24, "Attention")) broadcastMaskOverKeys();
@@ -77,7 +77,7 @@ class Upgrade {
   bool before(int64_t opset, const char* type) const { return opset_ < opset && spec_.type == type; }
 
   Tensor& data() const {
-    if (spec_.inputs.empty() || !spec_.inputs[0]) throw InputError("its input 0 is missing");
+    if (!optional(0)) throw InputError("its input 0 is missing");
     return *spec_.inputs[0];
   }
 
@@ -106,75 +106,70 @@ class Upgrade {
 
   /// From opset 29 the first operand may have any rank. In the graph it is always a matrix.
   Tensor* addFlattenedGemm() {
-    GraphBuilder b(graph_, spec_.name);
     Tensor* x = &data();
     Tensor* weights = optional(1);
     if (x->rank() == 0 || !weights || weights->rank() != 2)
       throw InputError("its first input must have rank at least 1, and its second rank 2");
     if (spec_.attributes.flag("transA") && x->rank() > 1)
-      x = b.add("Transpose", {x}, {{"perm", lastAxesSwapped(x->rank())}});
+      x = b_.add("Transpose", {x}, {{"perm", lastAxesSwapped(x->rank())}});
     spec_.attributes.erase("transA");
     Tensor* columns =
-        b.add("Gather", {b.add("Shape", {weights}), Integers{spec_.attributes.flag("transB") ? 0 : 1}});
-    Tensor* shape = b.add("Concat", {b.add("Shape", {x}, {{"end", -1}}), columns}, {{"axis", 0}});
-    const auto asRows = [&](Tensor* tensor) { return b.add("Flatten", {tensor}, {{"axis", -1}}); };
+        b_.add("Gather", {b_.add("Shape", {weights}), Integers{spec_.attributes.flag("transB") ? 0 : 1}});
+    Tensor* shape = b_.add("Concat", {b_.add("Shape", {x}, {{"end", -1}}), columns}, {{"axis", 0}});
+    const auto asRows = [&](Tensor* tensor) { return b_.add("Flatten", {tensor}, {{"axis", -1}}); };
     Tensor* bias = optional(2);
-    if (bias && bias->rank() > 1) bias = asRows(b.add("Expand", {bias, shape}));
-    return b.add("Reshape", {b.add("Gemm", {asRows(x), weights, bias}, spec_.attributes), shape},
-                 {{"allowzero", 1}});
+    if (bias && bias->rank() > 1) bias = asRows(b_.add("Expand", {bias, shape}));
+    return b_.add("Reshape", {b_.add("Gemm", {asRows(x), weights, bias}, spec_.attributes), shape},
+                  {{"allowzero", 1}});
   }
 
   /// Opset 29 made the coefficients attributes, and gave them other defaults.
   Tensor* addHammingWindow() {
-    GraphBuilder b(graph_, spec_.name);
     const Attributes& attributes = spec_.attributes;
     const double alpha = attributes.real("alpha", opset_ < 29 ? 25.0F / 46 : 0.54F);
     const double beta = attributes.real("beta", opset_ < 29 ? 21.0F / 46 : 0.46F);
-    const auto asFloat = [&](Tensor* x) { return b.add("Cast", {x}, toType(ElementType::Float32)); };
-    Tensor* period = b.add("Sub", {asFloat(&data()), attributes.flag("periodic", true) ? 0.0 : 1.0});
-    Tensor* angles = b.add(
-        "Mul", {asFloat(b.add("Range", {0.0, &data(), 1.0})), b.add("Div", {2 * std::numbers::pi, period})});
-    return b.add("Cast", {b.add("Sub", {alpha, b.add("Mul", {b.add("Cos", {angles}), beta})})},
-                 {{"to", attributes.integer("output_datatype", 1)}});
+    const auto asFloat = [&](Tensor* x) { return b_.add("Cast", {x}, toType(ElementType::Float32)); };
+    Tensor* period = b_.add("Sub", {asFloat(&data()), attributes.flag("periodic", true) ? 0.0 : 1.0});
+    Tensor* angles = b_.add("Mul", {asFloat(b_.add("Range", {0.0, &data(), 1.0})),
+                                    b_.add("Div", {2 * std::numbers::pi, period})});
+    return b_.add("Cast", {b_.add("Sub", {alpha, b_.add("Mul", {b_.add("Cos", {angles}), beta})})},
+                  {{"to", attributes.integer("output_datatype", 1)}});
   }
 
   /// Opset 29's formula is used at every opset, because E[x^2] - E[x]^2 cancels when the mean is large.
   Tensor* addMeanVarianceNormalisation() {
-    GraphBuilder b(graph_, spec_.name);
     const Integers axes = spec_.attributes.integers("axes", {0, 2, 3});
-    Tensor* x = b.add("Cast", {&data()}, toType(arithmeticType(data().type())));
-    Tensor* centred = b.add("Sub", {x, b.add("ReduceMean", {x, axes})});
-    Tensor* deviation = b.add("Sqrt", {b.add("ReduceMean", {b.add("Mul", {centred, centred}), axes})});
-    Tensor* divisor = b.add("Add", {deviation, double{spec_.attributes.real("epsilon", 1e-9F)}});
-    return b.add("Cast", {b.add("Div", {centred, divisor})}, toType(data().type()));
+    Tensor* x = b_.add("Cast", {&data()}, toType(arithmeticType(data().type())));
+    Tensor* centred = b_.add("Sub", {x, b_.add("ReduceMean", {x, axes})});
+    Tensor* deviation = b_.add("Sqrt", {b_.add("ReduceMean", {b_.add("Mul", {centred, centred}), axes})});
+    Tensor* divisor = b_.add("Add", {deviation, double{spec_.attributes.real("epsilon", 1e-9F)}});
+    return b_.add("Cast", {b_.add("Div", {centred, divisor})}, toType(data().type()));
   }
 
   /// With spatial=0 every element of a sample has statistics of its own.
   Tensor* addBatchNormalisationOfEachElement() {
-    GraphBuilder b(graph_, spec_.name);
-    std::vector<Source> inputs{b.add("Flatten", {&data()})};
+    std::vector<Source> inputs{b_.add("Flatten", {&data()})};
     for (size_t i = 1; i < spec_.inputs.size(); ++i)
-      inputs.emplace_back(b.add("Reshape", {optional(i), Integers{-1}}));
-    return b.add("Reshape",
-                 {b.add("BatchNormalization", inputs, spec_.attributes), b.add("Shape", {&data()})});
+      inputs.emplace_back(b_.add("Reshape", {optional(i), Integers{-1}}));
+    return b_.add("Reshape",
+                  {b_.add("BatchNormalization", inputs, spec_.attributes), b_.add("Shape", {&data()})});
   }
 
   /// From opset 24, a mask of one column is padded, not broadcast, which hides every key but the first.
   void broadcastMaskOverKeys() {
     Tensor* mask = optional(3);
     if (!mask || mask->rank() == 0 || mask->shape().back() != 1) return;
-    GraphBuilder b(graph_, spec_.name);
     const auto lengthOf = [&](Tensor* keys) {
-      return b.add("Gather", {b.add("Shape", {keys}), Integers{-2}});
+      return b_.add("Gather", {b_.add("Shape", {keys}), Integers{-2}});
     };
     Tensor* length = lengthOf(optional(1));
-    if (optional(4)) length = b.add("Add", {length, lengthOf(optional(4))});
-    spec_.inputs[3] = b.add("Expand", {mask, length});
+    if (optional(4)) length = b_.add("Add", {length, lengthOf(optional(4))});
+    spec_.inputs[3] = b_.add("Expand", {mask, length});
   }
 
   void upgradeScaling() {
     moveToInput("scales", 1);
-    Tensor* scales = spec_.inputs.size() > 1 ? spec_.inputs[1] : nullptr;
+    Tensor* scales = optional(1);
     spec_.type = "Resize";
     spec_.inputs = {&data(), nullptr, scales};
     spec_.attributes["coordinate_transformation_mode"] = "asymmetric";
@@ -188,9 +183,8 @@ class Upgrade {
     const bool shrinks = opset_ == 10 && may(true);
     spec_.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
     if (!shrinks || !may(false)) return;
-    GraphBuilder b(graph_, spec_.name);
-    spec_.inputs[0] = b.add("Resize", {&data(), nullptr, b.add("Min", {scales, 1.0})}, spec_.attributes);
-    spec_.inputs[2] = b.add("Max", {scales, 1.0});
+    spec_.inputs[0] = b_.add("Resize", {&data(), nullptr, b_.add("Min", {scales, 1.0})}, spec_.attributes);
+    spec_.inputs[2] = b_.add("Max", {scales, 1.0});
     spec_.attributes["nearest_mode"] = "floor";
   }
 
@@ -217,6 +211,7 @@ class Upgrade {
   }
 
   Graph& graph_;
+  GraphBuilder b_;
   OpSpec spec_;
   int64_t opset_;
 };
@@ -225,8 +220,7 @@ class Upgrade {
 
 Array toArray(const Attribute& attribute) {
   if (const auto* integers = std::get_if<Integers>(&attribute)) return Array::ofList(*integers);
-  if (const auto* integer = std::get_if<int64_t>(&attribute))
-    return Array::ofIntegers(ElementType::Int64, {}, {*integer});
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) return wholeNumber(*integer);
   if (const auto* real = std::get_if<float>(&attribute))
     return Array::ofReals(ElementType::Float32, {}, {*real});
   if (const auto* reals = std::get_if<Reals>(&attribute)) {
