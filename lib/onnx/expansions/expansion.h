@@ -41,14 +41,14 @@ class NodeExpansion : public GraphBuilder {
   const std::string& outputName() const { return spec_.outputNames[0]; }
 
   Tensor* cast(Tensor* x, ElementType type) { return castTo(*this, x, type); }
-  Tensor* wide(Tensor* x) { return cast(x, ElementType::Int64); }
+  Tensor* toInt64(Tensor* x) { return cast(x, ElementType::Int64); }
   Tensor* channelsFirst(Tensor* x) {
     return x->rank() < 3 ? x : moveAxis(*this, x, std::ssize(x->shape()) - 1, 1);
   }
   Tensor* channelsLast(Tensor* x) {
     return x->rank() < 3 ? x : moveAxis(*this, x, 1, std::ssize(x->shape()) - 1);
   }
-  Tensor* extent(Tensor* x, int64_t axis) { return dimensionOf(*this, x, axis); }
+  Tensor* sizeOf(Tensor* x, int64_t axis) { return dimensionOf(*this, x, axis); }
   Tensor* upTo(Tensor* count) { return add("Range", {wholeNumber(0), count, wholeNumber(1)}); }
   Tensor* withAxes(Tensor* x, const Integers& axes) { return add("Unsqueeze", {x, axes}); }
   Tensor* permuted(Tensor* x, const Integers& order) { return add("Transpose", {x}, {{"perm", order}}); }

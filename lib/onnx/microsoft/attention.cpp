@@ -41,7 +41,7 @@ Tensor* rotated(NodeExpansion& b, Tensor* x, Tensor* positions, Tensor* cosines,
                   Integers{0, 0, 0, 2 * half}});
   };
   const auto rows = [&](Tensor* table) {
-    Tensor* shape = b.add("Concat", {b.withAxes(b.extent(x, 0), {0}), Integers{1, 1}}, {{"axis", 0}});
+    Tensor* shape = b.add("Concat", {b.withAxes(b.sizeOf(x, 0), {0}), Integers{1, 1}}, {{"axis", 0}});
     return b.add("Expand", {b.add("Gather", {table, positions}), shape});
   };
   Tensor* turned = swapPairs(
@@ -58,11 +58,11 @@ Tensor* penalty(NodeExpansion& b, Tensor* allowed, const Tensor* like, double va
 /// A mask of rank 1 starts with where each item's keys end. If it is twice as long as the batch, the rest
 /// says where they start.
 Tensor* keysInRange(NodeExpansion& b, Tensor* bounds, Tensor* query, Tensor* keys) {
-  bounds = b.wide(bounds);
+  bounds = b.toInt64(bounds);
   if (bounds->shape()[0] == query->shape()[0]) return b.add("Less", {keys, b.withAxes(bounds, {1, 2, 3})});
-  Tensor* batch = b.extent(query, 0);
+  Tensor* batch = b.sizeOf(query, 0);
   Tensor* items = b.withAxes(b.upTo(batch), {1, 2, 3});
-  Tensor* hasStarts = b.wide(b.add("Equal", {b.extent(bounds, 0), b.add("Add", {batch, batch})}));
+  Tensor* hasStarts = b.toInt64(b.add("Equal", {b.sizeOf(bounds, 0), b.add("Add", {batch, batch})}));
   Tensor* starts = b.add("Gather", {bounds, b.add("Add", {items, b.add("Mul", {batch, hasStarts})})});
   return b.add("And", {b.add("Less", {keys, b.add("Gather", {bounds, items})}),
                        b.add("GreaterOrEqual", {keys, b.add("Mul", {starts, hasStarts})})});
@@ -70,7 +70,7 @@ Tensor* keysInRange(NodeExpansion& b, Tensor* bounds, Tensor* query, Tensor* key
 
 /// The sum of what padding, causality and a bias add to the scores, or null. `key` ends with `newKey`.
 Tensor* masks(NodeExpansion& b, Tensor* query, Tensor* key, Tensor* newKey, Tensor* padding, Tensor* bias) {
-  Tensor* keys = b.upTo(b.extent(key, 2));
+  Tensor* keys = b.upTo(b.sizeOf(key, 2));
   Tensor* total = bias;
   if (padding) {
     if (padding->rank() < 1 || padding->rank() > 3)
@@ -83,12 +83,12 @@ Tensor* masks(NodeExpansion& b, Tensor* query, Tensor* key, Tensor* newKey, Tens
     total = b.plus(total, penalty(b, allowed, query, b.attributes.real("mask_filter_value", -10000)));
   }
   if (!b.isOn("unidirectional")) return total;
-  Tensor* queries = b.upTo(b.extent(query, 2));
-  Tensor* lastSeen = b.add("Add", {queries, b.add("Sub", {b.extent(key, 2), b.extent(newKey, 2)})});
+  Tensor* queries = b.upTo(b.sizeOf(query, 2));
+  Tensor* lastSeen = b.add("Add", {queries, b.add("Sub", {b.sizeOf(key, 2), b.sizeOf(newKey, 2)})});
   if (newKey->shape()[2] != query->shape()[2]) {
     // The last query sees every key, even if there are more new keys than queries.
-    Tensor* isLast = b.add("Equal", {b.add("Add", {queries, 1.0}), b.extent(query, 2)});
-    lastSeen = b.add("Where", {isLast, b.extent(key, 2), lastSeen});
+    Tensor* isLast = b.add("Equal", {b.add("Add", {queries, 1.0}), b.sizeOf(query, 2)});
+    lastSeen = b.add("Where", {isLast, b.sizeOf(key, 2), lastSeen});
   }
   return b.plus(total, penalty(b, b.add("LessOrEqual", {keys, b.withAxes(lastSeen, {1})}), query, -HUGE_VAL));
 }
@@ -211,12 +211,12 @@ class GroupedAttention {
         packed ? b_.cut(packed, 1, heads_ + keyHeads_, INT64_MAX) : toHeads(b_, b_.input(2, 3), keyHeads_);
   }
 
-  Tensor* perItem(size_t index) { return b_.add("Reshape", {b_.wide(b_.input(index)), Integers{-1, 1}}); }
+  Tensor* perItem(size_t index) { return b_.add("Reshape", {b_.toInt64(b_.input(index)), Integers{-1, 1}}); }
 
   void findPositions() {
-    length_ = b_.extent(query_, 2);
-    total_ = b_.wide(b_.add("Reshape", {b_.input(6), Integers{}}));
-    held_ = b_.optional(3) ? b_.extent(b_.input(3, 4), 2) : b_.graph().addWeight(wholeNumber(0));
+    length_ = b_.sizeOf(query_, 2);
+    total_ = b_.toInt64(b_.add("Reshape", {b_.input(6), Integers{}}));
+    held_ = b_.optional(3) ? b_.sizeOf(b_.input(3, 4), 2) : b_.graph().addWeight(wholeNumber(0));
     ends_ = b_.add("Add", {perItem(5), 1.0});
     added_ = b_.optional(16) ? perItem(16) : length_;
     past_ = b_.add("Max", {b_.add("Sub", {ends_, added_}), 0.0});
@@ -225,7 +225,7 @@ class GroupedAttention {
     positions_ = b_.add("Add", {past_, b_.upTo(length_)});
     if (key_->shape()[2] == query_->shape()[2]) return;
     // A layer that shares another's cache has no new keys, and finds its queries' own in the past.
-    Tensor* isShared = b_.add("Equal", {b_.extent(key_, 2), 0.0});
+    Tensor* isShared = b_.add("Equal", {b_.sizeOf(key_, 2), 0.0});
     past_ = b_.add("Where", {isShared, ends_, past_});
     added_ = b_.add("Where", {isShared, 0.0, added_});
   }
@@ -239,7 +239,7 @@ class GroupedAttention {
     if (!b_.isOn("do_rotary")) return x;
     Tensor* positions = b_.optional(9) ? b_.input(9, 2) : positions_;
     if (b_.optional(9) && isPrompt_) {
-      // In a first prompt, the whole batch counts on from the first id.
+      // In a first prompt, the positions of the whole batch start at the first id.
       Tensor* first = b_.cut(b_.cut(positions, 0, 0, 1), 1, 0, 1);
       positions = b_.add("Where", {isPrompt_, b_.add("Add", {first, positions_}), positions});
     } else if (b_.optional(16)) {
@@ -247,14 +247,14 @@ class GroupedAttention {
       positions = b_.add("Where", {b_.add("Less", {positions_, ends_}), positions, 0.0});
     }
     if (x->shape()[2] != query_->shape()[2])
-      positions = b_.add("Slice", {positions, Integers{0}, b_.withAxes(b_.extent(x, 2), {0}), Integers{1}});
+      positions = b_.add("Slice", {positions, Integers{0}, b_.withAxes(b_.sizeOf(x, 2), {0}), Integers{1}});
     return rotated(b_, x, positions, b_.input(7, 2), b_.input(8, 2), b_.isOn("rotary_interleaved"));
   }
 
   /// The position in the first row of a windowed cache that has seen `count` tokens. When it is full, it
   /// drops all that the next token cannot see.
   Tensor* oldestKept(Tensor* count) {
-    // This is the window less 1. Gathering it makes a dynamic cache that is shorter than the window an error.
+    // This equals window - 1. The Gather fails if a dynamic cache is shorter than the window.
     Tensor* stillSeen = b_.add("Gather", {b_.upTo(held_), wholeNumber(window_ - 1)});
     Tensor* dropped = b_.add("Sub", {held_, stillSeen});
     Tensor* excess = b_.add("Max", {b_.add("Sub", {count, wholeNumber(window_)}), 0.0});
@@ -297,7 +297,7 @@ class GroupedAttention {
   Tensor* biasAt(Tensor* slots) {
     if (!b_.optional(10)) return nullptr;
     Tensor* bias = b_.input(10, 4);
-    Tensor* columns = b_.withAxes(b_.add("Min", {slots, b_.add("Sub", {b_.extent(bias, 3), 1.0})}), {1, 2});
+    Tensor* columns = b_.withAxes(b_.add("Min", {slots, b_.add("Sub", {b_.sizeOf(bias, 3), 1.0})}), {1, 2});
     return b_.add("GatherElements", {likeRowsOf(bias, columns), likeRowsOf(columns, bias)}, {{"axis", 3}});
   }
 
@@ -344,7 +344,7 @@ Tensors rotaryEmbedding(NodeExpansion& b) {
       toHeads(b, x, heads > 0 ? heads : std::max<int64_t>(widthOf(x) / std::max<int64_t>(2 * half, 1), 1));
   Tensor* positions = b.input(1);
   if (positions->rank() < 2)
-    positions = b.withAxes(b.add("Add", {positions, b.upTo(b.extent(byHead, 2))}), {0});
+    positions = b.withAxes(b.add("Add", {positions, b.upTo(b.sizeOf(byHead, 2))}), {0});
   Tensor* result = rotated(b, byHead, positions, b.cut(b.input(2), 1, 0, half), b.cut(b.input(3), 1, 0, half),
                            b.isOn("interleaved"));
   return {x->rank() == 4 ? result : fromHeads(b, result)};
@@ -380,7 +380,7 @@ Tensors multimodalRotaryEmbedding(NodeExpansion& b) {
   // Each token gets its own row of a new table, and the number of that row as its position.
   const auto rows = [&](Tensor* table) { return b.add("GatherElements", {table, positions}); };
   Tensor* tokens =
-      b.add("Reshape", {b.upTo(b.extent(positions, 0)), dimensionsOf(b, b.input(1), 1)}, {{"allowzero", 1}});
+      b.add("Reshape", {b.upTo(b.sizeOf(positions, 0)), dimensionsOf(b, b.input(1), 1)}, {{"allowzero", 1}});
   Tensor* result = rotated(b, byHead, tokens, rows(b.input(2)), rows(b.input(3)), b.isOn("interleaved"));
   return {x->rank() == 4 ? result : fromHeads(b, result)};
 }

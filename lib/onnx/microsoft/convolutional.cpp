@@ -55,16 +55,15 @@ Tensors fusedConvolution(NodeExpansion& b, bool isLast) {
 }
 
 Tensors fusedGemm(NodeExpansion& b) {
-  Tensor* product =
-      b.add("Gemm", {b.input(0), b.input(1), b.optional(2)},
-            b.without({"activation", "activation_alpha", "activation_beta", "activation_gamma"}));
+  Tensor* y = b.add("Gemm", {b.input(0), b.input(1), b.optional(2)},
+                    b.without({"activation", "activation_alpha", "activation_beta", "activation_gamma"}));
   const std::string type = b.attributes.text("activation", "");
-  if (type.empty()) return {product};
+  if (type.empty()) return {y};
   Attributes parameters;
   for (const std::string& name : parametersOf(type)) {
     if (b.attributes.contains("activation_" + name)) parameters[name] = b.attributes.at("activation_" + name);
   }
-  return {activated(b, product, type, parameters)};
+  return {activated(b, y, type, parameters)};
 }
 
 /// The weights have their input channels last too.
@@ -86,8 +85,8 @@ Tensors channelsLastMaxPool(NodeExpansion& b) {
 /// The gain and the bias may be float32 when the data is not, so the norm is computed in their type.
 Tensor* groupNorm(NodeExpansion& b, Tensor* x) {
   const bool isLast = b.attributes.flag("channels_last", true);
-  Tensor* wide = b.cast(isLast ? b.channelsFirst(x) : x, b.input(1)->type());
-  Tensor* y = b.add("GroupNormalization", {wide, b.input(1), b.input(2)},
+  Tensor* converted = b.cast(isLast ? b.channelsFirst(x) : x, b.input(1)->type());
+  Tensor* y = b.add("GroupNormalization", {converted, b.input(1), b.input(2)},
                     {{"num_groups", b.attributes.get<int64_t>("groups")},
                      {"epsilon", b.attributes.real("epsilon", 1e-5F)}});
   if (b.attributes.flag("activation")) y = b.add("Mul", {y, b.add("Sigmoid", {y})});

@@ -21,7 +21,7 @@ Tensor* chosenExperts(NodeExpansion& b) {
   Tensor* reversed =
       b.add("Slice", {b.input(1, 2), Integers{-1}, Integers{INT64_MIN}, Integers{1}, Integers{-1}});
   Tensor* fromEnd = b.addOp("TopK", {reversed, Integers{b.attributes.integer("k", 1)}}, {}, 2)->output(1);
-  return b.add("Sub", {b.add("Sub", {b.extent(reversed, 1), 1.0}), fromEnd});
+  return b.add("Sub", {b.add("Sub", {b.sizeOf(reversed, 1), 1.0}), fromEnd});
 }
 
 Tensor* ofExperts(NodeExpansion& b, Tensor* scores, Tensor* experts) {
@@ -96,7 +96,7 @@ Projection quantisedProjection(NodeExpansion& b, const std::string& name, size_t
   const Array& packed = constantInput(b, index);
   if (packed.shape().size() != 3 || packed.size() == 0)
     throw InputError("its ", name, " weights have the shape ", packed.shape(),
-                     ", which is no stack of matrices");
+                     ", but must have rank 3 and not be empty");
   const int64_t experts = packed.shape()[0];
   const int64_t width = packed.shape()[1];
   const int64_t depth = packed.shape()[2] * 8 / bits;

@@ -7,11 +7,11 @@ namespace {
 using enum ElementType;
 
 Tensor* asScalar(NodeExpansion& b, Tensor* x) { return x ? b.add("Reshape", {x, Integers{}}) : nullptr; }
-Tensor* asList(NodeExpansion& b, Tensor* x) { return b.add("Reshape", {b.wide(x), Integers{-1}}); }
+Tensor* asList(NodeExpansion& b, Tensor* x) { return b.add("Reshape", {b.toInt64(x), Integers{-1}}); }
 
 Tensors expandDims(NodeExpansion& b) { return {b.add("Unsqueeze", {b.input(0), asList(b, b.input(1))})}; }
 
-Tensors gatherSlices(NodeExpansion& b) { return {b.add("GatherND", {b.input(0), b.wide(b.input(1))})}; }
+Tensors gatherSlices(NodeExpansion& b) { return {b.add("GatherND", {b.input(0), b.toInt64(b.input(1))})}; }
 
 Tensors pad(NodeExpansion& b) {
   return {b.add("Pad", {b.input(0), asList(b, b.input(1)), asScalar(b, b.optional(2))}, b.attributes)};
@@ -34,7 +34,7 @@ Tensors unfold(NodeExpansion& b) {
   const int64_t step = b.attributes.integer("step", 1);
   if (axis < 0 || axis >= std::ssize(x->shape()) || size < 1 || step < 1)
     throw InputError("its dim must be an axis of ", x->shape(), ", and its size and step must be positive");
-  Tensor* end = b.add("Sub", {b.extent(x, axis), wholeNumber(size - 1)});
+  Tensor* end = b.add("Sub", {b.sizeOf(x, axis), wholeNumber(size - 1)});
   Tensor* starts = b.add("Range", {wholeNumber(0), end, wholeNumber(step)});
   Tensor* places = b.plus(b.withAxes(starts, {1}), b.upTo(b.graph().addWeight(wholeNumber(size))));
   return {moveAxis(b, b.add("Gather", {x, places}, {{"axis", axis}}), axis + 1, std::ssize(x->shape()))};
@@ -49,10 +49,10 @@ struct Samples {
 };
 
 Samples cropSamples(NodeExpansion& b, int64_t axis, bool isNearest) {
-  Tensor* size = b.wide(b.add("Gather", {b.input(3, 1), wholeNumber(axis)}));
+  Tensor* size = b.toInt64(b.add("Gather", {b.input(3, 1), wholeNumber(axis)}));
   Tensor* steps = b.withAxes(b.cast(b.upTo(size), Float32), {1 - axis});
   Tensor* lastStep = b.add("Sub", {b.cast(size, Float32), 1.0});
-  Tensor* lastPixel = b.add("Sub", {b.cast(b.extent(b.input(0), axis + 2), Float32), 1.0});
+  Tensor* lastPixel = b.add("Sub", {b.cast(b.sizeOf(b.input(0), axis + 2), Float32), 1.0});
   const auto edge = [&](int64_t column) {
     return b.add("Mul", {b.withAxes(b.cut(b.input(1, 2), 1, column, column + 1), {2}), lastPixel});
   };
@@ -66,7 +66,7 @@ Samples cropSamples(NodeExpansion& b, int64_t axis, bool isNearest) {
       b.add("And", {b.add("GreaterOrEqual", {at, 0.0}), b.add("LessOrEqual", {at, lastPixel})});
   at = b.add("Where", {isInside, at, 0.0});
   Tensor* below = b.add("Floor", {isNearest ? b.add("Add", {at, 0.5}) : at});
-  return {isInside, b.wide(below), b.wide(b.add("Ceil", {at})), b.add("Sub", {at, below})};
+  return {isInside, b.toInt64(below), b.toInt64(b.add("Ceil", {at})), b.add("Sub", {at, below})};
 }
 
 Tensors cropAndResize(NodeExpansion& b) {
@@ -75,9 +75,9 @@ Tensors cropAndResize(NodeExpansion& b) {
   const Samples rows = cropSamples(b, 0, isNearest);
   const Samples columns = cropSamples(b, 1, isNearest);
   Tensor* pixels = b.add("Flatten", {b.permuted(x, {1, 0, 2, 3})});
-  Tensor* firstRows = b.add("Mul", {b.withAxes(b.wide(b.input(2, 1)), {1, 2}), b.extent(x, 2)});
+  Tensor* firstRows = b.add("Mul", {b.withAxes(b.toInt64(b.input(2, 1)), {1, 2}), b.sizeOf(x, 2)});
   const auto pixel = [&](Tensor* row, Tensor* column) {
-    Tensor* places = b.plus(b.add("Mul", {b.plus(firstRows, row), b.extent(x, 3)}), column);
+    Tensor* places = b.plus(b.add("Mul", {b.plus(firstRows, row), b.sizeOf(x, 3)}), column);
     return b.add("Gather", {pixels, places}, {{"axis", 1}});
   };
   const auto blend = [&](Tensor* first, Tensor* second, Tensor* fraction) {

@@ -27,7 +27,7 @@ Tensors inverse(NodeExpansion& b) {
   Tensor* x = b.cast(b.input(0), arithmeticType(b.input(0)->type()));
   if (x->rank() < 2)
     throw InputError("its input has the shape ", x->shape(), ", but must have rank at least 2");
-  Tensor* order = b.extent(x, -2);
+  Tensor* order = b.sizeOf(x, -2);
   Tensor* rows = b.withAxes(b.upTo(order), {1});
   Tensor* identity = b.cast(b.add("Equal", {rows, b.upTo(order)}), x->type());
   Tensor* augmented = b.add("Concat", {x, b.add("Expand", {identity, b.add("Shape", {x})})}, {{"axis", -1}});

@@ -1,5 +1,4 @@
-// What onnxruntime's quantisers write. Weights become a DequantizeLinear of codes that stay as narrow as they
-// are.
+// What onnxruntime's quantisers write. Weights keep their bit width, and go through a DequantizeLinear.
 #include <algorithm>
 
 #include "kiln/ir/inference.h"
@@ -11,7 +10,7 @@ namespace {
 
 using enum ElementType;
 
-Tensors productInBits(NodeExpansion& b) {
+Tensors matMulNBits(NodeExpansion& b) {
   const int64_t depth = b.attributes.get<int64_t>("K");
   const int64_t width = b.attributes.get<int64_t>("N");
   const int64_t bits = b.attributes.integer("bits", 4);
@@ -28,26 +27,26 @@ Tensors productInBits(NodeExpansion& b) {
     return b.add("DequantizeLinear", {codes, scales, zeroPoints}, {{"axis", 0}, {"block_size", blockSize}});
   };
   Tensor* scales = byBlock(b.input(2));
-  const bool hasWholeZeros = !b.optional(3) || !isReal(b.input(3)->type());
-  const auto wholeZeros = [&] {
+  const bool hasIntegerZeros = !b.optional(3) || !isReal(b.input(3)->type());
+  const auto integerZeros = [&] {
     if (b.optional(3)) return unpackTransposed(constantInput(b, 3), width, blocks, bits);
     return middleCodes({blocks, width}, bits);
   };
   Tensor* weights = nullptr;
   if (b.optional(4)) {
-    // Each row names its block, so the blocks are not runs of rows.
+    // g_idx gives the block of each row, so a block's rows need not be consecutive.
     const auto asFloats = [&](const Array& data) {
       return b.add("DequantizeLinear", {data, b.scalar(scales, 1)});
     };
     const auto byRow = [&](Tensor* table) {
       return b.add("Gather", {table, b.cut(b.input(4, 1), 0, 0, depth)});
     };
-    Tensor* zeros = hasWholeZeros ? asFloats(wholeZeros()) : byBlock(b.input(3));
+    Tensor* zeros = hasIntegerZeros ? asFloats(integerZeros()) : byBlock(b.input(3));
     weights = b.add("Mul", {b.add("Sub", {asFloats(codes), byRow(zeros)}), byRow(scales)});
-  } else if (hasWholeZeros) {
-    weights = dequantised(scales, wholeZeros());
+  } else if (hasIntegerZeros) {
+    weights = dequantised(scales, integerZeros());
   } else {
-    // DequantizeLinear has only whole zero points, so each block's offset is taken away afterwards.
+    // DequantizeLinear has only integer zero points, so each block's offset is subtracted afterwards.
     Tensor* offsets = b.add("Unsqueeze", {b.add("Mul", {byBlock(b.input(3)), scales}), Integers{1}});
     offsets = b.add("Reshape", {b.add("Expand", {offsets, Integers{1, blockSize, 1}}), Integers{-1, width}});
     weights = b.add("Sub", {dequantised(scales, static_cast<Tensor*>(nullptr)),
@@ -58,13 +57,13 @@ Tensors productInBits(NodeExpansion& b) {
 
 /// The codes that are packed into each byte along the last axis, from the low bits up unless `highFirst`.
 Tensor* unpackedCodes(NodeExpansion& b, Tensor* bytes, int64_t bits, bool highFirst = false) {
-  Tensor* wide = b.cast(bytes, Int32);
-  if (bits == 8) return wide;
+  Tensor* integers = b.cast(bytes, Int32);
+  if (bits == 8) return integers;
   Integers places;
   for (int64_t shift = 0; shift < 8; shift += bits) places.push_back(int64_t{1} << shift);
   if (highFirst) std::ranges::reverse(places);
   Tensor* shifted =
-      b.add("Div", {b.withAxes(wide, {-1}), Array::ofIntegers(Int32, {std::ssize(places)}, places)});
+      b.add("Div", {b.withAxes(integers, {-1}), Array::ofIntegers(Int32, {std::ssize(places)}, places)});
   Tensor* codes = b.add("Mod", {shifted, static_cast<double>(1 << bits)});
   Integers factors(bytes->rank(), 1);
   factors.back() = std::ssize(places);
@@ -87,7 +86,7 @@ Tensor* packedRows(NodeExpansion& b, Tensor* indices) {
                                   : b.add("Gather", {table, indices});
   };
   Tensor* codes = unpackedCodes(b, b.add("Gather", {b.input(0), indices}), bits);
-  Tensor* blocks = b.add("Div", {b.upTo(b.extent(codes, -1)), wholeNumber(blockSize)});
+  Tensor* blocks = b.add("Div", {b.upTo(b.sizeOf(codes, -1)), wholeNumber(blockSize)});
   const auto byCode = [&](Tensor* byBlock) { return b.add("Gather", {byBlock, blocks}, {{"axis", -1}}); };
   Tensor* zeros = b.optional(3) ? byCode(unpackedCodes(b, rowsOf(b.input(3, last + 1)), bits))
                                 : b.scalar(codes, 1 << (bits - 1));
@@ -95,7 +94,7 @@ Tensor* packedRows(NodeExpansion& b, Tensor* indices) {
   return b.add("Mul", {b.cast(b.add("Sub", {codes, zeros}), scales->type()), scales});
 }
 
-/// Rows of a table of 4-bit integers or of narrow floats.
+/// Rows of a table of 4-bit integers or of low-precision floats.
 Tensor* dequantisedRows(NodeExpansion& b, Tensor* indices, int64_t axis) {
   Tensor* data = b.input(0);
   if (const int64_t bits = b.attributes.integer("bits", 4);
@@ -115,8 +114,8 @@ Tensor* dequantisedRows(NodeExpansion& b, Tensor* indices, int64_t axis) {
 Tensors gatherInBlocks(NodeExpansion& b) {
   const int64_t axis = positiveAxis(b.attributes.integer("gather_axis", 0), b.input(0)->rank());
   // An index that is out of range gives zeros.
-  Tensor* indices = b.wide(b.input(1));
-  Tensor* count = b.extent(b.input(0), axis);
+  Tensor* indices = b.toInt64(b.input(1));
+  Tensor* count = b.sizeOf(b.input(0), axis);
   Tensor* isInside = b.add(
       "And", {b.add("Less", {indices, count}), b.add("GreaterOrEqual", {indices, b.add("Neg", {count})})});
   Tensor* safe = b.add("Where", {isInside, indices, 0.0});
@@ -125,9 +124,8 @@ Tensors gatherInBlocks(NodeExpansion& b) {
   return {b.add("Where", {trailing.empty() ? isInside : b.withAxes(isInside, trailing), rows, 0.0})};
 }
 
-/// The weights are bitsandbytes' 4-bit floats or normal floats, in blocks that run on from one row to the
-/// next.
-Tensors productInFourBitFloats(NodeExpansion& b) {
+/// The weights are bitsandbytes' 4-bit floats or normal floats, and a block may span several rows.
+Tensors matMulBnb4(NodeExpansion& b) {
   static const std::array<std::vector<double>, 2> levels{{
       {0, 1.0 / 192, 2.0 / 3, 1, 1.0 / 3, 0.5, 1.0 / 6, 0.25, 0, -1.0 / 192, -2.0 / 3, -1, -1.0 / 3, -0.5,
        -1.0 / 6, -0.25},
@@ -140,7 +138,7 @@ Tensors productInFourBitFloats(NodeExpansion& b) {
   Tensor* codes = unpackedCodes(b, b.add("Reshape", {b.input(1), Integers{-1}}), 4, true);
   codes = b.cut(codes, 0, 0, countElements(shape));
   Tensor* blocks =
-      b.add("Div", {b.upTo(b.extent(codes, 0)), wholeNumber(b.attributes.get<int64_t>("block_size"))});
+      b.add("Div", {b.upTo(b.sizeOf(codes, 0)), wholeNumber(b.attributes.get<int64_t>("block_size"))});
   Tensor* values = b.add("Gather", {Array::ofReals(b.input(2)->type(), {16}, levels[kind]), codes});
   Tensor* weights =
       b.add("Reshape", {b.add("Mul", {values, b.add("Gather", {b.input(2, 1), blocks})}), shape});
@@ -168,28 +166,28 @@ Tensors dynamicLstm(NodeExpansion& b) {
       ->outputs();
 }
 
-Tensor* scaledProduct(NodeExpansion& b, const Tensors& operands, Tensor* leftScale, Tensor* rightScale) {
+Tensor* scaledMatMul(NodeExpansion& b, const Tensors& operands, Tensor* leftScale, Tensor* rightScale) {
   Tensor* sums = b.add("MatMulInteger", {operands.begin(), operands.end()});
   return b.add("Mul",
                {b.add("Cast", {sums}, toType(leftScale->type())), b.add("Mul", {leftScale, rightScale})});
 }
 
-Tensors dynamicProduct(NodeExpansion& b) {
+Tensors dynamicMatMul(NodeExpansion& b) {
   const Op* left = b.addOp("DynamicQuantizeLinear", {b.input(0)}, {}, 3);
-  return {b.plus(scaledProduct(b, {left->output(0), b.input(1), left->output(2), b.optional(3)},
-                               left->output(1), b.input(2)),
+  return {b.plus(scaledMatMul(b, {left->output(0), b.input(1), left->output(2), b.optional(3)},
+                              left->output(1), b.input(2)),
                  b.optional(4))};
 }
 
-Tensors shortProduct(NodeExpansion& b) {
+Tensors matMulInteger16(NodeExpansion& b) {
   const bool isUnsigned = b.input(0)->type() == Uint16 && b.input(1)->type() == Uint16;
   const ElementType type = isUnsigned ? Uint32 : Int32;
   return {b.add("MatMul", {b.cast(b.input(0), type), b.cast(b.input(1), type)})};
 }
 
-Tensors integerProduct(NodeExpansion& b) {
+Tensors matMulIntegerToFloat(NodeExpansion& b) {
   return {
-      b.plus(scaledProduct(b, {b.input(0), b.input(1), b.optional(4), b.optional(5)}, b.input(2), b.input(3)),
+      b.plus(scaledMatMul(b, {b.input(0), b.input(1), b.optional(4), b.optional(5)}, b.input(2), b.input(3)),
              b.optional(6))};
 }
 
@@ -199,7 +197,8 @@ Tensor* dequantisedInput(NodeExpansion& b, size_t index, int64_t axis = 1) {
                {{"axis", axis}});
 }
 
-/// By the scale at `index` and the zero point after it, and else in the type of the first input.
+/// Quantises by the scale at `index` and the zero point after it, which defaults to a 0 of input `like`'s
+/// type.
 Tensors requantised(NodeExpansion& b, Tensor* values, size_t index, size_t like = 0) {
   const Source zero =
       b.optional(index + 1) ? Source(b.input(index + 1)) : Array::ofIntegers(b.input(like)->type(), {}, {0});
@@ -247,7 +246,7 @@ Tensors concatenation(NodeExpansion& b) {
   return requantised(b, b.add("Concat", parts, b.attributes), 0, 2);
 }
 
-Tensors generalProduct(NodeExpansion& b) {
+Tensors quantisedGemm(NodeExpansion& b) {
   const auto operand = [&](size_t index, const char* flag) {
     return b.attributes.flag(flag) ? b.add("Transpose", {b.input(index, 2)}) : b.input(index, 2);
   };
@@ -270,18 +269,17 @@ OperatorTable quantisedOperators() {
         12,
         {"activation_alpha", "activation_beta", "activations", "clip", "direction", "hidden_size",
          "input_forget"}}},
-      {"DynamicQuantizeMatMul", {dynamicProduct, 5}},
+      {"DynamicQuantizeMatMul", {dynamicMatMul, 5}},
       {"GatherBlockQuantized", {gatherInBlocks, 4, {"bits", "block_size", "gather_axis", "quantize_axis"}}},
       // training_mode only says whether a gradient will be wanted.
-      {"MatMulBnb4",
-       {productInFourBitFloats, 3, {"K", "N", "block_size", "quant_type", "training_mode", "transB"}}},
-      {"MatMulInteger16", {shortProduct, 2}},
-      {"MatMulIntegerToFloat", {integerProduct, 7}},
+      {"MatMulBnb4", {matMulBnb4, 3, {"K", "N", "block_size", "quant_type", "training_mode", "transB"}}},
+      {"MatMulInteger16", {matMulInteger16, 2}},
+      {"MatMulIntegerToFloat", {matMulIntegerToFloat, 7}},
       // accuracy_level only permits less precision. A prepacked weight is in a layout of onnxruntime's CUDA
       // kernels.
       {"MatMulNBits",
-       {productInBits, 6, {"K", "N", "accuracy_level", "bits", "block_size"}, {{"weight_prepacked", 0}}}},
-      {"QGemm", {generalProduct, 9, {"alpha", "transA", "transB"}}},
+       {matMulNBits, 6, {"K", "N", "accuracy_level", "bits", "block_size"}, {{"weight_prepacked", 0}}}},
+      {"QGemm", {quantisedGemm, 9, {"alpha", "transA", "transB"}}},
       {"QLinearAdd", {between("Add", 2), 8}},
       {"QLinearAveragePool",
        {pool("AveragePool"),

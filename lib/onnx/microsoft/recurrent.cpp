@@ -1,5 +1,4 @@
-// onnxruntime's operators for the layers of language models that carry a state of fixed size, and their
-// gates.
+// onnxruntime's operators for linear attention, and for the convolutions and gates around it.
 #include "lib/onnx/expansions/expansion.h"
 
 namespace kiln {
@@ -9,7 +8,7 @@ using enum ElementType;
 
 Tensor* asFloat(NodeExpansion& b, Tensor* x) { return x ? b.cast(x, Float32) : nullptr; }
 
-/// From [batch, length, heads * width] to `wanted` heads, in which the copies of a head are neighbours.
+/// Repeats each head of [batch, length, heads * width] consecutively, so that there are `wanted` heads.
 Tensor* repeatedHeads(NodeExpansion& b, Tensor* x, int64_t heads, int64_t wanted) {
   if (heads < 1 || wanted % heads != 0)
     throw InputError("its ", wanted, " heads cannot share ", heads, " heads");
@@ -38,7 +37,7 @@ Tensors linearAttention(NodeExpansion& b) {
       ->outputs();
 }
 
-/// An input of GatedDeltaNet in float32, with its axis of tokens parted into batch and length if it has one.
+/// An input of GatedDeltaNet in float32, with a packed axis of tokens split into batch and length.
 Tensor* bySequence(NodeExpansion& b, size_t index) {
   Tensor* x = asFloat(b, b.input(index));
   if (b.input(0)->rank() == (b.optional(1) ? 4 : 3)) return x;
@@ -130,7 +129,7 @@ Tensors linearAttentionGate(NodeExpansion& b) {
   return gates;
 }
 
-/// Each run of as many elements as the gain has is normalised by itself.
+/// The input is normalised in groups of consecutive elements, each as long as the gain.
 Tensors gatedNorm(NodeExpansion& b) {
   Tensor* x = b.input(0);
   Tensor* groups = b.add("Reshape", {asFloat(b, x), Integers{-1, staticSize(b.input(1, 1), 0)}});

@@ -1,4 +1,4 @@
-// The norms, activations and products that onnxruntime's optimiser fuses in transformers.
+// The norms, activations and matmuls that onnxruntime's optimiser fuses in transformers.
 #include <algorithm>
 
 #include "lib/onnx/expansions/expansion.h"
@@ -41,7 +41,7 @@ Tensors skipNorm(NodeExpansion& b, bool isSimplified) {
 Tensors embedLayerNorm(NodeExpansion& b) {
   Tensor* ids = b.input(0, 2);
   Tensor* sum = b.plus(b.add("Gather", {b.input(2), ids}),
-                       b.add("Gather", {b.input(3), b.optional(8) ? b.input(8) : b.upTo(b.extent(ids, 1))}));
+                       b.add("Gather", {b.input(3), b.optional(8) ? b.input(8) : b.upTo(b.sizeOf(ids, 1))}));
   if (b.optional(1)) sum = b.plus(sum, b.add("Gather", {b.input(4), b.input(1)}));
   Tensor* mask = b.optional(7) ? b.cast(b.add("Equal", {b.input(7), 1.0}), ElementType::Int32)
                                : b.add("Mul", {ids, 0.0});
@@ -83,7 +83,7 @@ Expander gelu(const char* approximate) {
   };
 }
 
-Tensors productAndGelu(NodeExpansion& b) {
+Tensors matMulAndGelu(NodeExpansion& b) {
   return {b.add("Gelu", {b.plus(b.add("MatMul", {b.input(0), b.input(1)}), b.optional(2))},
                 {{"approximate", "tanh"}})};
 }
@@ -102,7 +102,7 @@ OperatorTable transformerOperators() {
       {"FastGelu", {gelu("tanh"), 2}},
       {"FusedMatMul", {fusedMatMul, 2, {"alpha", "transA", "transB", "transBatchA", "transBatchB"}}},
       {"Gelu", {gelu("none"), 1}},
-      {"GemmFastGelu", {productAndGelu, 3}},
+      {"GemmFastGelu", {matMulAndGelu, 3}},
       {"QEmbedLayerNormalization", {quantisedEmbedLayerNorm, 18, {"epsilon"}}},
       {"QuickGelu", {quickGelu, 1, {"alpha"}}},
       {"SkipLayerNormalization", {[](NodeExpansion& b) { return skipNorm(b, false); }, 5, {"epsilon"}}},

@@ -9,7 +9,7 @@ namespace {
 using enum ElementType;
 
 Tensors scaler(NodeExpansion& b) {
-  // A double is shifted before it is rounded.
+  // A float64 input is offset and scaled before it is rounded to float32.
   const ElementType type = b.input(0)->type() == Float64 ? Float64 : Float32;
   Tensor* x = b.cast(b.input(0), type);
   if (b.attributes.contains("offset")) x = b.add("Sub", {x, b.list("offset").converted(type)});
@@ -36,7 +36,8 @@ Tensors imputer(NodeExpansion& b) {
   const bool hasFloats = isReal(x->type());
   const float marker = b.attributes.real("replaced_value_float", 0);
   Tensor* isMissing =
-      !hasFloats ? b.add("Equal", {b.wide(x), wholeNumber(b.attributes.integer("replaced_value_int64", 0))})
+      !hasFloats
+          ? b.add("Equal", {b.toInt64(x), wholeNumber(b.attributes.integer("replaced_value_int64", 0))})
       : std::isnan(marker) ? b.add("IsNaN", {x})
                            : b.add("Equal", {x, double{marker}});
   const Array values = b.list(hasFloats ? "imputed_value_floats" : "imputed_value_int64s");
@@ -54,7 +55,7 @@ Tensors featureVectorizer(NodeExpansion& b) {
   std::vector<Source> parts;
   for (size_t i = 0; i < widths.size(); ++i) {
     Tensor* x = featureRows(b, Float32, i);
-    Tensor* missing = b.add("Sub", {Integers{widths[i]}, b.extent(x, 1)});
+    Tensor* missing = b.add("Sub", {Integers{widths[i]}, b.sizeOf(x, 1)});
     parts.emplace_back(b.add("Pad", {x, b.add("Concat", {Integers{0, 0, 0}, missing}, {{"axis", 0}})}));
   }
   if (parts.empty() || b.optional(widths.size()))
@@ -71,7 +72,7 @@ void expectNoStrings(const NodeExpansion& b) {
 
 Tensors oneHotEncoder(NodeExpansion& b) {
   expectNoStrings(b);
-  return {b.cast(b.add("Equal", {b.withAxes(b.wide(b.input(0)), {-1}), b.list("cats_int64s")}), Float32)};
+  return {b.cast(b.add("Equal", {b.withAxes(b.toInt64(b.input(0)), {-1}), b.list("cats_int64s")}), Float32)};
 }
 
 Tensors labelEncoder(NodeExpansion& b) {

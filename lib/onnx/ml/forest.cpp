@@ -38,7 +38,7 @@ int64_t integerAt(const NodeExpansion& b, const std::string& name, int64_t index
 TreeNode branch(const NodeExpansion& b, int64_t index, int64_t mode, double threshold, int64_t ifTrue,
                 int64_t ifFalse) {
   TreeNode node{integerAt(b, "nodes_featureids", index), threshold};
-  if (node.feature < 0) throw InputError("one of its nodes_featureids is ", node.feature);
+  if (node.feature < 0) throw InputError("its nodes_featureids has the negative entry ", node.feature);
   const Comparison comparison = entry(comparisons, mode, "modes");
   for (size_t i = 0; i < node.next.size(); ++i) node.next[i] = comparison.holds[i] ? ifTrue : ifFalse;
   const char* missing = "nodes_missing_value_tracks_true";
@@ -96,7 +96,8 @@ Forest readForestByIds(const NodeExpansion& b, const std::string& prefix) {
       continue;
     }
     const auto* comparison = std::ranges::find(comparisons, modes[i], &Comparison::name);
-    if (comparison == comparisons.end()) throw InputError("one of its nodes_modes is ", quote(modes[i]));
+    if (comparison == comparisons.end())
+      throw InputError("its nodes_modes has the unknown mode ", quote(modes[i]));
     forest.nodes.push_back(branch(b, i, comparison - comparisons.begin(),
                                   entry(thresholds, i, "nodes_values"),
                                   positionOf("nodes_treeids", "nodes_truenodeids", i),

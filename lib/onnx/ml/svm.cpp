@@ -17,7 +17,7 @@ Tensor* matrixOf(NodeExpansion& b, const std::string& name, int64_t rows) {
   return b.graph().addWeight(Array(values.type(), {rows, values.size() / rows}, values.bytes()));
 }
 
-Tensor* rowProducts(NodeExpansion& b, Tensor* left, Tensor* right) {
+Tensor* timesTransposed(NodeExpansion& b, Tensor* left, Tensor* right) {
   return b.add("Gemm", {left, right}, {{"transB", 1}});
 }
 
@@ -35,7 +35,7 @@ Tensor* kernels(NodeExpansion& b, int64_t count) {
     Tensor* distances = b.add("ReduceSumSquare", {differences, Integers{2}}, {{"keepdims", 0}});
     return b.add("Exp", {b.add("Mul", {distances, -gamma})});
   }
-  Tensor* products = rowProducts(b, x, vectors);
+  Tensor* products = timesTransposed(b, x, vectors);
   if (type == "LINEAR") return products;
   Tensor* shifted = b.add("Add", {b.add("Mul", {products, gamma}), double{parameters[1]}});
   return type == "POLY" ? b.add("Pow", {shifted, double{parameters[2]}}) : b.add("Tanh", {shifted});
@@ -44,14 +44,15 @@ Tensor* kernels(NodeExpansion& b, int64_t count) {
 Tensors regressor(NodeExpansion& b) {
   const int64_t count = b.attributes.integer("n_supports", 0);
   Tensor* features = count > 0 ? kernels(b, count) : featureRows(b, Float32);
-  Tensor* scores = b.plus(rowProducts(b, features, matrixOf(b, "coefficients", 1)), matrixOf(b, "rho", 1));
+  Tensor* scores =
+      b.plus(timesTransposed(b, features, matrixOf(b, "coefficients", 1)), matrixOf(b, "rho", 1));
   if (!b.attributes.flag("one_class")) return {scores};
   return {b.add("Where", {b.add("Greater", {scores, 0.0}), b.scalar(scores, 1), b.scalar(scores, -1)})};
 }
 
-/// Each pair of classes has a duel, in the order (0, 1), (0, 2), ... (1, 2), ...
-struct Duels {
-  explicit Duels(int64_t classCount) : classes(classCount), places(classCount * classCount) {
+/// There is one binary classifier for each pair of classes, in the order (0, 1), (0, 2), ... (1, 2), ...
+struct ClassPairs {
+  explicit ClassPairs(int64_t classCount) : classes(classCount), places(classCount * classCount) {
     for (int64_t i = 0; i < classes; ++i) {
       for (int64_t j = i + 1; j < classes; ++j) {
         places[i * classes + j] = places[j * classes + i] = std::ssize(firstTerms);
@@ -62,37 +63,37 @@ struct Duels {
   }
 
   int64_t classes;
-  /// For each class and each opponent, the number of their duel.
+  /// The number of the pair that any two classes form, as [classes, classes].
   Integers places;
-  /// Each class has a term for each of its opponents. These are the two that add up to each duel's score.
+  /// Each class has a term for every other class. These two terms add up to each pair's score.
   Integers firstTerms;
   Integers secondTerms;
 };
 
-/// A score is positive where the first class of its duel wins.
-Tensor* duelScores(NodeExpansion& b, const Duels& duels, const Integers& counts) {
+/// A score is positive where the first class of its pair wins.
+Tensor* pairScores(NodeExpansion& b, const ClassPairs& pairs, const Integers& counts) {
   Tensor* all = kernels(b, std::accumulate(counts.begin(), counts.end(), int64_t{0}));
-  Tensor* coefficients = matrixOf(b, "coefficients", duels.classes - 1);
+  Tensor* coefficients = matrixOf(b, "coefficients", pairs.classes - 1);
   if (coefficients->shape()[1] != all->shape()[1])
     throw InputError("it has coefficients for ", coefficients->shape()[1], " of ", all->shape()[1],
                      " vectors");
   std::vector<Source> byClass;
   int64_t start = 0;
   for (const int64_t count : counts) {
-    byClass.emplace_back(
-        rowProducts(b, b.cut(all, 1, start, start + count), b.cut(coefficients, 1, start, start + count)));
+    byClass.emplace_back(timesTransposed(b, b.cut(all, 1, start, start + count),
+                                         b.cut(coefficients, 1, start, start + count)));
     start += count;
   }
   Tensor* terms = b.add("Concat", byClass, {{"axis", 1}});
   const auto chosen = [&](const Integers& places) { return b.add("Gather", {terms, places}, {{"axis", 1}}); };
-  return b.plus(b.plus(chosen(duels.firstTerms), chosen(duels.secondTerms)), matrixOf(b, "rho", 1));
+  return b.plus(b.plus(chosen(pairs.firstTerms), chosen(pairs.secondTerms)), matrixOf(b, "rho", 1));
 }
 
-/// From the chance that the first class of each duel wins, to that of each class against each opponent, as
+/// Turns the probability that each pair's first class wins into that of each class against each other, as
 /// [samples, classes, classes]. The diagonal is 0.
-Tensor* crossTable(NodeExpansion& b, const Duels& duels, Tensor* chances) {
-  const Array places = Array::ofIntegers(Int64, {duels.classes, duels.classes}, duels.places);
-  Tensor* table = b.add("Gather", {chances, places}, {{"axis", 1}});
+Tensor* crossTable(NodeExpansion& b, const ClassPairs& pairs, Tensor* probabilities) {
+  const Array places = Array::ofIntegers(Int64, {pairs.classes, pairs.classes}, pairs.places);
+  Tensor* table = b.add("Gather", {probabilities, places}, {{"axis", 1}});
   return b.plus(b.add("Trilu", {table, wholeNumber(1)}),
                 b.add("Trilu", {b.add("Sub", {1.0, table}), wholeNumber(-1)}, {{"upper", 0}}));
 }
@@ -137,16 +138,16 @@ Tensors classifier(NodeExpansion& b) {
   const Integers counts = b.attributes.integers("vectors_per_class");
   if (labels.size() < 2 || counts.size() != labels.size() || std::ranges::min(counts) < 0)
     throw InputError("it must have two classes or more, and a count in vectors_per_class for each");
-  const Duels duels(std::ssize(labels));
-  Tensor* scores = duelScores(b, duels, counts);
-  Tensor* wins = crossTable(b, duels, b.cast(b.add("Greater", {scores, 0.0}), Float32));
+  const ClassPairs pairs(std::ssize(labels));
+  Tensor* scores = pairScores(b, pairs, counts);
+  Tensor* wins = crossTable(b, pairs, b.cast(b.add("Greater", {scores, 0.0}), Float32));
   Tensor* label = bestLabel(b, b.add("ReduceSum", {wins, Integers{2}}, {{"keepdims", 0}}), labels);
   const std::string transform = b.attributes.choice("post_transform", postTransforms());
   if (!b.reals("prob_a").empty()) {
     Tensor* logits = b.plus(b.add("Mul", {scores, matrixOf(b, "prob_a", 1)}), matrixOf(b, "prob_b", 1));
-    Tensor* chances = b.add("Clip", {b.add("Sigmoid", {b.add("Neg", {logits})}), 1e-7, 1 - 1e-7});
-    scores = coupledProbabilities(b, crossTable(b, duels, chances), duels.classes);
-  } else if (duels.classes == 2) {
+    Tensor* probabilities = b.add("Clip", {b.add("Sigmoid", {b.add("Neg", {logits})}), 1e-7, 1 - 1e-7});
+    scores = coupledProbabilities(b, crossTable(b, pairs, probabilities), pairs.classes);
+  } else if (pairs.classes == 2) {
     if (transform != "NONE")
       throw InputError("with two classes and no prob_a, kiln takes only the post_transform NONE");
     scores = bothClasses(b, scores, transform, false);

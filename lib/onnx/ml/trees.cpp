@@ -1,4 +1,4 @@
-// The tree ensembles of ai.onnx.ml. Every sample walks every tree at once, one level in each trip of a Loop.
+// The tree ensembles of ai.onnx.ml. Every sample walks every tree at once, one level per iteration of a Loop.
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -28,14 +28,14 @@ Tensor* findLeaves(NodeExpansion& b, Tensor* samples, const Forest& forest) {
   if (forest.roots.empty() || features.empty()) throw InputError("it has no trees");
   // A gather clamps its indices, so this Split is what makes too few features an error.
   const int64_t width = std::ranges::max(features) + 1;
-  Tensor* others = b.add("Sub", {b.extent(samples, 1), Integers{width}});
+  Tensor* others = b.add("Sub", {b.sizeOf(samples, 1), Integers{width}});
   samples =
       b.addOp("Split", {samples, b.add("Concat", {Integers{width}, others}, {{"axis", 0}})}, {{"axis", 1}}, 2)
           ->output(0);
   const auto table = [](const Integers& values) {
     return Array::ofIntegers(Int32, {std::ssize(values)}, values);
   };
-  Tensor* rows = b.add("Concat", {b.withAxes(b.extent(samples, 0), {0}), Integers{1}}, {{"axis", 0}});
+  Tensor* rows = b.add("Concat", {b.withAxes(b.sizeOf(samples, 0), {0}), Integers{1}}, {{"axis", 0}});
   Tensor* start = b.add("Expand", {table(forest.roots), rows});
 
   LoopBuilder loop(b.graph(), b.name(), b.graph().addWeight(wholeNumber(forest.depth())), nullptr);
@@ -62,7 +62,7 @@ Tensor* treeScores(NodeExpansion& b, const Forest& forest, int64_t targetCount,
   for (size_t i = 0; i < forest.nodes.size(); ++i) {
     for (const auto& [target, weight] : forest.nodes[i].votes) {
       if (target < 0 || target >= targetCount)
-        throw InputError("a leaf votes for ", target, " of ", targetCount);
+        throw InputError("a leaf votes for the target ", target, ", but there are ", targetCount, " targets");
       double& vote = votes[i * targetCount + target];
       vote = none == 0 ? vote + weight : none > 0 ? std::min(vote, weight) : std::max(vote, weight);
     }
@@ -79,7 +79,7 @@ Tensor* treeScores(NodeExpansion& b, const Forest& forest, int64_t targetCount,
   return none == 0 ? scores : b.add("Where", {b.add("Equal", {scores, none}), 0.0, scores});
 }
 
-/// Base values are for the first targets.
+/// If there are fewer base values than targets, the last targets get 0.
 Tensor* withBaseValues(NodeExpansion& b, Tensor* scores) {
   std::vector<double> values = floatsOrTensor(b, "base_values");
   if (values.empty()) return scores;
@@ -95,7 +95,7 @@ Tensors treeRegressor(NodeExpansion& b) {
 }
 
 /// Classes often get the same number of votes, and then the first must win. Their sums may still differ by
-/// this share, since a device adds the votes in another order for each.
+/// this fraction, since a device may add the votes of each class in a different order.
 constexpr double tieMargin = 4e-6;
 
 /// 1 for the classes that have the highest score, and otherwise 0.
