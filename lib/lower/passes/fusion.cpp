@@ -31,7 +31,7 @@ std::vector<Stage*> sortStages(Program& program, const std::vector<const Stage*>
   return order;
 }
 
-/// Only moves elements, or makes them from nothing at no cost.
+/// Whether the stage only moves elements, or computes them from constants and indices alone.
 bool isView(const Stage& stage) {
   return stage.body->opcode == Opcode::Load ||
          std::ranges::all_of(nodesOf(stage.body), [](const Value& node) {
@@ -40,7 +40,7 @@ bool isView(const Stage& stage) {
          });
 }
 
-/// Does so little that repeating it costs less than storing it.
+/// Whether recomputing the stage costs less than storing it.
 bool isCheap(const Stage& stage) {
   constexpr size_t mostOperations = 4;
   size_t operations = 0;
@@ -64,7 +64,7 @@ Value rounded(const Value& value, ElementType type) {
   };
   if (std::ranges::none_of(nodesOf(value), isInexact)) return value;
   Node node = *value.get();
-  // A guard may later give way to one of its operands, so they carry the rounding.
+  // A guard may later simplify to one of its operands, so the operands carry the rounding.
   if (node.opcode == Opcode::Guard) {
     for (Value& operand : node.operands) operand = rounded(operand, type);
   } else {
@@ -75,7 +75,6 @@ Value rounded(const Value& value, ElementType type) {
 
 /// How one kernel uses one stage.
 struct Use {
-  std::vector<Indices> positions;  ///< distinct
   bool inReduction = false;
   bool inContraction = false;
   bool conditional = false;  ///< under a guard or a lookup
@@ -83,9 +82,6 @@ struct Use {
 
   Use(const Stage& kernel, const Stage& stage) {
     for (const Value& node : nodesOf(kernel.body)) {
-      if (node->stage == &stage && std::ranges::find(positions, node->indices) == positions.end()) {
-        positions.push_back(node->indices);
-      }
       if (node->opcode == Opcode::Reduce && loads(node, stage)) {
         inReduction = true;
         inContraction = node->isContraction;
@@ -136,11 +132,9 @@ class Fusion {
   bool visit(Stage& stage) {
     std::vector<Stage*> readers = std::move(readers_[stage.id]);
     std::erase_if(readers, [&](const Stage* reader) { return !loads(reader->body, stage); });
-    if (stage.isPinned || (!readers.empty() && !tryInline(stage, readers))) {
-      noteReads(stage, stage.body);
-      return true;
-    }
-    return false;
+    const bool isKernel = stage.isPinned || (!readers.empty() && !tryInline(stage, readers));
+    if (isKernel) noteReads(stage, stage.body);
+    return isKernel;
   }
 
  private:
@@ -168,13 +162,14 @@ class Fusion {
     if (isView(stage) || isDecodedWeight_[stage.id]) return true;
     if (readers.size() != 1 || readers[0]->segment != stage.segment) return false;
     const Stage& kernel = *readers[0];
+    const auto position = onlyPosition(kernel.body, stage);
     const Use use(kernel, stage);
-    if (use.positions.size() != 1 || use.searched) return false;
+    if (!position || use.searched) return false;
     if (findReduction(stage.body)) {
       return !findReduction(kernel.body) && !use.conditional &&
-             isPlainRearrangement(use.positions[0], kernel, stage);
+             isPlainRearrangement(*position, kernel, stage);
     }
-    // An operand that is constant is packed whole, however it is spelled.
+    // A constant operand is evaluated and packed when compiling, however it is computed.
     if (use.inContraction) return isCompileTimeConstant(stage.body);
     return !repeatsWork(kernel, stage, use) || (isCheap(stage) && !use.inReduction);
   }
