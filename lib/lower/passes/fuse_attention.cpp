@@ -73,8 +73,8 @@ std::optional<Softmax> findSoftmax(const Stage& kernel) {
 
 class AttentionFuser {
  public:
-  AttentionFuser(LoweredModel& model, const BindingLimits& limits)
-      : program_(model.program), limits_(limits), readers_(model.stored) {}
+  AttentionFuser(Program& program, const BindingLimits& limits, Readers& readers)
+      : program_(program), limits_(limits), readers_(readers) {}
 
   void visit(const Stage& weights) {
     Stage* kernel = readers_.only(weights);
@@ -99,19 +99,12 @@ class AttentionFuser {
         withScalesOnQuery(computedInPlace(substitute(softmax->score, bindings), parts), key, parts);
     Stage merged = *kernel;
     merged.body = replaceNode(kernel->body, mixing->reduction, mixed(score, key, mixing->right, *softmax));
-    const auto isLoaded = [&](const Stage* part) {
-      return std::ranges::count(sourcesOf(merged.body), part) > 0;
-    };
-    if (!findAttention(merged) || std::ranges::any_of(parts, isLoaded) ||
-        !fitsInKernel(merged, merged.body, limits_)) {
-      return;
-    }
+    const bool stillLoadsPart = std::ranges::find_first_of(parts, sourcesOf(merged.body)) != parts.end();
+    if (!findAttention(merged) || stillLoadsPart || !fitsInKernel(merged, merged.body, limits_)) return;
     kernel->body = merged.body;
     kernel->isHalfProduct = false;
     for (const Stage* part : parts) readers_.merge(*part, *kernel);
   }
-
-  const Readers& readers() const { return readers_; }
 
  private:
   /// Weights that several heads share are better stored than computed again for each.
@@ -143,8 +136,8 @@ class AttentionFuser {
     return score;
   }
 
-  /// Exporters scale the queries and the keys in kernels of their own. A query is loaded once, so it takes
-  /// both.
+  /// Exporters scale the queries and the keys in kernels of their own. Both scales move to the query,
+  /// because it is loaded only once.
   Value withScalesOnQuery(const Value& score, const Expr& key, std::vector<const Stage*>& parts) const {
     const Value product = findReduction(score);
     if (!product || !product->isContraction) return score;
@@ -166,7 +159,7 @@ class AttentionFuser {
     return replaceNode(score, product, contract(product->indices, operands[0], operands[1]));
   }
 
-  /// The form that `findAttention` knows. The division comes last, so the weights are needed only once.
+  /// Builds the form that `findAttention` matches. It divides last, so each weight is needed only once.
   Value mixed(const Value& score, const Expr& key, const Value& value, const Softmax& softmax) {
     const Expr keys = extentsOf({key})[0];
     const auto overKeys = [&](Opcode combiner, const std::function<Value(const Value&)>& term) {
@@ -185,15 +178,16 @@ class AttentionFuser {
 
   Program& program_;
   const BindingLimits& limits_;
-  Readers readers_;
+  Readers& readers_;
 };
 
 }  // namespace
 
 void fuseAttention(LoweredModel& model, const BindingLimits& limits) {
-  AttentionFuser fuser(model, limits);
+  Readers readers(model.stored);
+  AttentionFuser fuser(model.program, limits, readers);
   for (const Stage* kernel : model.stored) fuser.visit(*kernel);
-  fuser.readers().removeMerged(model.stored);
+  readers.removeMerged(model.stored);
 }
 
 }  // namespace kiln
