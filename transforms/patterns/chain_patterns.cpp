@@ -87,12 +87,15 @@ bool fuseReshapes(Match& match) {
   if (!first || first->makesSizes() ||
       std::ranges::count(Strings{"Flatten", "Reshape", "Squeeze", "Unsqueeze"}, first->type()) == 0)
     return false;
+  // A run of Squeezes or of Unsqueezes is left to its own pattern.
+  const std::string& type = match.root().type();
+  if (first->type() == type && (type == "Squeeze" || type == "Unsqueeze")) return false;
   Tensor* x = first->input(0);
   if (x->shape() == match.root().output()->shape()) return match.replace(x);
   if (const auto target = constantTarget(x, match.root()))
     return match.replace(match.add("Reshape", {x, *target}));
   // Without allowzero, a size that is 0 at run time would be copied from a different tensor than before.
-  if (match.root().type() != "Reshape" || !match.root().attributes().flag("allowzero")) return false;
+  if (type != "Reshape" || !match.root().attributes().flag("allowzero")) return false;
   return match.replace(match.add("Reshape", {x, match.input(1)}, match.root().attributes()));
 }
 
@@ -221,13 +224,7 @@ void registerChains() {
   define("fuse_consecutive_concat", {"Concat"}, fuseConcats);
   define("fuse_consecutive_squeeze", {"Squeeze"}, fuseSqueezes);
   define("fuse_consecutive_unsqueeze", {"Unsqueeze"}, fuseSqueezes);
-  define("fuse_consecutive_reshape", {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}, [](Match& match) {
-    // A run of Squeezes or of Unsqueezes is left to its own pattern.
-    const Op* first = match.input(0)->producer();
-    const std::string& type = match.root().type();
-    return !(first && first->type() == type && (type == "Squeeze" || type == "Unsqueeze")) &&
-           fuseReshapes(match);
-  });
+  define("fuse_consecutive_reshape", {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}, fuseReshapes);
   define("fuse_consecutive_transpose", {"Reshape", "Transpose"}, [](Match& match) {
     return match.root().type() == "Reshape" ? fuseReshapedTranspose(match) : fuseTransposes(match);
   });
