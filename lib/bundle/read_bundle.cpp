@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "kiln/support/error.h"
 #include "lib/bundle/decode.h"

@@ -1,5 +1,4 @@
 // This is the only user of yaml-cpp. It also reads JSON, which is nearly a subset of YAML.
-#include <algorithm>
 #include <set>
 #include <sstream>
 

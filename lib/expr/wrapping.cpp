@@ -1,6 +1,5 @@
 #include "lib/expr/wrapping.h"
 
-#include <algorithm>
 #include <unordered_map>
 #include <utility>
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "kiln/ir/inference.h"
-#include "kiln/ir/ir.h"
 
 namespace kiln {
 namespace {

@@ -1,6 +1,5 @@
 #include "kiln/kernel/symbolic.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "kiln/kernel/traversal.h"

@@ -1,5 +1,4 @@
 // A state is stored with its growing axis outermost, so that appending to it moves nothing that is there.
-#include <algorithm>
 
 #include "lib/lower/lowering.h"
 

@@ -1,8 +1,6 @@
 // Reading the parts of a module's description. Every failure is an InputError that gives the line.
 #pragma once
 
-#include <functional>
-
 #include "kiln/support/error.h"
 #include "lib/config/settings.h"
 #include "lib/plan/signature.h"

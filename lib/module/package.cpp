@@ -1,6 +1,5 @@
 #include "lib/module/package.h"
 
-#include <algorithm>
 #include <filesystem>
 
 #include "kiln/support/version.h"

@@ -1,6 +1,5 @@
 #include "lib/ops/resize_axes.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 

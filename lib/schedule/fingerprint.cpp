@@ -1,6 +1,5 @@
 #include "lib/schedule/fingerprint.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "kiln/kernel/traversal.h"

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <utility>
 
 #include "kiln/kernel/traversal.h"

@@ -1,5 +1,4 @@
 // Removes operators that change nothing.
-#include <algorithm>
 
 #include "lib/ops/properties.h"
 #include "transforms/patterns/patterns.h"

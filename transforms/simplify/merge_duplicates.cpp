@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "transforms/transforms.h"
 

@@ -1,6 +1,5 @@
 #include "lib/runtime/launch/binder.h"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
