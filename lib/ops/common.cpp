@@ -171,6 +171,11 @@ Value atPosition(OpBuilder& op, const Value& position, const Expr& dimension,
   return lookup(position, variable, body(variable));
 }
 
+Value loadAlong(OpBuilder& op, const Stage& x, const Indices& at, size_t axis, const Value& position) {
+  return atPosition(op, position, x.shape[axis],
+                    [&](const Expr& index) { return x(replaced(at, axis, index)); });
+}
+
 Value loadAtOffset(OpBuilder& op, const Stage& x, const Indices& leading, const Value& offset) {
   const Shape rest = sublist(x.shape, leading.size());
   return atPosition(op, offset, product(rest),
@@ -201,9 +206,8 @@ Value atDataIndex(OpBuilder& op, const Value& index, const Expr& dimension,
     }
     return body(position);
   }
-  const Expr variable = op.program().index(dimension);
-  return lookup(where(less(index, 0), index + countAs(index.type(), dimension), index), variable,
-                body(variable));
+  const Value position = where(less(index, 0), index + countAs(index.type(), dimension), index);
+  return atPosition(op, position, dimension, body);
 }
 
 }  // namespace kiln::ops

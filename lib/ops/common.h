@@ -69,6 +69,8 @@ Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,
 /// `body` at an int32 position from data, which is clamped.
 Value atPosition(OpBuilder& op, const Value& position, const Expr& extent,
                  const std::function<Value(const Expr&)>& body);
+/// The element of `x` at `at`, but with a position from data along `axis`. The position is clamped.
+Value loadAlong(OpBuilder& op, const Stage& x, const Indices& at, size_t axis, const Value& position);
 /// The element of `x` at the row-major `offset` among the axes that follow `leading`. The offset is clamped.
 Value loadAtOffset(OpBuilder& op, const Stage& x, const Indices& leading, const Value& offset);
 /// An element type that an attribute gives by its code, where 0 is as good as absent.

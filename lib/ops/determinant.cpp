@@ -18,8 +18,7 @@ Stages eliminateColumn(OpBuilder& op, const Stage& matrix, const Stage& determin
     return select(either(equal(size, loadReduced(greatest, at)), apply(IsNan, size)), asInt32(at[1]), none);
   });
   const auto fromRow = [&](const Expr& item, const Value& row, const Expr& place) {
-    return atPosition(op, row, matrix.shape[1],
-                      [&](const Expr& index) { return matrix({item, index, place}); });
+    return loadAlong(op, matrix, {item, 0, place}, 1, row);
   };
   // Only the rows below the pivot's new place are read again.
   const Stage& eliminated = op.compute(matrix.type, matrix.shape, [&](const Indices& at) {

@@ -71,8 +71,7 @@ void reverseSequences(OpBuilder& op) {
   op.output(x.type, x.shape, [&](const Indices& at) {
     const Value length = cast(lengths({at[axes[0]]}), ElementType::Int32);
     const Value time = asInt32(at[axes[1]]);
-    return atPosition(op, where(less(time, length), length - 1 - time, time), x.shape[axes[1]],
-                      [&](const Expr& source) { return x(replaced(at, axes[1], source)); });
+    return loadAlong(op, x, at, axes[1], where(less(time, length), length - 1 - time, time));
   });
 }
 

@@ -153,14 +153,13 @@ class Recurrence {
 
   void setOutputs(const Stage& history, const Stages& states) {
     const ElementType type = op_.input(0).type;
-    op_.output(
-        type, batchFirst_ ? pick(history.shape, {2, 0, 1, 3}) : history.shape, [&](const Indices& place) {
-          const Indices at = batchFirst_ ? pick(place, {2, 0, 3}) : sublist(place, 1);
-          const Expr& time = place[batchFirst_ ? 1 : 0];
-          const Value hidden = atPosition(op_, timeOf(at, time), steps_,
-                                          [&](const Expr& step) { return history(joined({step}, at)); });
-          return where(less(asInt32(time), lengthOf(at)), hidden, 0);
-        });
+    op_.output(type, batchFirst_ ? pick(history.shape, {2, 0, 1, 3}) : history.shape,
+               [&](const Indices& place) {
+                 const Indices at = batchFirst_ ? pick(place, {2, 0, 3}) : sublist(place, 1);
+                 const Expr& time = place[batchFirst_ ? 1 : 0];
+                 const Value hidden = loadAlong(op_, history, joined({0}, at), 0, timeOf(at, time));
+                 return where(less(asInt32(time), lengthOf(at)), hidden, 0);
+               });
     for (size_t i = 0; i < states.size(); ++i) {
       op_.setOutput(1 + i, op_.compute(type, arranged(shape_), [&](const Indices& at) {
         return where(less(0, lengthOf(arranged(at))), (*states[i])(arranged(at)), 0);

@@ -96,11 +96,6 @@ class Resizer {
     });
   }
 
-  Value sample(const Stage& x, const Indices& at, size_t axis, const Value& position) {
-    const Expr index = op_.program().index(x.shape[axis]);
-    return lookup(position, index, x(replaced(at, axis, index)));
-  }
-
   Value rounded(const Value& position) const {
     if (!rounding_.starts_with("round")) return apply(rounding_ == "floor" ? Floor : Ceil, position);
     // A position this close to a half is treated as a tie that rounding errors have moved.
@@ -125,7 +120,7 @@ class Resizer {
     }
     const Stage& source = indexTable(resize, [&](const Value& position) { return rounded(position); });
     return op_.compute(x.type, shape,
-                       [&](const Indices& at) { return sample(x, at, axis, source({at[axis]})); });
+                       [&](const Indices& at) { return loadAlong(op_, x, at, axis, source({at[axis]})); });
   }
 
   Value filter(const Value& distance) const {
@@ -167,7 +162,7 @@ class Resizer {
     const ElementType sumType = isReal(x.type) ? arithmeticType(x.type) : Float32;
     return op_.compute(x.type, replaced(x.shape, axis, resize.to), [&](const Indices& at) {
       const Expr tap = op_.program().index(weights.shape[1]);
-      const Value value = cast(sample(x, at, axis, first({at[axis]}) + asInt32(tap)), sumType);
+      const Value value = cast(loadAlong(op_, x, at, axis, first({at[axis]}) + asInt32(tap)), sumType);
       const Value sum = reduce(Add, {tap}, value * cast(weights({at[axis], tap}), sumType));
       // A copy must not pick up a neighbour's NaN through a weight of 0.
       return unlessCopied(resize, isReal(x.type) ? sum : toInteger(floor(sum + 0.5), x.type),

@@ -171,8 +171,7 @@ void updateCache(OpBuilder& op) {
     Value step = indexValue(at[axis]);
     if (op.hasInput(2)) step = step - requireShape(op, 2, {cache.shape[0]})({at[0]});
     if (wraps) step = apply(Remainder, apply(Remainder, step, room) + room, room);
-    const Value fresh =
-        atPosition(op, step, length, [&](const Expr& index) { return update(replaced(at, axis, index)); });
+    const Value fresh = loadAlong(op, update, at, axis, step);
     return select(both(lessEqual(0, step), less(step, indexValue(length))), fresh, cache(at));
   });
 }

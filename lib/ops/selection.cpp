@@ -15,10 +15,8 @@ const Stage& widened(OpBuilder& op, const Shape& shape, const StageBody& positio
 }
 
 const Stage& takeAlong(OpBuilder& op, const Stage& x, size_t axis, const Stage& positions) {
-  return op.compute(x.type, replaced(x.shape, axis, positions.shape[0]), [&](const Indices& at) {
-    return atPosition(op, positions({at[axis]}), x.shape[axis],
-                      [&](const Expr& index) { return x(replaced(at, axis, index)); });
-  });
+  return op.compute(x.type, replaced(x.shape, axis, positions.shape[0]),
+                    [&](const Indices& at) { return loadAlong(op, x, at, axis, positions({at[axis]})); });
 }
 
 /// With no `axis`, these operators take their input flattened.
@@ -46,10 +44,8 @@ void topK(OpBuilder& op) {
   const Stage& order =
       sortOrder(op, unsortedOrder(op, keys.shape), keys, op.attributes().flag("largest", true));
   const Shape shape = replaced(x.shape, axis, count);
-  op.output(x.type, shape, [&](const Indices& at) {
-    return atPosition(op, order(pick(at, swapped)), x.shape[axis],
-                      [&](const Expr& index) { return x(replaced(at, axis, index)); });
-  });
+  op.output(x.type, shape,
+            [&](const Indices& at) { return loadAlong(op, x, at, axis, order(pick(at, swapped))); });
   op.setOutput(1, widened(op, shape, [&](const Indices& at) { return order(pick(at, swapped)); }));
 }
 
@@ -85,9 +81,7 @@ void unique(OpBuilder& op) {
   const Expr length = x->shape[axis];
   const Shape slice = replaced(x->shape, axis, 1);
   const auto element = [&](const Value& position, const Expr& offset) {
-    return atPosition(op, position, length, [&](const Expr& index) {
-      return (*x)(replaced(unflatten(offset, slice), axis, index));
-    });
+    return loadAlong(op, *x, unflatten(offset, slice), axis, position);
   };
   const Stage& order = *repeat(op, {&unsortedOrder(op, {length})}, product(slice),
                                [&](const Stages& states, const Expr& pass) -> Stages {
