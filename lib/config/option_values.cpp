@@ -2,20 +2,11 @@
 
 #include <algorithm>
 
-#include "kiln/support/error.h"
 #include "lib/config/assignments.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
-
-template <typename Parse>
-auto naming(const std::string& name, const Parse& parse) {
-  try {
-    return parse();
-  } catch (const Error& error) {
-    throw error.within(flagFor(name));
-  }
-}
 
 Words tidied(Option::Form form, const Words& words) {
   using enum Option::Form;
@@ -33,7 +24,7 @@ std::string_view keyOf(std::string_view assignment) { return assignment.substr(0
 }  // namespace
 
 void OptionValues::set(const Option& option, const Words& words) {
-  values_[option.name] = naming(option.name, [&] { return tidied(option.form, words); });
+  values_[option.name] = withContext(flagFor(option.name), [&] { return tidied(option.form, words); });
 }
 
 void OptionValues::overrideWith(const OptionValues& later) {
@@ -60,12 +51,12 @@ std::string OptionValues::text(const std::string& name, const std::string& fallb
 
 std::optional<int64_t> OptionValues::wholeNumber(const std::string& name, int64_t least, int64_t most) const {
   if (!has(name)) return std::nullopt;
-  return naming(name, [&] { return parseWholeNumber(text(name), least, most); });
+  return withContext(flagFor(name), [&] { return parseWholeNumber(text(name), least, most); });
 }
 
 std::optional<double> OptionValues::amount(const std::string& name) const {
   if (!has(name)) return std::nullopt;
-  const double number = naming(name, [&] { return parseNumber(text(name)); });
+  const double number = withContext(flagFor(name), [&] { return parseNumber(text(name)); });
   if (number < 0) throw UsageError(flagFor(name), ": expected a number from 0 up, not ", quote(text(name)));
   return number;
 }

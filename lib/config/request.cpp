@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/support/error.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
@@ -47,13 +47,11 @@ OptionValues valuesIn(const Setting& map, bool isPart) {
   for (size_t i = 0; i < map.keys.size(); ++i) {
     const Setting& value = map.items[i];
     if (map.keys[i] == fusionKey && !isPart) continue;
-    try {
+    withContext(concat("line ", value.line), [&] {
       const Option& option = optionFor(map.keys[i], isPart);
       const bool isNull = value.kind == Setting::Kind::Word && (value.word.empty() || value.word == "None");
       if (!isNull) values.set(option, wordsFor(option, value));
-    } catch (const Error& error) {
-      throw error.within(concat("line ", value.line));
-    }
+    });
   }
   return values;
 }
@@ -85,11 +83,7 @@ Request withConfigFile(const OptionValues& flags) {
   if (!flags.has("config_yaml")) return {flags, {}};
   const std::string path = flags.text("config_yaml");
   const Setting file = readSettingsFile(path);
-  try {
-    return requestIn(file, flags);
-  } catch (const Error& error) {
-    throw error.within(quote(path));
-  }
+  return withContext(quote(path), [&] { return requestIn(file, flags); });
 }
 
 }  // namespace kiln

@@ -7,8 +7,8 @@
 #include <yaml-cpp/yaml.h>
 
 #include "kiln/support/buffer.h"
-#include "kiln/support/error.h"
 #include "lib/config/settings.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
@@ -110,11 +110,7 @@ Setting parseSettingsFile(std::string text) {
 
 Setting readSettingsFile(const std::string& path) {
   const Buffer file = Buffer::ofFile(path);
-  try {
-    return parseSettingsFile(std::string(file.view()));
-  } catch (const Error& error) {
-    throw error.within(quote(path));
-  }
+  return withContext(quote(path), [&] { return parseSettingsFile(std::string(file.view())); });
 }
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 
 #include "kiln/support/array.h"
 #include "lib/module/description.h"
+#include "lib/support/error_context.h"
 #include "lib/support/numbers.h"
 
 namespace kiln::module {
@@ -153,12 +154,10 @@ class GraphParser {
 }  // namespace
 
 ComputeGraph parseGraph(const std::string& name, const Setting& setting, const Bundle& bundle) {
-  try {
+  return withContext("the graph " + quote(name), [&] {
     allowKeys(setting, {"parameters", "locals", "returns", "calls"});
     return GraphParser(name, setting, bundle).take();
-  } catch (const Error& error) {
-    throw error.within("the graph " + quote(name));
-  }
+  });
 }
 
 }  // namespace kiln::module

@@ -12,6 +12,7 @@
 #include "lib/module/graphs.h"
 #include "lib/module/taichi.h"
 #include "lib/module/user_kernels.h"
+#include "lib/support/error_context.h"
 
 namespace kiln::module {
 namespace {
@@ -75,7 +76,7 @@ class Packager {
   Bundle readPackaged(const std::string& path) const {
     const bool isFolder = fs::is_directory(path);
     const Buffer archive = isFolder ? Buffer() : Buffer::ofFile(path);
-    try {
+    return withContext(quote(path), [&] {
       if (!isFolder && !isZip(archive)) throw InputError("it is neither a Taichi module nor a bundle");
       if (!isFolder && readZip(archive, /*verifiesChecksums=*/false).contains(manifest::fileName))
         return readBundle(archive);
@@ -86,18 +87,14 @@ class Packager {
         return std::nullopt;
       };
       return importTaichi(fileNamed, listener_.inform);
-    } catch (const Error& error) {
-      throw error.within(quote(path));
-    }
+    });
   }
 
   void add(const std::string& path, Bundle part, const std::string& prefix) {
-    try {
+    withContext(quote(path), [&] {
       target_.checkNeeds(part.needs);
       merge(std::move(part), prefix, bundle_);
-    } catch (const Error& error) {
-      throw error.within(quote(path));
-    }
+    });
   }
 
   void addModel(const std::string& name, const std::string& path, const Setting& setting) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "kiln/support/array.h"
-#include "kiln/support/error.h"
 #include "lib/bundle/json_document.h"
 #include "lib/module/taichi_types.h"
 #include "lib/module/tasks.h"
+#include "lib/support/error_context.h"
 
 namespace kiln::module {
 namespace {
@@ -159,11 +159,7 @@ class Importer {
     if (!json.at("texture_binds").empty()) throw InputError("it uses a texture");
     const std::string file = json.at("name").get<std::string>() + ".spv";
     const Buffer spirv = read(file);
-    try {
-      vulkan::validateSpirv(spirv);
-    } catch (const Error& error) {
-      throw error.within(quote(file));
-    }
+    withContext(quote(file), [&] { vulkan::validateSpirv(spirv); });
     const vulkan::ShaderInterface interface = vulkan::reflect(spirv);
     Task task = addTask(bundle_, "taichi", spirv, interface, [&](const Block& block) {
       for (const Json& bind : json.at("buffer_binds")) {

@@ -9,6 +9,7 @@
 #include "lib/module/preamble.h"
 #include "lib/module/tasks.h"
 #include "lib/plan/memory_plan.h"
+#include "lib/support/error_context.h"
 
 namespace kiln::module {
 namespace {
@@ -283,11 +284,8 @@ Bundle compileUserKernels(const Setting& description, const std::string& path, c
       throw errorAt(*setting, "a kernel's name may not hold < or |");
     for (const TemplateArguments& arguments : instancesOf(find(*setting, "templates"))) {
       const std::string instance = instanceName(name, arguments);
-      try {
-        KernelCompiler(instance, *setting, arguments).addTo(bundle, path, target);
-      } catch (const Error& error) {
-        throw error.within("the kernel " + quote(instance));
-      }
+      withContext("the kernel " + quote(instance),
+                  [&] { KernelCompiler(instance, *setting, arguments).addTo(bundle, path, target); });
     }
   }
   return bundle;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "lib/support/error_context.h"
+
 namespace popart::detail {
 
 using kiln::InternalError;
@@ -113,12 +115,7 @@ kiln::Op* HandleTable::build(Op& op) {
       throw InternalError("the ", op.debugName(), " reads ", quote(input->id),
                           ", whose producer is not set up");
   }
-  kiln::Op* built = nullptr;
-  try {
-    built = native_.addOp(std::move(spec));
-  } catch (const kiln::Error& error) {
-    throw error.within(op.debugName());
-  }
+  kiln::Op* built = kiln::withContext(op.debugName(), [&] { return native_.addOp(std::move(spec)); });
   scaffolding_.insert(built);
   for (int i = 0; i < op.output->n(); ++i)
     op.outTensor(i)->info = infoOf(*(drafts_[op.outId(i)] = built->output(i)));

@@ -2,6 +2,7 @@
 
 #include "lib/bundle/zip.h"
 #include "lib/report/describe.h"
+#include "lib/support/error_context.h"
 #include "tools/kiln/commands/commands.h"
 #include "tools/kiln/console.h"
 
@@ -41,11 +42,7 @@ int inspectCommand(const std::string& path, const Words& sizes, bool json) {
   const Buffer file = Buffer::ofFile(path);
   Json description;
   if (isZip(file)) {
-    try {
-      description = describeBundle(readBundle(file), sizes, json);
-    } catch (const Error& error) {
-      throw error.within(quote(path));
-    }
+    description = withContext(quote(path), [&] { return describeBundle(readBundle(file), sizes, json); });
   } else {
     if (!sizes.empty()) throw UsageError("--size is for a bundle, and ", quote(path), " is not one");
     description = describeModel(outlineModel(path));
