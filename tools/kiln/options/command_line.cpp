@@ -80,49 +80,39 @@ std::vector<Subcommand> subcommandsOf(const CLI::App& app) {
   return subcommands;
 }
 
+template <typename Value>
+CLI::Option* addOption(CLI::App& command, const char* flags, const char* placeholder, Value& value,
+                       const std::string& meaning) {
+  return command.add_option(flags, value, meaning)->type_name(placeholder);
+}
+
 void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
-  command
-      .add_option("inputs", arguments.inputs,
-                  "YAML or JSON descriptions, Taichi modules, ONNX models and bundles")
-      ->required()
-      ->type_name("FILE");
-  command
-      .add_option("-o,--output", arguments.output,
-                  "The bundle, inside --output_dir (default executable.kiln)")
-      ->type_name("FILE");
-  command.add_option("--output_dir", arguments.outputDirectory, "Created if need be (default .)")
-      ->type_name("DIR");
-  command.add_option("--target", arguments.target, findOption("target")->meaning)->type_name("NAME");
-  command.add_option("--custom_library_so_paths", arguments.plugins, "Plugins for the models")
-      ->type_name("FILE");
+  addOption(command, "inputs", "FILE", arguments.inputs,
+            "YAML or JSON descriptions, Taichi modules, ONNX models and bundles")
+      ->required();
+  addOption(command, "-o,--output", "FILE", arguments.output,
+            "The bundle, inside --output_dir (default executable.kiln)");
+  addOption(command, "--output_dir", "DIR", arguments.outputDirectory, "Created if need be (default .)");
+  addOption(command, "--target", "NAME", arguments.target, findOption("target")->meaning);
+  addOption(command, "--custom_library_so_paths", "FILE", arguments.plugins, "Plugins for the models");
 }
 
 void addExecutionOptions(CLI::App& command, ExecutionArguments& arguments) {
-  command.add_option("bundle", arguments.bundle, "A file written by --export_bundle")
-      ->required()
-      ->type_name("FILE");
-  command.add_option("--model", arguments.model, "Which of the bundle's models (default: the first)")
-      ->type_name("NAME");
-  command.add_option("--input_dir", arguments.inputDirectory, "A folder of input_N.pb or input_N.npy")
-      ->type_name("DIR");
-  command.add_option("--input", arguments.inputs, "One input, as .npy or .pb")->type_name("NAME=FILE");
-  command.add_option("--device", arguments.device, "An index from `kiln devices` (default 0, the best)")
-      ->type_name("N");
+  addOption(command, "bundle", "FILE", arguments.bundle, "A file written by --export_bundle")->required();
+  addOption(command, "--model", "NAME", arguments.model, "Which of the bundle's models (default: the first)");
+  addOption(command, "--input_dir", "DIR", arguments.inputDirectory, "A folder of input_N.pb or input_N.npy");
+  addOption(command, "--input", "NAME=FILE", arguments.inputs, "One input, as .npy or .pb");
+  addOption(command, "--device", "N", arguments.device, "An index from `kiln devices` (default 0, the best)");
 }
 
 void addRunOptions(CLI::App& command, RunArguments& arguments) {
   addExecutionOptions(command, arguments);
-  command
-      .add_option("--after", arguments.earlierDirectories,
-                  "Folders of inputs to run first, for a bundle with state")
-      ->type_name("DIR");
-  command
-      .add_option("--output_dir", arguments.outputDirectory, "Where to write output_N, in the inputs' format")
-      ->type_name("DIR");
-  command
-      .add_option("--expect_dir", arguments.expectDirectory,
-                  "Compare with its output_N, and exit 1 if they differ")
-      ->type_name("DIR");
+  addOption(command, "--after", "DIR", arguments.earlierDirectories,
+            "Folders of inputs to run first, for a bundle with state");
+  addOption(command, "--output_dir", "DIR", arguments.outputDirectory,
+            "Where to write output_N, in the inputs' format");
+  addOption(command, "--expect_dir", "DIR", arguments.expectDirectory,
+            "Compare with its output_N, and exit 1 if they differ");
   command.add_option("--rtol", arguments.relativeTolerance, "Relative tolerance")
       ->capture_default_str()
       ->check(CLI::NonNegativeNumber.description(""));
@@ -134,8 +124,7 @@ void addRunOptions(CLI::App& command, RunArguments& arguments) {
 void addBenchOptions(CLI::App& command, BenchArguments& arguments) {
   constexpr int mostIterations = 100'000'000;
   addExecutionOptions(command, arguments);
-  command.add_option("--input_shape", arguments.inputShapes, "The shapes of the seeded inputs")
-      ->type_name("NAME=1,128");
+  addOption(command, "--input_shape", "NAME=1,128", arguments.inputShapes, "The shapes of the seeded inputs");
   command.add_option("--iterations", arguments.iterations, "How many runs to time")
       ->capture_default_str()
       ->check(CLI::Range(1, mostIterations).description(""));
@@ -196,10 +185,9 @@ int dispatch(int count, const char* const* words) {
   std::string path;
   bool json = false;
   CLI::App& inspect = addCommand("inspect", "Describe a model or a bundle");
-  inspect.add_option("file", path, "An ONNX model or a bundle")->required()->type_name("FILE");
+  addOption(inspect, "file", "FILE", path, "An ONNX model or a bundle")->required();
   Words sizes;
-  inspect.add_option("--size", sizes, "The dynamic sizes at which to plan a bundle's memory")
-      ->type_name("NAME=N");
+  addOption(inspect, "--size", "NAME=N", sizes, "The dynamic sizes at which to plan a bundle's memory");
   inspect.add_flag("--json", json, "Print JSON");
   CLI::App& devices = addCommand("devices", "List the Vulkan devices and their targets");
   devices.add_flag("--json", json, "Print JSON");
