@@ -10,7 +10,7 @@ namespace kiln::module {
 struct PackageOptions {
   /// Descriptions in JSON or YAML, Taichi modules, ONNX models and bundles.
   std::vector<std::string> inputs;
-  std::string output;
+  std::string output = "executable.kiln";
   std::string target = "desktop";
   std::vector<std::string> plugins;
 };

@@ -2,17 +2,10 @@
 #pragma once
 
 #include "lib/config/option_values.h"
+#include "lib/module/package.h"
 #include "lib/verify/samples.h"
 
 namespace kiln::tool {
-
-struct ModuleArguments {
-  Words inputs;
-  std::string outputDirectory = ".";
-  std::string output = "executable.kiln";
-  std::string target = "desktop";
-  Words plugins;
-};
 
 /// What `run` and `bench` share.
 struct ExecutionArguments {
@@ -42,7 +35,7 @@ struct BenchArguments : ExecutionArguments {
 };
 
 int convertCommand(const OptionValues& flags);
-int moduleCommand(const ModuleArguments& arguments);
+int moduleCommand(module::PackageOptions options, const std::string& outputDirectory);
 int runCommand(const RunArguments& arguments);
 int benchCommand(const BenchArguments& arguments);
 int inspectCommand(const std::string& path, const Words& sizes, bool json);

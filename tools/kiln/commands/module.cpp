@@ -1,17 +1,16 @@
 #include <filesystem>
 
-#include "lib/module/package.h"
 #include "lib/verify/runner.h"
 #include "tools/kiln/commands/commands.h"
 #include "tools/kiln/console.h"
 
 namespace kiln::tool {
 
-int moduleCommand(const ModuleArguments& arguments) {
-  const std::string output = std::filesystem::path(arguments.outputDirectory) / arguments.output;
-  const std::string target = resolveTarget(arguments.target, 0, logInfo);
-  module::package({arguments.inputs, output, target, arguments.plugins}, console());
-  logInfo("wrote " + output);
+int moduleCommand(module::PackageOptions options, const std::string& outputDirectory) {
+  options.output = std::filesystem::path(outputDirectory) / options.output;
+  options.target = resolveTarget(options.target, 0, logInfo);
+  module::package(options, console());
+  logInfo("wrote " + options.output);
   return 0;
 }
 

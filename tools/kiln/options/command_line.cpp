@@ -86,13 +86,13 @@ CLI::Option* addOption(CLI::App& command, const char* flags, const char* placeho
   return command.add_option(flags, value, meaning)->type_name(placeholder);
 }
 
-void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
+void addModuleOptions(CLI::App& command, module::PackageOptions& arguments, std::string& outputDirectory) {
   addOption(command, "inputs", "FILE", arguments.inputs,
             "YAML or JSON descriptions, Taichi modules, ONNX models and bundles")
       ->required();
   addOption(command, "-o,--output", "FILE", arguments.output,
             "The bundle, inside --output_dir (default executable.kiln)");
-  addOption(command, "--output_dir", "DIR", arguments.outputDirectory, "Created if need be (default .)");
+  addOption(command, "--output_dir", "DIR", outputDirectory, "Created if need be (default .)");
   addOption(command, "--target", "NAME", arguments.target, findOption("target")->meaning);
   addOption(command, "--custom_library_so_paths", "FILE", arguments.plugins, "Plugins for the models");
 }
@@ -172,10 +172,11 @@ int dispatch(int count, const char* const* words) {
     return command;
   };
 
-  ModuleArguments moduleArguments;
+  module::PackageOptions moduleArguments;
+  std::string moduleDirectory = ".";
   CLI::App& module =
       addCommand("module", "Package kernels, graphs, Taichi modules and models into one bundle");
-  addModuleOptions(module, moduleArguments);
+  addModuleOptions(module, moduleArguments, moduleDirectory);
   RunArguments runArguments;
   CLI::App& run = addCommand("run", "Run a bundle");
   addRunOptions(run, runArguments);
@@ -220,7 +221,7 @@ int dispatch(int count, const char* const* words) {
     if (option->count() > 0)
       throw UsageError(option->get_name(), " is for converting, and does not go with a subcommand");
   }
-  if (module) return moduleCommand(moduleArguments);
+  if (module) return moduleCommand(moduleArguments, moduleDirectory);
   if (run) return runCommand(runArguments);
   if (bench) return benchCommand(benchArguments);
   if (inspect) return inspectCommand(path, sizes, json);
