@@ -153,7 +153,6 @@ class Importer {
   }
 
   Task readTask(const Json& json, const taichi::KernelLayout& layout) {
-    using Block = vulkan::ShaderInterface::Block;
     if (json.at("task_type").get<int64_t>() > static_cast<int64_t>(TaskKind::RangeFor))
       throw InputError("it loops over a sparse field or a mesh");
     if (!json.at("texture_binds").empty()) throw InputError("it uses a texture");

@@ -8,8 +8,7 @@ namespace kiln::module {
 
 Task addTask(Bundle& bundle, const std::string& schedule, const Buffer& spirv,
              const vulkan::ShaderInterface& interface,
-             const std::function<TaskBuffer(const vulkan::ShaderInterface::Block&)>& bufferAt) {
-  using Block = vulkan::ShaderInterface::Block;
+             const std::function<TaskBuffer(const Block&)>& bufferAt) {
   std::vector<Block> blocks = interface.blocks;
   // Two declarations may share a binding, to see one buffer as two types.
   for (Block& block : blocks) {

@@ -14,8 +14,6 @@
 namespace kiln::module {
 namespace {
 
-using Block = vulkan::ShaderInterface::Block;
-
 void addFields(const Setting& description, const Target& target, Bundle& bundle) {
   int64_t end = 0;
   for (const auto& [name, setting] : entriesOf(description, "fields")) {
