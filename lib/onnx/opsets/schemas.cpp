@@ -21,36 +21,34 @@ using Revisions = std::multimap<std::string, Revision>;
 
 Revisions listRevisions() {
   constexpr std::nullopt_t none = std::nullopt;
-  const auto integer = [](int64_t value) { return Attribute(value); };
-  const auto text = [](const char* value) { return Attribute(std::string(value)); };
   Revisions table;
   const auto add = [&](const char* type, Revision revision) { table.emplace(type, std::move(revision)); };
-  add("Attention", {25, {{"left_window_size", integer(-1)}, {"right_window_size", integer(-1)}}});
-  add("CausalConvWithState", {27, {{"activation", text("none")}}, 4, 2});
-  add("CausalConvWithState", {29, {{"dilation", integer(1)}}});
-  add("DequantizePacked", {29, {{"format", none}, {"output_dtype", integer(1)}, {"shape", none}}, 1, 1});
+  add("Attention", {25, {{"left_window_size", -1}, {"right_window_size", -1}}});
+  add("CausalConvWithState", {27, {{"activation", "none"}}, 4, 2});
+  add("CausalConvWithState", {29, {{"dilation", 1}}});
+  add("DequantizePacked", {29, {{"format", none}, {"output_dtype", 1}, {"shape", none}}, 1, 1});
   add("Expm1", {29, {}, 1, 1});
-  add("GeGLU", {29, {{"approximate", text("none")}}, 2, 1});
-  add("GroupedMatMul", {29, {{"transB", integer(0)}}, 4, 1});
+  add("GeGLU", {29, {{"approximate", "none"}}, 2, 1});
+  add("GroupedMatMul", {29, {{"transB", 0}}, 4, 1});
   add("HammingWindow", {29, {{"alpha", 0.54F}, {"beta", 0.46F}}});
   add("LinearAttention", {27,
-                          {{"chunk_size", integer(64)},
+                          {{"chunk_size", 64},
                            {"kv_num_heads", none},
                            {"q_num_heads", none},
                            {"scale", 0.0F},
-                           {"update_rule", text("gated_delta")}},
+                           {"update_rule", "gated_delta"}},
                           6,
                           2});
-  add("LinearAttention", {29, {{"v_num_heads", integer(0)}}, 6, 3});
+  add("LinearAttention", {29, {{"v_num_heads", 0}}, 6, 3});
   add("Log1p", {29, {}, 1, 1});
-  add("LogCumSumExp", {29, {{"axis", integer(0)}}, 1, 1});
+  add("LogCumSumExp", {29, {{"axis", 0}}, 1, 1});
   add("MeanVarianceNormalization", {29, {{"epsilon", 1e-9F}}});
-  Revision packing{29, {{"axis", integer(-1)}, {"bits", none}, {"group_size", none}, {"radix", none}}, 2, 1};
+  Revision packing{29, {{"axis", -1}, {"bits", none}, {"group_size", none}, {"radix", none}}, 2, 1};
   add("Unpack", packing);
-  packing.attributes["output_type"] = integer(2);
+  packing.attributes["output_type"] = 2;
   packing.mostInputs = 1;
   add("Pack", packing);
-  add("SpaceToDepth", {28, {{"mode", text("DCR")}}});
+  add("SpaceToDepth", {28, {{"mode", "DCR"}}});
   add("SwiGLU", {28, {{"alpha", 1.0F}}, 2, 1});
   add("ai.onnx.preview.FlexAttention",
       {1, {{"prob_mod", none}, {"scale", none}, {"score_mod", none}, {"softmax_precision", none}}, 3, 1});
