@@ -259,7 +259,7 @@ std::unique_ptr<Ir> importModel(const ModelSource& source, const ImportOptions& 
 Strings importableOperators() {
   registerBuiltinOps();
   std::set<std::string> types{NodeImporter::flexAttention};
-  for (const Strings& list : {expandedOperators(), sequenceOperators(), NodeImporter::controlOperators()})
+  for (const Strings& list : {expandedOperators(), sequenceOperators, NodeImporter::controlOperators})
     types.insert(list.begin(), list.end());
   for (const std::string& type : registeredOps()) {
     if (isImportable(type)) types.insert(type);

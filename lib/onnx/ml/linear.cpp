@@ -19,12 +19,12 @@ Tensor* linearScores(NodeExpansion& b, int64_t count) {
 
 Tensors linearRegressor(NodeExpansion& b) {
   return {postTransformed(b, linearScores(b, b.attributes.integer("targets", 1)),
-                          b.attributes.choice("post_transform", postTransforms()))};
+                          b.attributes.choice("post_transform", postTransforms))};
 }
 
 Tensors linearClassifier(NodeExpansion& b) {
   const Integers labels = classLabels(b, "classlabels_ints");
-  const std::string transform = b.attributes.choice("post_transform", postTransforms());
+  const std::string transform = b.attributes.choice("post_transform", postTransforms);
   const Reals intercepts = b.reals("intercepts");
   Tensor* scores = linearScores(b, intercepts.empty() ? std::ssize(labels) : std::ssize(intercepts));
   if (scores->shape()[1] != 1) return {bestLabel(b, scores, labels), postTransformed(b, scores, transform)};

@@ -26,11 +26,6 @@ Tensor* featureRows(NodeExpansion& b, ElementType type, size_t index) {
   return x->rank() == 1 ? b.withAxes(x, {0}) : b.add("Flatten", {x});
 }
 
-const Strings& postTransforms() {
-  static const Strings names{"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"};
-  return names;
-}
-
 Tensor* postTransformed(NodeExpansion& b, Tensor* scores, const std::string& transform) {
   if (transform == "PROBIT") return probit(b, scores);
   if (transform == "NONE" || scores->shape()[1] == 1) return scores;

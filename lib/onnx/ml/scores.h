@@ -10,7 +10,7 @@ namespace kiln {
 Tensor* featureRows(NodeExpansion& b, ElementType type, size_t index = 0);
 
 /// In the order of TreeEnsemble's numbers for them.
-const Strings& postTransforms();
+inline const Strings postTransforms{"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"};
 /// Like onnxruntime, this applies only PROBIT to a single column.
 Tensor* postTransformed(NodeExpansion& b, Tensor* scores, const std::string& transform);
 /// The scores of both classes, from the column of the second. `isProbability` makes the first 1 - x, and not

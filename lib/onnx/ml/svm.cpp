@@ -142,7 +142,7 @@ Tensors classifier(NodeExpansion& b) {
   Tensor* scores = pairScores(b, pairs, counts);
   Tensor* wins = crossTable(b, pairs, b.cast(b.add("Greater", {scores, 0.0}), Float32));
   Tensor* label = bestLabel(b, b.add("ReduceSum", {wins, Integers{2}}, {{"keepdims", 0}}), labels);
-  const std::string transform = b.attributes.choice("post_transform", postTransforms());
+  const std::string transform = b.attributes.choice("post_transform", postTransforms);
   if (!b.reals("prob_a").empty()) {
     Tensor* logits = b.plus(b.add("Mul", {scores, matrixOf(b, "prob_a", 1)}), matrixOf(b, "prob_b", 1));
     Tensor* probabilities = b.add("Clip", {b.add("Sigmoid", {b.add("Neg", {logits})}), 1e-7, 1 - 1e-7});

@@ -90,7 +90,7 @@ Tensor* withBaseValues(NodeExpansion& b, Tensor* scores) {
 Tensors treeRegressor(NodeExpansion& b) {
   Tensor* scores = treeScores(b, readForestByIds(b, "target_"), b.attributes.get<int64_t>("n_targets"),
                               b.attributes.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"}));
-  const std::string transform = b.attributes.choice("post_transform", postTransforms());
+  const std::string transform = b.attributes.choice("post_transform", postTransforms);
   return {b.cast(postTransformed(b, withBaseValues(b, scores), transform), Float32)};
 }
 
@@ -107,7 +107,7 @@ Tensor* winners(NodeExpansion& b, Tensor* scores) {
 
 Tensors treeClassifier(NodeExpansion& b) {
   const Integers labels = classLabels(b, "classlabels_int64s");
-  const std::string transform = b.attributes.choice("post_transform", postTransforms());
+  const std::string transform = b.attributes.choice("post_transform", postTransforms);
   const Integers ids = b.attributes.integers("class_ids");
   // Converters write a model of two classes as one score, for the second, under either class's number.
   const bool hasOneScore = labels.size() == 2 && std::set(ids.begin(), ids.end()).size() == 1;
@@ -135,7 +135,7 @@ Tensors treeEnsemble(NodeExpansion& b) {
   Tensor* scores = treeScores(b, readForestByPositions(b), b.attributes.get<int64_t>("n_targets"),
                               chosen("aggregate_function", aggregations, 1));
   return {
-      b.cast(postTransformed(b, scores, chosen("post_transform", postTransforms(), 0)), b.input(0)->type())};
+      b.cast(postTransformed(b, scores, chosen("post_transform", postTransforms, 0)), b.input(0)->type())};
 }
 
 }  // namespace

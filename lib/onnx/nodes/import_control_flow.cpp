@@ -70,11 +70,6 @@ int64_t checkedAxis(int64_t axis, const Tensor* tensor) {
 
 }  // namespace
 
-const Strings& NodeImporter::controlOperators() {
-  static const Strings types{"If", "Loop", "Scan", "SequenceMap"};
-  return types;
-}
-
 ImportedList NodeImporter::importControl(const NodeCall& call) {
   const std::string& type = call.node.op_type();
   if (type == "Scan")

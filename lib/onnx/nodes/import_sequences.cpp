@@ -93,14 +93,6 @@ Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bo
   return builder.add("Concat", parts, {{"axis", axis}});
 }
 
-const Strings& sequenceOperators() {
-  static const Strings types{"ConcatFromSequence", "Optional",       "OptionalGetElement",
-                             "OptionalHasElement", "SequenceAt",     "SequenceConstruct",
-                             "SequenceEmpty",      "SequenceErase",  "SequenceInsert",
-                             "SequenceLength",     "SplitToSequence"};
-  return types;
-}
-
 ImportedList importSequenceOperator(const NodeCall& call) {
   const std::string& type = call.node.op_type();
   GraphBuilder builder(*call.scope.graph, call.node.name());

@@ -257,7 +257,7 @@ bool NodeImporter::checkSupported(const onnx::NodeProto& node, int64_t opset) {
   }
   const std::string type = qualifiedType(node);
   if (localFunction(node) || isImportable(type) || isExpandedOperator(type, opset) || type == flexAttention ||
-      isAmong(type, controlOperators()) || isAmong(type, sequenceOperators()))
+      isAmong(type, controlOperators) || isAmong(type, sequenceOperators))
     return true;
   const onnx::OpSchema* schema = linkedSchema(type, opset);
   if (schema && (schema->HasFunction() || schema->HasContextDependentFunction())) return true;
@@ -338,8 +338,8 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
     verifyNode(type, node, call.scope.opset);
   call.attributes = readAttributes(node, folder_);
 
-  if (isAmong(type, controlOperators())) return importControl(call);
-  if (isAmong(type, sequenceOperators())) return importSequenceOperator(call);
+  if (isAmong(type, controlOperators)) return importControl(call);
+  if (isAmong(type, sequenceOperators)) return importSequenceOperator(call);
   if (type == flexAttention) return importFlexAttention(call);
   if (type == "Identity" && !call.input(0).tensor) return call.inputs;
   OpSpec spec{type, {}, call.attributes, call.outputNames, node.name()};

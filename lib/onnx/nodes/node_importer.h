@@ -94,7 +94,10 @@ Tensors toTensors(const ImportedList& values, size_t first = 0);
 Tensor* asScalar(GraphBuilder& builder, Tensor* tensor);
 
 /// The operators on sequences and optionals.
-const Strings& sequenceOperators();
+inline const Strings sequenceOperators{"ConcatFromSequence", "Optional",       "OptionalGetElement",
+                                       "OptionalHasElement", "SequenceAt",     "SequenceConstruct",
+                                       "SequenceEmpty",      "SequenceErase",  "SequenceInsert",
+                                       "SequenceLength",     "SplitToSequence"};
 ImportedList importSequenceOperator(const NodeCall& call);
 /// Concatenates along an axis that the parts have, or stacks along a new one.
 Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bool isNewAxis);
@@ -117,7 +120,7 @@ class NodeImporter {
   /// Throws InputError if anything failed.
   void reportProblems() const;
 
-  static const Strings& controlOperators();
+  static inline const Strings controlOperators{"If", "Loop", "Scan", "SequenceMap"};
   static constexpr const char* flexAttention = "ai.onnx.preview.FlexAttention";
 
  private:
