@@ -288,10 +288,7 @@ ModelOutline outlineModel(const std::string& path) {
     outline.inputs.back().hasDefault = weights.contains(input.name());
   }
   for (const auto& output : model.graph().output()) outline.outputs.push_back(outlinePort(output));
-  for (const auto& node : model.graph().node()) {
-    ++outline.operatorCounts[isStandardDomain(node.domain()) ? node.op_type()
-                                                             : node.domain() + '.' + node.op_type()];
-  }
+  for (const auto& node : model.graph().node()) ++outline.operatorCounts[qualifiedType(node)];
   return outline;
 }
 

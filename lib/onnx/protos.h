@@ -21,5 +21,8 @@ Attribute readAttribute(const onnx::AttributeProto& attribute, const std::string
 void writeAttribute(const std::string& name, const Attribute& value, onnx::AttributeProto& attribute);
 
 inline bool isStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+inline std::string qualifiedType(const onnx::NodeProto& node) {
+  return isStandardDomain(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
+}
 
 }  // namespace kiln

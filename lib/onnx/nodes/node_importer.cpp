@@ -14,15 +14,10 @@
 namespace kiln {
 namespace {
 
-std::string qualifiedType(const onnx::NodeProto& node) {
-  return isStandardDomain(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
-}
-
 bool isAmong(const std::string& type, const Strings& types) { return std::ranges::count(types, type) > 0; }
 
 std::string describe(const onnx::NodeProto& node) {
-  const std::string type = qualifiedType(node);
-  return describeNode(type, node.name(), node.output_size() > 0 ? node.output(0) : "");
+  return describeNode(qualifiedType(node), node.name(), node.output_size() > 0 ? node.output(0) : "");
 }
 
 /// A plugin's definition overrides an expansion. A standard operator is expanded at opsets that lack it.
