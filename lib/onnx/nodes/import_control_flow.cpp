@@ -70,13 +70,6 @@ int64_t checkedAxis(int64_t axis, const Tensor* tensor) {
 
 }  // namespace
 
-ImportedList NodeImporter::importControl(const NodeCall& call) {
-  const std::string& type = call.node.op_type();
-  if (type == "Scan")
-    return call.scope.opset < 9 ? importBatchedScan(call) : importScan(call, toTensors(call.inputs));
-  return type == "If" ? importIf(call) : type == "Loop" ? importLoop(call) : importSequenceMap(call);
-}
-
 /// Without `capture`, the nodes go into the graph that the call is in.
 ImportedList NodeImporter::importBody(const NodeCall& call, const char* name, Graph& graph,
                                       const ImportedList& arguments, const Capture& capture) {

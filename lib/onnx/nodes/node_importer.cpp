@@ -333,7 +333,11 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
     verifyNode(type, node, call.scope.opset);
   call.attributes = readAttributes(node, folder_);
 
-  if (isAmong(type, controlOperators)) return importControl(call);
+  if (type == "If") return importIf(call);
+  if (type == "Loop") return importLoop(call);
+  if (type == "Scan")
+    return call.scope.opset < 9 ? importBatchedScan(call) : importScan(call, toTensors(call.inputs));
+  if (type == "SequenceMap") return importSequenceMap(call);
   if (isAmong(type, sequenceOperators)) return importSequenceOperator(call);
   if (type == flexAttention) return importFlexAttention(call);
   if (type == "Identity" && !call.input(0).tensor) return call.inputs;

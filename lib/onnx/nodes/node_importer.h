@@ -135,7 +135,6 @@ class NodeImporter {
 
   // import_control_flow.cpp. An empty result means that a problem has been noted.
   using Capture = std::function<Tensor*(Tensor*)>;
-  ImportedList importControl(const NodeCall& call);
   ImportedList importBody(const NodeCall& call, const char* name, Graph& graph, const ImportedList& arguments,
                           const Capture& capture = {});
   ImportedList importLoop(const NodeCall& call);
