@@ -25,9 +25,7 @@ Tensor* Backward::reshapedLike(Tensor* value, Tensor* like) {
 
 Tensor* Backward::sumTo(Tensor* value, const Shape& shape) {
   const int64_t extra = std::ssize(value->shape()) - std::ssize(shape);
-  Integers leading;
   Integers stretched;
-  for (int64_t axis = 0; axis < extra; ++axis) leading.push_back(axis);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const Expr& full = value->shape()[extra + axis];
     if (shape[axis] == full) continue;
@@ -38,7 +36,7 @@ Tensor* Backward::sumTo(Tensor* value, const Shape& shape) {
                        " is known only at run time; pin it with --input_shape");
     }
   }
-  if (!leading.empty()) value = add("ReduceSum", {value, leading}, {{"keepdims", 0}});
+  if (extra > 0) value = add("ReduceSum", {value, allAxes(extra)}, {{"keepdims", 0}});
   return stretched.empty() ? value : add("ReduceSum", {value, stretched});
 }
 
