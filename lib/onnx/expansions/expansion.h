@@ -85,6 +85,12 @@ struct ExpandedOperator {
 
 using OperatorTable = std::map<std::string, ExpandedOperator>;
 
+/// Adds an operator's own attributes to those that its family shares.
+inline Strings extended(Strings shared, const Strings& own) {
+  shared.insert(shared.end(), own.begin(), own.end());
+  return shared;
+}
+
 // By their types in the domain com.microsoft.
 OperatorTable attentionOperators();
 OperatorTable convolutionalOperators();

@@ -111,11 +111,8 @@ Tensors biasSplitGelu(NodeExpansion& b) {
 }  // namespace
 
 OperatorTable convolutionalOperators() {
-  const auto window = [](Strings others) {
-    others.insert(others.end(), {"auto_pad", "dilations", "kernel_shape", "pads", "strides"});
-    return others;
-  };
-  const Strings fused = window({"activation", "activation_params", "group"});
+  const Strings window{"auto_pad", "dilations", "kernel_shape", "pads", "strides"};
+  const Strings fused = extended(window, {"activation", "activation_params", "group"});
   return {
       {"BiasAdd",
        {[](NodeExpansion& b) { return Tensors{b.plus(b.plus(b.input(0), b.input(1)), b.input(2))}; }, 3}},
@@ -136,9 +133,9 @@ OperatorTable convolutionalOperators() {
        {[](NodeExpansion& b) { return Tensors{groupNorm(b, b.input(0))}; },
         3,
         {"activation", "channels_last", "epsilon", "groups"}}},
-      {"NhwcConv", {channelsLastConvolution, 3, window({"group"})}},
+      {"NhwcConv", {channelsLastConvolution, 3, extended(window, {"group"})}},
       {"NhwcFusedConv", {[](NodeExpansion& b) { return fusedConvolution(b, true); }, 4, fused}},
-      {"NhwcMaxPool", {channelsLastMaxPool, 1, window({"ceil_mode"})}},
+      {"NhwcMaxPool", {channelsLastMaxPool, 1, extended(window, {"ceil_mode"})}},
       {"SkipGroupNorm", {skipGroupNorm, 5, {"activation", "channels_last", "epsilon", "groups"}}},
   };
 }

@@ -129,19 +129,16 @@ Tensors quantisedMixture(NodeExpansion& b) {
 }  // namespace
 
 OperatorTable expertOperators() {
-  const auto routed = [](Strings others) {
-    others.insert(others.end(), {"activation_alpha", "activation_beta", "activation_type", "k",
-                                 "normalize_routing_weights", "swiglu_fusion", "swiglu_limit"});
-    return others;
-  };
+  const Strings routed{"activation_alpha",          "activation_beta", "activation_type", "k",
+                       "normalize_routing_weights", "swiglu_fusion",   "swiglu_limit"};
   return {
-      {"MoE", {floatMixture, 6, routed({}), {{"swiglu_limit_after_activation", 0}, {"use_sparse_mixer", 0}}}},
+      {"MoE", {floatMixture, 6, routed, {{"swiglu_limit_after_activation", 0}, {"use_sparse_mixer", 0}}}},
       // accuracy_level only permits less precision, and fc3_expert_weight_bits describes a refused input.
       {"QMoE",
        {quantisedMixture,
         15,
-        routed({"accuracy_level", "block_size", "expert_weight_bits", "fc1_expert_weight_bits",
-                "fc2_expert_weight_bits", "fc3_expert_weight_bits", "weights_prepacked"}),
+        extended(routed, {"accuracy_level", "block_size", "expert_weight_bits", "fc1_expert_weight_bits",
+                          "fc2_expert_weight_bits", "fc3_expert_weight_bits", "weights_prepacked"}),
         {{"quant_type", "int"}, {"swiglu_limit_after_activation", 0}, {"use_sparse_mixer", 0}},
         {8, 9, 10, 13}}},
   };

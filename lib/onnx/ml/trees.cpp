@@ -142,23 +142,21 @@ Tensors treeEnsemble(NodeExpansion& b) {
 
 OperatorTable treeOperators() {
   // Hit rates are only hints for speed.
-  const auto branches = [](Strings others) {
-    others.insert(others.end(),
-                  {"nodes_falsenodeids", "nodes_featureids", "nodes_hitrates",
-                   "nodes_missing_value_tracks_true", "nodes_modes", "nodes_truenodeids", "post_transform"});
-    return others;
-  };
+  const Strings branches{
+      "nodes_falsenodeids", "nodes_featureids",  "nodes_hitrates", "nodes_missing_value_tracks_true",
+      "nodes_modes",        "nodes_truenodeids", "post_transform"};
   const auto byIds = [&](const std::string& prefix, Strings others) {
     others.insert(others.end(), {"base_values", "base_values_as_tensor", "nodes_hitrates_as_tensor",
                                  "nodes_nodeids", "nodes_treeids", "nodes_values", "nodes_values_as_tensor"});
     for (const char* name : {"ids", "nodeids", "treeids", "weights", "weights_as_tensor"})
       others.push_back(prefix + name);
-    return branches(others);
+    return extended(branches, others);
   };
   return {
       {"TreeEnsemble",
        {treeEnsemble, 1,
-        branches({"aggregate_function", "leaf_targetids", "leaf_weights", "membership_values", "n_targets",
+        extended(branches,
+                 {"aggregate_function", "leaf_targetids", "leaf_weights", "membership_values", "n_targets",
                   "nodes_falseleafs", "nodes_splits", "nodes_trueleafs", "tree_roots"})}},
       {"TreeEnsembleClassifier",
        {treeClassifier, 1, byIds("class_", {"classlabels_int64s", "classlabels_strings"})}},
