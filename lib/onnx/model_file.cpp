@@ -1,5 +1,7 @@
 #include "lib/onnx/model_file.h"
 
+#include <array>
+
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
@@ -10,6 +12,7 @@ namespace {
 
 using google::protobuf::MessageLite;
 using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
 
 /// A weight smaller than this is cheaper to copy than to share.
 constexpr size_t fewBytes = 16 << 10;
@@ -59,17 +62,11 @@ bool mergeModel(const Buffer& bytes, ModelFile& file) {
   });
 }
 
-void appendNumber(std::string& bytes, uint64_t number) {
-  for (; number >= 0x80; number >>= 7U) bytes += static_cast<char>(number | 0x80U);
-  bytes += static_cast<char>(number);
-}
-
 /// What comes before the content of a field.
 std::string headingOf(int field, size_t length) {
-  std::string bytes;
-  appendNumber(bytes, tagOf(field));
-  appendNumber(bytes, length);
-  return bytes;
+  std::array<uint8_t, 15> bytes{};  // a tag takes at most 5, and a length at most 10
+  uint8_t* afterTag = CodedOutputStream::WriteTagToArray(tagOf(field), bytes.data());
+  return {bytes.data(), CodedOutputStream::WriteVarint64ToArray(length, afterTag)};
 }
 
 void expectWithinLimit(size_t size) {
