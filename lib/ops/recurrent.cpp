@@ -70,8 +70,7 @@ class Recurrence {
     }
     states = repeat(op_, states, steps_, [&](const Stages& present, const Expr& step) {
       Stages next = cell(present, [&](const Indices& at) {
-        return atPosition(op_, timeOf(at, step), steps_,
-                          [&](const Expr& time) { return inputs(joined({time}, at)); });
+        return loadAlong(op_, inputs, joined({0}, at), 0, timeOf(at, step));
       });
       for (size_t i = 0; op_.hasInput(4) && i < next.size(); ++i) {
         next[i] = &state([&](const Indices& at) {
