@@ -6,15 +6,8 @@ namespace {
 using enum ElementType;
 
 /// The counter goes from `first` to `counter * factor + increment`, while it is below `limit`.
-struct Counting {
-  int64_t first;
-  Expr limit;
-  int64_t factor;
-  int64_t increment;
-};
-
-Stages runPasses(OpBuilder& op, Stages states, const Counting& counting, const Pass& pass) {
-  const auto [first, limit, factor, increment] = counting;
+Stages runPasses(OpBuilder& op, Stages states, int64_t first, const Expr& limit, int64_t factor,
+                 int64_t increment, const Pass& pass) {
   if (limit.isConstant() && (factor > 1 || limit.constant() <= 1)) {
     for (int64_t counter = first; counter < limit.constant(); counter = counter * factor + increment)
       states = pass(states, counter);
@@ -77,11 +70,11 @@ const Stage& mergeRuns(OpBuilder& op, const Stage& order, const Stage& keys, boo
 }  // namespace
 
 Stages repeat(OpBuilder& op, const Stages& initial, const Expr& count, const Pass& pass) {
-  return runPasses(op, initial, {0, count, 1, 1}, pass);
+  return runPasses(op, initial, 0, count, 1, 1, pass);
 }
 
 Stages repeatDoubling(OpBuilder& op, const Stages& initial, const Expr& limit, const Pass& pass) {
-  return runPasses(op, initial, {1, limit, 2, 0}, pass);
+  return runPasses(op, initial, 1, limit, 2, 0, pass);
 }
 
 // After the pass with a stride of s, each element holds the fold of the `radix * s` that end with it.
@@ -99,7 +92,7 @@ const Stage& foldPrefixes(OpBuilder& op, const Stage& x, size_t axis, Opcode com
                           literal(wide, identityOf(combiner, wide))));
     })};
   };
-  return *runPasses(op, {&op.compute(wide, x.shape, std::cref(x))}, {1, length, radix, 0}, pass)[0];
+  return *runPasses(op, {&op.compute(wide, x.shape, std::cref(x))}, 1, length, radix, 0, pass)[0];
 }
 
 const Stage& unsortedOrder(OpBuilder& op, const Shape& shape) {
