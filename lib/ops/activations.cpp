@@ -9,13 +9,10 @@ namespace {
 
 using Activation = Value (*)(const Value&, const Attributes&);
 
-std::map<std::string, Activation>& activations() {
-  static std::map<std::string, Activation> table;
-  return table;
-}
+std::map<std::string, Activation> activations;
 
 void registerActivation(const std::string& type, Activation function) {
-  activations()[type] = function;
+  activations[type] = function;
   registerOp(type, [function](OpBuilder& op) {
     const Stage& x = op.input(0);
     op.output(x.type, x.shape, [&](const Indices& at) { return function(x(at), op.attributes()); });
@@ -107,7 +104,7 @@ void registerGradients() {
 }  // namespace
 
 std::optional<Value> activate(const std::string& type, const Value& x, const Attributes& attributes) {
-  return activations().contains(type) ? std::optional(activations().at(type)(x, attributes)) : std::nullopt;
+  return activations.contains(type) ? std::optional(activations.at(type)(x, attributes)) : std::nullopt;
 }
 
 void registerActivations() {
