@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "kiln/support/error.h"
 #include "lib/expr/float_sizes.h"
@@ -48,10 +49,9 @@ std::strong_ordering compareTerms(const Term& left, const Term& right) {
   return order != 0 ? order : left.coefficient <=> right.coefficient;
 }
 
-template <typename Predicate>
-bool anyFactor(const Expr& expr, const Predicate& predicate) {
-  return std::ranges::any_of(expr.terms(),
-                             [&](const Term& term) { return std::ranges::any_of(term.factors, predicate); });
+/// The factors of all the terms, in order.
+auto factorsOf(const Expr& expr) {
+  return expr.terms() | std::views::transform(&Term::factors) | std::views::join;
 }
 
 void appendMultiple(std::vector<Term>& terms, const Expr& expr, int64_t scale) {
@@ -125,13 +125,11 @@ int64_t typicalOf(const Atom& atom) {
 }
 
 void collectSizes(const Expr& expr, std::map<std::string_view, AtomPointer>& sizes) {
-  for (const Term& term : expr.terms()) {
-    for (const AtomPointer& atom : term.factors) {
-      if (atom->kind == Kind::Size) sizes.emplace(atom->name, atom);
-      for (const AtomPointer& size : atom->sizes) sizes.emplace(size->name, size);
-      if (atom->kind == Kind::Named) continue;
-      for (const Expr& operand : atom->operands) collectSizes(operand, sizes);
-    }
+  for (const AtomPointer& atom : factorsOf(expr)) {
+    if (atom->kind == Kind::Size) sizes.emplace(atom->name, atom);
+    for (const AtomPointer& size : atom->sizes) sizes.emplace(size->name, size);
+    if (atom->kind == Kind::Named) continue;
+    for (const Expr& operand : atom->operands) collectSizes(operand, sizes);
   }
 }
 
@@ -212,13 +210,11 @@ const Atom* Expr::asAtom() const {
   return term.coefficient == 1 && term.factors.size() == 1 ? term.factors[0].get() : nullptr;
 }
 
-bool Expr::hasIndex() const {
-  return anyFactor(*this, [](const AtomPointer& atom) { return atom->hasIndex; });
-}
+bool Expr::hasIndex() const { return std::ranges::any_of(factorsOf(*this), &Atom::hasIndex); }
 
 bool Expr::mentions(const Expr& variable) const {
   const Atom* wanted = variable.asAtom();
-  return wanted && anyFactor(*this, [&](const AtomPointer& atom) {
+  return wanted && std::ranges::any_of(factorsOf(*this), [&](const AtomPointer& atom) {
            if (atom->kind == Kind::Size || atom->kind == Kind::Index) {
              return atom->kind == wanted->kind && atom->name == wanted->name;
            }
@@ -262,9 +258,7 @@ AtomPointer Atom::make(Kind kind, std::string name, std::vector<Expr> operands, 
     atom.hash = mixHash(atom.hash, operand.hash());
     atom.hasIndex = atom.hasIndex || operand.hasIndex();
     if (isOperation) atom.weight += weightOf(operand);
-    for (const Term& term : operand.terms()) {
-      for (const AtomPointer& factor : term.factors) atom.depth = std::max(atom.depth, factor->depth + 1);
-    }
+    for (const AtomPointer& factor : factorsOf(operand)) atom.depth = std::max(atom.depth, factor->depth + 1);
   }
   // Evaluating and freeing an expression are recursive, so this bounds the stack that they take.
   constexpr int64_t deepest = 1 << 14;
@@ -281,9 +275,7 @@ AtomPointer Atom::make(Kind kind, std::string name, std::vector<Expr> operands, 
 
 int64_t weightOf(const Expr& expr) {
   int64_t weight = 0;
-  for (const Term& term : expr.terms()) {
-    for (const AtomPointer& atom : term.factors) weight += atom->weight;
-  }
+  for (const AtomPointer& atom : factorsOf(expr)) weight += atom->weight;
   return weight;
 }
 
@@ -350,15 +342,13 @@ int64_t evaluate(const Expr& expr, const SizeValues& sizes, NamedValues& known) 
 }
 
 void forEachVariable(const Expr& expr, const std::function<void(const Atom&)>& visit) {
-  for (const Term& term : expr.terms()) {
-    for (const AtomPointer& atom : term.factors) {
-      if (atom->kind == Kind::Size || atom->kind == Kind::Index) {
-        visit(*atom);
-      } else if (atom->kind == Kind::Named) {
-        for (const AtomPointer& size : atom->sizes) visit(*size);
-      } else {
-        for (const Expr& operand : atom->operands) forEachVariable(operand, visit);
-      }
+  for (const AtomPointer& atom : factorsOf(expr)) {
+    if (atom->kind == Kind::Size || atom->kind == Kind::Index) {
+      visit(*atom);
+    } else if (atom->kind == Kind::Named) {
+      for (const AtomPointer& size : atom->sizes) visit(*size);
+    } else {
+      for (const Expr& operand : atom->operands) forEachVariable(operand, visit);
     }
   }
 }
