@@ -62,6 +62,9 @@ Value loadReduced(const Stage& reduced, const Indices& position);
 /// Softmax, or its logarithm.
 const Stage& softmaxAlong(OpBuilder& op, const Stage& x, size_t axis, bool logarithmic = false);
 
+/// Requires the indices that follow from sizes to be inside `dimensions`, counted from either end. With
+/// several dimensions, the last axis of `indices` has an index for each.
+void requireIndicesInRange(OpBuilder& op, const Stage& indices, const Shape& dimensions);
 /// `body` at an index that comes from data. A negative one counts from the end, and the rest are clamped.
 Value atDataIndex(OpBuilder& op, const Value& index, const Expr& extent,
                   const std::function<Value(const Expr&)>& body);

@@ -1,6 +1,5 @@
 // Operators that read at positions given by data.
 #include "lib/ops/common.h"
-#include "lib/ops/index_checks.h"
 #include "lib/ops/properties.h"
 
 namespace kiln::ops {

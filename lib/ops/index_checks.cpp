@@ -1,9 +1,10 @@
-#include "lib/ops/index_checks.h"
-
+// Kernels cannot report an index that is out of range. But many indices follow from sizes alone, such as the
+// positions at which a decoder reads its mask, and the host can check those before a run.
 #include <algorithm>
 #include <set>
 
 #include "kiln/kernel/symbolic.h"
+#include "lib/ops/common.h"
 
 namespace kiln::ops {
 namespace {

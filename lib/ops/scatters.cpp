@@ -1,5 +1,4 @@
 // Operators that write at positions given by data. A position outside the tensor is skipped.
-#include "lib/ops/index_checks.h"
 #include "lib/ops/window.h"
 
 namespace kiln::ops {
