@@ -124,16 +124,16 @@ class Fusion {
  public:
   /// `order` has producers first.
   Fusion(Program& program, const std::vector<Stage*>& order, const BindingLimits& limits)
-      : limits_(limits), readers_(program.stages().size()), isDecodedWeight_(program.stages().size()) {
+      : limits_(limits), isDecodedWeight_(program.stages().size()) {
     for (const Stage* stage : order) isDecodedWeight_[stage->id] = decodesWeight(*stage);
   }
 
   /// Returns whether the stage is a kernel.
   bool visit(Stage& stage) {
-    std::vector<Stage*> readers = std::move(readers_[stage.id]);
+    std::vector<Stage*> readers = readers_.take(stage);
     std::erase_if(readers, [&](const Stage* reader) { return !loads(reader->body, stage); });
     const bool isKernel = stage.isPinned || (!readers.empty() && !tryInline(stage, readers));
-    if (isKernel) noteReads(stage, stage.body);
+    if (isKernel) readers_.add(stage, stage.body);
     return isKernel;
   }
 
@@ -149,13 +149,6 @@ class Fusion {
     };
     return !stage.isPinned && isStatic(stage.shape) && nodes.size() <= mostNodes &&
            std::ranges::all_of(nodes, isFixed);
-  }
-
-  void noteReads(Stage& kernel, const Value& value) {
-    for (const Stage* source : sourcesOf(value)) {
-      std::vector<Stage*>& readers = readers_[source->id];
-      if (source->body && std::ranges::find(readers, &kernel) == readers.end()) readers.push_back(&kernel);
-    }
   }
 
   bool isWorthInlining(const Stage& stage, const std::vector<Stage*>& readers) const {
@@ -197,7 +190,7 @@ class Fusion {
     }
     for (size_t i = 0; i < readers.size(); ++i) {
       readers[i]->body = bodies[i];
-      noteReads(*readers[i], stage.body);
+      readers_.add(*readers[i], stage.body);
       // A kernel is named after its reduction, since that is where its time goes.
       if (!findReduction(stage.body)) continue;
       readers[i]->label = stage.label;
@@ -207,8 +200,8 @@ class Fusion {
   }
 
   BindingLimits limits_;
-  std::vector<std::vector<Stage*>> readers_;  ///< by stage: the kernels that may load it
-  std::vector<bool> isDecodedWeight_;         ///< by stage
+  Readers readers_;
+  std::vector<bool> isDecodedWeight_;  ///< by stage
 };
 
 }  // namespace

@@ -20,7 +20,12 @@ std::optional<Indices> onlyPosition(const Value& value, const Stage& stage);
 /// Which kernels load which, while kernels are being merged.
 class Readers {
  public:
-  explicit Readers(const std::vector<Stage*>& kernels);
+  explicit Readers(const std::vector<Stage*>& kernels = {});
+
+  /// Records that `kernel` loads what `value` loads.
+  void add(Stage& kernel, const Value& value);
+  /// Returns the kernels that may load `stage`, and forgets them. A pinned stage has none.
+  std::vector<Stage*> take(const Stage& stage) { return std::move(readers_[&stage]); }
 
   /// The kernel that `stage` exists for, or null if it must be stored anyway.
   Stage* only(const Stage& stage) const;
@@ -29,8 +34,6 @@ class Readers {
   void removeMerged(std::vector<Stage*>& kernels) const;
 
  private:
-  void add(Stage& kernel, const Value& value);
-
   std::unordered_map<const Stage*, std::vector<Stage*>> readers_;
   std::unordered_set<const Stage*> merged_;
 };
