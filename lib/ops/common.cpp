@@ -142,6 +142,10 @@ const Stage& reshaped(OpBuilder& op, const Stage& stage, const Shape& shape) {
                     [&](const Indices& at) { return stage(unflatten(flatten(at, shape), stage.shape)); });
 }
 
+const Stage& castStage(OpBuilder& op, const Stage& stage, ElementType type) {
+  return op.compute(type, stage.shape, [&](const Indices& at) { return cast(stage(at), type); });
+}
+
 Stage& reduceAxes(OpBuilder& op, ElementType type, const Shape& shape, const Axes& axes, Opcode combiner,
                   const StageBody& term, const std::function<Value(const Value&)>& finish) {
   return op.compute(type, put(shape, axes, Shape(axes.size(), 1)), [&](const Indices& at) {

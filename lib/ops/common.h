@@ -46,6 +46,8 @@ Stage& mapElements(OpBuilder& op, ElementType type, const Stages& operands,
 /// The same elements, in row-major order, under another shape.
 const Stage& reshaped(OpBuilder& op, const Stage& stage, const Shape& shape);
 
+/// The same elements, cast to another type.
+const Stage& castStage(OpBuilder& op, const Stage& stage, ElementType type);
 /// Joins stages of one rank along an axis.
 const Stage& concatenated(OpBuilder& op, std::span<const Stage* const> parts, size_t axis);
 

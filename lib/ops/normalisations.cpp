@@ -75,11 +75,8 @@ void layerNormalisation(OpBuilder& op) {
     return op.hasInput(2) ? scaled + broadcastParameter(op, 2, at) : scaled;
   });
   const ElementType stash = elementTypeOfCode(op.attributes().integer("stash_type", 1));
-  const auto stashed = [&](const Stage& statistic) -> const Stage& {
-    return op.compute(stash, statistic.shape, [&](const Indices& at) { return cast(statistic(at), stash); });
-  };
-  op.setOutput(1, stashed(standard.mean));
-  op.setOutput(2, stashed(standard.inverseDeviation));
+  op.setOutput(1, castStage(op, standard.mean, stash));
+  op.setOutput(2, castStage(op, standard.inverseDeviation, stash));
 }
 
 void rootMeanSquareNormalisation(OpBuilder& op) {

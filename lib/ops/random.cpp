@@ -75,12 +75,7 @@ void multinomial(OpBuilder& op) {
   const Stage& logits = op.input(0, 2, 2);
   const Expr& classes = logits.shape[1];
   op.require(classes - 1, "it needs at least one class");
-  const Stage& sums = foldPrefixes(
-      op,
-      softmaxAlong(
-          op, op.compute(Float32, logits.shape, [&](const Indices& at) { return cast(logits(at), Float32); }),
-          1),
-      1, Add);
+  const Stage& sums = foldPrefixes(op, softmaxAlong(op, castStage(op, logits, Float32), 1), 1, Add);
   const ElementType type = typeAttribute(op, "dtype", Int32);
   const Shape shape{logits.shape[0], op.attributes().integer("sample_size", 1)};
   const Stream stream(op);

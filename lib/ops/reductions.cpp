@@ -76,9 +76,7 @@ void argExtreme(OpBuilder& op, Opcode extreme) {
   const Stage& x = op.input(0);
   const size_t axis = toAxis(op.attributes().integer("axis", 0), x.rank());
   const Stage& position = positionOfExtreme(op, x, axis, extreme, op.attributes().flag("select_last_index"));
-  const Stage& wide = op.compute(ElementType::Int64, position.shape,
-                                 [&](const Indices& at) { return cast(position(at), ElementType::Int64); });
-  finishReduction(op, wide, {axis});
+  finishReduction(op, castStage(op, position, ElementType::Int64), {axis});
 }
 
 void hardmax(OpBuilder& op) {

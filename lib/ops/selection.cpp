@@ -10,10 +10,6 @@ namespace {
 using enum Opcode;
 using enum ElementType;
 
-const Stage& widened(OpBuilder& op, const Shape& shape, const StageBody& position) {
-  return op.compute(Int64, shape, [&](const Indices& at) { return cast(position(at), Int64); });
-}
-
 const Stage& takeAlong(OpBuilder& op, const Stage& x, size_t axis, const Stage& positions) {
   return op.compute(x.type, replaced(x.shape, axis, positions.shape[0]),
                     [&](const Indices& at) { return loadAlong(op, x, at, axis, positions({at[axis]})); });
@@ -46,7 +42,8 @@ void topK(OpBuilder& op) {
   const Shape shape = replaced(x.shape, axis, count);
   op.output(x.type, shape,
             [&](const Indices& at) { return loadAlong(op, x, at, axis, order(pick(at, swapped))); });
-  op.setOutput(1, widened(op, shape, [&](const Indices& at) { return order(pick(at, swapped)); }));
+  op.setOutput(
+      1, op.compute(Int64, shape, [&](const Indices& at) { return cast(order(pick(at, swapped)), Int64); }));
 }
 
 void nonZero(OpBuilder& op) {
@@ -101,18 +98,18 @@ void unique(OpBuilder& op) {
   if (!op.attributes().flag("sorted", true)) runs = &sortOrder(op, *runs, firsts);
   const Stage& chosen = takeAlong(op, firsts, 0, *runs);
   op.setOutput(0, takeAlong(op, *x, axis, chosen));
-  op.setOutput(1, widened(op, {count}, std::cref(chosen)));
+  op.setOutput(1, castStage(op, chosen, Int64));
 
   const Stage& places = invertOrder(op, order);
   const Stage& runOfSlice = op.compute(Int32, {length}, [&](const Indices& at) {
     const Expr run = op.program().index(count);
     return search(run, less(places(at), starts({run}))) - 1;
   });
-  op.setOutput(2, widened(op, {length}, std::cref(takeAlong(op, invertOrder(op, *runs), 0, runOfSlice))));
+  op.setOutput(2, castStage(op, takeAlong(op, invertOrder(op, *runs), 0, runOfSlice), Int64));
   const Stage& runLengths = op.compute(Int32, {count}, [&](const Indices& at) {
     return guard({count - 2 - at[0]}, starts({min(at[0] + 1, count - 1)}), asInt32(length)) - starts(at);
   });
-  op.setOutput(3, widened(op, {count}, std::cref(takeAlong(op, runLengths, 0, *runs))));
+  op.setOutput(3, castStage(op, takeAlong(op, runLengths, 0, *runs), Int64));
 }
 
 /// The intersection over the union of two boxes, each given by its four numbers.
