@@ -8,6 +8,7 @@
 #include "lib/lower/analysis.h"
 #include "lib/lower/work.h"
 #include "lib/schedule/candidates.h"
+#include "lib/support/error_context.h"
 
 namespace kiln::codegen {
 namespace {
@@ -93,11 +94,7 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
   // The pipeline's layout has room for these even if the code never reads them.
   bundle_.needs.include({{}, {{"maxPushConstantsSize", shader.pushConstantBytes}}});
   tasks_.add([&code, &needs = needs_.emplace_back(), &target = target_, label] {
-    try {
-      needs = compileCode(code, target);
-    } catch (const Error& error) {
-      throw error.within(quote(label));
-    }
+    needs = withContext(quote(label), [&] { return compileCode(code, target); });
   });
 }
 

@@ -4,6 +4,7 @@
 #include "lib/codegen/bundle_builder.h"
 #include "lib/lower/analysis.h"
 #include "lib/schedule/candidates.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
@@ -86,11 +87,8 @@ class ModelCompiler {
       const auto [first, last] = model_.requirements.equal_range(segment_);
       for (auto entry = first; entry != last; ++entry) require(entry->second);
       for (; kernel != model_.kernels.end() && kernel->stage->segment == segment_; ++kernel) {
-        try {
-          if (product(kernel->stage->shape) != 0) addDispatch(*kernel);
-        } catch (const Error& error) {
-          throw error.within(quote(kernel->stage->label));
-        }
+        if (product(kernel->stage->shape) != 0)
+          withContext(quote(kernel->stage->label), [&] { addDispatch(*kernel); });
       }
       if (segment_ == controls.size()) break;
       addControl(controls[segment_]);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lib/support/error_context.h"
+
 namespace kiln {
 namespace {
 
@@ -59,11 +61,7 @@ Op* GraphBuilder::addOp(const std::string& type, const std::vector<Source>& inpu
       spec.inputs.push_back(graph_.addWeight(list ? Array::ofList(*list) : std::get<Array>(input)));
     }
   }
-  try {
-    return added_.emplace_back(graph_.addOp(std::move(spec)));
-  } catch (const Error& error) {
-    throw error.within("adding a " + type);
-  }
+  return added_.emplace_back(withContext("adding a " + type, [&] { return graph_.addOp(std::move(spec)); }));
 }
 
 std::optional<double> scalarValue(const Tensor* tensor) {

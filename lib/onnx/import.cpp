@@ -14,6 +14,7 @@
 #include "lib/onnx/opsets/opsets.h"
 #include "lib/onnx/opsets/schemas.h"
 #include "lib/ops/ops.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
@@ -202,11 +203,7 @@ class Importer {
 
 ModelFile readModel(const ModelSource& source) {
   const Buffer file = source.read();
-  try {
-    return parseModel(file);
-  } catch (const Error& error) {
-    throw error.within(quote(source.path));
-  }
+  return withContext(quote(source.path), [&] { return parseModel(file); });
 }
 
 ModelOutline::Port outlinePort(const onnx::ValueInfoProto& value) {

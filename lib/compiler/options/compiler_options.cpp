@@ -4,6 +4,7 @@
 
 #include "lib/codegen/backend.h"
 #include "lib/config/assignments.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
@@ -178,11 +179,7 @@ JobOptions parseCompilerOptions(const Strings& words, Strings& ignored) {
       throw UsageError("--compiler_options: there is no option ", quote(key), ". ", suggestName(key, keys));
     }
     if (!option->parse) ignored.push_back(key);
-    try {
-      if (option->parse) option->parse(value, options);
-    } catch (const Error& error) {
-      throw error.within("--compiler_options " + key);
-    }
+    if (option->parse) withContext("--compiler_options " + key, [&] { option->parse(value, options); });
   }
   return options;
 }

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstring>
 
-#include "kiln/support/error.h"
 #include "lib/runtime/api/handles.h"
+#include "lib/support/error_context.h"
 
 using namespace kiln;
 using namespace kiln::runtime;
@@ -95,11 +95,7 @@ kiln_status kiln_device_save_cache(kiln_device* device, const char* path) {
 kiln_status kiln_module_load(kiln_device* device, const char* path, kiln_module** module) {
   return guarded({device, path, module}, [&] {
     const Buffer file = Buffer::ofFile(path);
-    try {
-      *module = load(*device, file);
-    } catch (const Error& error) {
-      throw error.within(quote(path));
-    }
+    *module = withContext(quote(path), [&] { return load(*device, file); });
   });
 }
 
