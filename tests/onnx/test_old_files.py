@@ -59,3 +59,9 @@ def test_a_sparse_index_outside_the_weight_is_an_error(tmp_path):
         "weight 'w': its index 2 is outside"
         in kiln("-i", tmp_path / "m.onnx", "--output_dir", tmp_path, code=3).err
     )
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 3, 0), 1), ((2, 0, 4), 2), ((2, 0, 4, 3), 2)], ids=str)
+def test_a_softmax_before_opset_13_keeps_an_empty_shape(shape, axis, tmp_path):
+    model = infer_outputs(f"float{list(shape)} x", f"y = Softmax<axis={axis}>(x)", opset=11)
+    check_model(model, tmp_path, {"x": normal(*shape)})

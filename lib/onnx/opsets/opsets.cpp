@@ -100,7 +100,8 @@ class Upgrade {
     spec_.attributes["axis"] = int64_t{-1};
     if (axis == -1 || axis == rank - 1) return graph_.addOp(std::move(spec_))->outputs();
     Tensor* rows = graph_.add(spec_.type, {graph_.add("Flatten", {x}, {{"axis", axis}})}, spec_.attributes);
-    return graph_.addOp({"Reshape", {rows, graph_.add("Shape", {x})}, {}, spec_.outputNames, spec_.name})
+    Tensor* shape = graph_.add("Shape", {x});
+    return graph_.addOp({"Reshape", {rows, shape}, {{"allowzero", 1}}, spec_.outputNames, spec_.name})
         ->outputs();
   }
 
@@ -152,7 +153,8 @@ class Upgrade {
     for (size_t i = 1; i < spec_.inputs.size(); ++i)
       inputs.emplace_back(b_.add("Reshape", {optional(i), Integers{-1}}));
     return b_.add("Reshape",
-                  {b_.add("BatchNormalization", inputs, spec_.attributes), b_.add("Shape", {&data()})});
+                  {b_.add("BatchNormalization", inputs, spec_.attributes), b_.add("Shape", {&data()})},
+                  {{"allowzero", 1}});
   }
 
   /// From opset 24, a mask of one column is padded, not broadcast, which hides every key but the first.
