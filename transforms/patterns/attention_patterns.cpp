@@ -1,5 +1,6 @@
 // The parts of an attention layer: its projections, its rotary embedding, and attention itself.
 #include <algorithm>
+#include <cmath>
 
 #include "kiln/ir/decomposition.h"
 #include "lib/ops/attention.h"
