@@ -46,11 +46,17 @@ std::optional<SizeValues> withOneSum(const Plan& plan, const SizeValues& sizes, 
   for (const auto& first : sizes) {
     for (const auto& second : sizes) sums.insert(first.second + second.second);
   }
+  // Sizes that share a name, such as the batches of two inputs, are told apart only as a last resort.
+  std::map<std::pair<bool, std::string>, Strings> groups;
   for (const auto& [name, value] : sizes) {
+    if (!valueByHint(given, name)) groups[{false, hintOf(name)}].push_back(name);
+    if (!given.contains(name)) groups[{true, name}] = {name};
+  }
+  for (const auto& [key, names] : groups) {
     SizeValues changed = sizes;
     for (const int64_t sum : sums) {
-      changed[name] = sum;
-      if (!given.contains(name) && accepts(plan, changed)) return changed;
+      for (const std::string& name : names) changed[name] = sum;
+      if (accepts(plan, changed)) return changed;
     }
   }
   return std::nullopt;
