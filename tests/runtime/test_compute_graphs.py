@@ -138,7 +138,7 @@ def test_bundles_and_models_join(device, tmp_path):
     )
     assert "two models, kernels or graphs are named 'digits'" in package(tmp_path, earlier, earlier, code=3)
     for_lavapipe = convert(DIGITS / "model.onnx", tmp_path, target="cpu")[1]
-    assert "for the target 'cpu' alone" in package(tmp_path, for_lavapipe, code=3)
+    assert "only on the target 'cpu'" in package(tmp_path, for_lavapipe, code=3)
 
 
 @pytest.mark.parametrize(
