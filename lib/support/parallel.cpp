@@ -1,5 +1,6 @@
 #include "kiln/support/parallel.h"
 
+#include <atomic>
 #include <thread>
 #include <utility>
 
@@ -41,14 +42,30 @@ void TaskQueue::finish() {
   for (std::future<void>& outcome : std::exchange(outcomes_, {})) outcome.get();
 }
 
+// This does without TaskQueue, whose futures would make the runtime's library a twentieth larger.
 void forEachInParallel(size_t count, const std::function<void(size_t)>& task) {
-  if (count == 1) {
-    task(0);
-    return;
+  std::atomic<size_t> next = 0;
+  std::vector<std::exception_ptr> errors(count);
+  const auto work = [&] {
+    for (size_t number = next++; number < count; number = next++) {
+      try {
+        task(number);
+      } catch (...) {
+        errors[number] = std::current_exception();
+      }
+    }
+  };
+  static const size_t coreCount = std::thread::hardware_concurrency();
+  std::vector<std::thread> helpers;
+  try {
+    while (helpers.size() + 1 < std::min(count, coreCount)) helpers.emplace_back(work);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
   }
-  TaskQueue queue;
-  for (size_t number = 0; number < count; ++number) queue.add([&task, number] { task(number); });
-  queue.finish();
+  work();
+  for (std::thread& helper : helpers) helper.join();
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 }  // namespace kiln
