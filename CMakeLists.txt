@@ -111,3 +111,4 @@ target_link_libraries(kiln_unit_tests PRIVATE compiler runtime doctest::doctest 
 add_executable(kiln_test_driver EXCLUDE_FROM_ALL tests/driver.cpp)
 target_link_libraries(kiln_test_driver PRIVATE kiln_tool)
 add_subdirectory(tests/hostile_driver)
+add_subdirectory(tests/forwarding_loader)

@@ -20,6 +20,7 @@ void fixSizes(Plan& plan, const SizeValues& sizes) {
   for (Step& step : plan.steps) {
     std::ranges::for_each(step.sizes, fix);
     std::ranges::for_each(step.grid, fix);
+    fix(step.operations);
     for (auto* ranges : {&step.reads, &step.writes}) {
       for (BufferRange& range : *ranges) {
         fix(range.offset);

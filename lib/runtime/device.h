@@ -2,6 +2,7 @@
 // at the end. Everything here reports failure by throwing Error.
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "lib/bundle/bundle.h"
@@ -18,7 +19,10 @@ struct DeviceInfo {
   /// What the driver lacks for a target's bundles, beyond what `offer` can express.
   std::map<std::string, std::string> lacksByTarget;
   uint64_t largestAllocation = 0;
-  bool canReplay = false;  ///< one recording may be submitted more than once
+  /// Operations that are sure to finish before the system takes the device for hung.
+  double workPerSubmission = HUGE_VAL;
+  bool sharesHostMemory = false;  ///< kernels reach the host's memory as quickly as their own
+  bool canReplay = false;         ///< one recording may be submitted more than once
   bool hasTimestamps = false;
   bool isFallback = false;
   bool isAdopted = false;  ///< the application created it, and chose its features
@@ -31,9 +35,12 @@ struct DeviceBuffer {
 
   uint64_t id = 0;  ///< two imports of one application buffer have the same id
   int64_t bytes = 0;
-  uint64_t address = 0;    ///< 0 if kernels cannot reach it by address
-  bool canBind = true;     ///< as a kernel's storage buffer
-  char* mapped = nullptr;  ///< set for `Memory::Host`; commands see what is here when they are submitted
+  uint64_t address = 0;   ///< 0 if kernels cannot reach it by address
+  bool canBind = true;    ///< as a kernel's storage buffer
+  bool isOnHost = false;  ///< it was allocated as `Memory::Host`
+  /// Set if it is on the host, and perhaps if the device shares the host's memory. Commands see what is here
+  /// when they are submitted.
+  char* mapped = nullptr;
 };
 
 /// A range of a buffer.
@@ -78,6 +85,8 @@ class Commands {
   virtual void zero(const Place& place) = 0;
   virtual void dispatch(const Pipeline& pipeline, std::span<const Place> places,
                         std::span<const int64_t> sizes, const std::vector<int64_t>& grid) = 0;
+  /// Lets the system run something else at this point, as it can between submissions. It orders nothing.
+  virtual void cut() {}
   virtual void end() = 0;
 
   /// Starts the recording, and returns at once.

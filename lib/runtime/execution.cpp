@@ -108,8 +108,8 @@ void Execution::recordStep(const Step& step, Recorder& recorder) {
     } else if (step.kind == Step::Kind::Read) {
       readSizesBack(step, places[0], recorder);
     } else {
-      recorder.dispatch(module_.pipeline(step.kernel), places, step.reads.size(), values,
-                        valuesOf(step.grid));
+      recorder.dispatch(module_.pipeline(step.kernel), places, step.reads.size(), values, valuesOf(step.grid),
+                        valueOf(step.operations));
     }
   } catch (const Error& error) {
     throw error.within(quote(step.label));
@@ -127,13 +127,14 @@ void Execution::startState(Recorder& recorder) {
   }
 }
 
-// Host memory is slow for a GPU's kernels, which may read an input many times.
+// Host memory is slow for a discrete GPU's kernels, which may read an input many times.
 bool Execution::canUseInPlace(const Place& place) const {
   const DeviceBuffer& buffer = *place.buffer;
   const bool isReachable = usesAddresses_
                                ? buffer.address != 0 && place.offset + place.bytes + readSlack <= buffer.bytes
                                : buffer.canBind;
-  return isReachable && !buffer.mapped && place.offset % bufferAlignment == 0;
+  return isReachable && (!buffer.isOnHost || module_.device().info().sharesHostMemory) &&
+         place.offset % bufferAlignment == 0;
 }
 
 void Execution::placePorts(const Run& run, Recorder& recorder) {

@@ -1,6 +1,9 @@
 #include "lib/runtime/module.h"
 
+#include <algorithm>
+
 #include "kiln/support/error.h"
+#include "kiln/support/parallel.h"
 #include "lib/plan/memory_plan.h"
 #include "lib/runtime/memory/transfer.h"
 
@@ -29,7 +32,9 @@ void checkNeeds(const Device& device, const Bundle& bundle) {
 Module::Module(std::shared_ptr<const Device> device, const Bundle& bundle)
     : device_(std::move(device)), plans_(bundle.plans), kernels_(bundle.namedKernels) {
   checkNeeds(*device_, bundle);
-  for (const KernelCode& kernel : bundle.kernels) pipelines_.push_back(device_->compile(kernel));
+  pipelines_.resize(bundle.kernels.size());
+  forEachInParallel(pipelines_.size(),
+                    [&](size_t i) { pipelines_[i] = device_->compile(bundle.kernels[i]); });
   uploadWeights(bundle.weights);
   for (const int64_t bytes : bundle.storageBytes)
     storages_.push_back(
@@ -42,6 +47,7 @@ Module::Module(std::shared_ptr<const Device> device, const Bundle& bundle)
 }
 
 void Module::uploadWeights(const std::vector<Buffer>& weights) {
+  std::vector<Place> staged;
   std::vector<const char*> sources;
   for (size_t first = 0, next = 0; first < weights.size(); first = next) {
     int64_t used = 0;
@@ -49,13 +55,20 @@ void Module::uploadWeights(const std::vector<Buffer>& weights) {
       const auto bytes = static_cast<int64_t>(weights[next].size());
       if (next > first && used + bytes > blockBytes) break;
       weights_.push_back({nullptr, used, bytes});
-      sources.push_back(weights[next].data());
       used += paddedSize(bytes);
     }
     blocks_.push_back(device_->allocate(used, Memory::Device));
-    for (size_t i = first; i < next; ++i) weights_[i].buffer = blocks_.back().get();
+    for (size_t i = first; i < next; ++i) {
+      weights_[i].buffer = blocks_.back().get();
+      if (blocks_.back()->mapped) {
+        std::ranges::copy(weights[i].view(), weights_[i].host());
+      } else {
+        staged.push_back(weights_[i]);
+        sources.push_back(weights[i].data());
+      }
+    }
   }
-  upload(*device_, weights_, sources);
+  upload(*device_, staged, sources);
 }
 
 }  // namespace kiln::runtime

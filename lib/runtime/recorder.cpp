@@ -41,6 +41,7 @@ void Recorder::begin(void* external) {
   read_.clear();
   written_.clear();
   size_ = 0;
+  work_ = 0;
 }
 
 void Recorder::flush() {
@@ -70,7 +71,16 @@ double Recorder::time(const std::function<void()>& record) {
   return commands_->elapsedMilliseconds();
 }
 
-void Recorder::order(std::span<const Place> places, size_t readCount) {
+void Recorder::order(std::span<const Place> places, size_t readCount, int64_t operations) {
+  constexpr double operationsPerByte = 8;
+  auto work = static_cast<double>(operations);
+  for (const Place& place : places) work += operationsPerByte * static_cast<double>(place.bytes);
+  if (work_ > 0 && work_ + work > device_.info().workPerSubmission && !isExternal_) {
+    commands_->cut();
+    work_ = 0;
+  }
+  work_ += work;
+
   constexpr size_t mostUnordered = 1024;  // a barrier costs less than searching longer lists
   bool hazard = read_.size() + written_.size() > mostUnordered;
   for (size_t i = 0; i < places.size() && !hazard; ++i) {
@@ -90,7 +100,7 @@ void Recorder::order(std::span<const Place> places, size_t readCount) {
 void Recorder::copy(const Place& from, const Place& to) {
   if (from.bytes == 0) return;
   order(std::array{from, to}, 1);
-  to.buffer->mapped ? commands_->readBack(from, to) : commands_->copy(from, to);
+  to.buffer->isOnHost ? commands_->readBack(from, to) : commands_->copy(from, to);
 }
 
 void Recorder::zero(const Place& place) {
@@ -99,9 +109,10 @@ void Recorder::zero(const Place& place) {
 }
 
 void Recorder::dispatch(const Pipeline& pipeline, std::span<const Place> places, size_t readCount,
-                        std::span<const int64_t> sizes, const std::vector<int64_t>& grid) {
+                        std::span<const int64_t> sizes, const std::vector<int64_t>& grid,
+                        int64_t operations) {
   if (std::ranges::min(grid) <= 0) return;
-  order(places, readCount);
+  order(places, readCount, operations);
   commands_->dispatch(pipeline, places, sizes, grid);
 }
 

@@ -5,8 +5,8 @@
 namespace kiln::runtime {
 
 /// Records, submits and waits for all work on a device: that of contexts, streams and transfers. It puts a
-/// barrier before each command that conflicts with an earlier one. Its destructor waits for the device, so
-/// declare it after whatever its commands use.
+/// barrier before each command that conflicts with an earlier one, and cuts long work into submissions that
+/// no watchdog minds. Its destructor waits for the device, so declare it after whatever its commands use.
 class Recorder {
  public:
   explicit Recorder(const Device& device) : device_(device), commands_(device.createCommands()) {}
@@ -28,7 +28,7 @@ class Recorder {
   void zero(const Place& place);
   /// The first `readCount` places are only read. Throws Error if the device cannot bind one.
   void dispatch(const Pipeline& pipeline, std::span<const Place> places, size_t readCount,
-                std::span<const int64_t> sizes, const std::vector<int64_t>& grid);
+                std::span<const int64_t> sizes, const std::vector<int64_t>& grid, int64_t operations = 0);
   /// Runs the commands so far and waits for them. Throws UsageError if they are in the application's buffer.
   void flush();
   /// Flushes a recording that has grown long, which bounds the memory that a long loop takes.
@@ -40,13 +40,14 @@ class Recorder {
 
  private:
   void begin(void* external);
-  void order(std::span<const Place> places, size_t readCount);
+  void order(std::span<const Place> places, size_t readCount, int64_t operations = 0);
 
   const Device& device_;
   std::vector<std::shared_ptr<const void>> kept_;
   bool canReplay_ = false;
   bool isExternal_ = false;
   size_t size_ = 0;
+  double work_ = 0;                     ///< since the last cut
   std::vector<Place> read_;             ///< since the last barrier
   std::vector<Place> written_;          ///< since the last barrier
   std::unique_ptr<Commands> commands_;  ///< last, so that it waits before anything else is destroyed

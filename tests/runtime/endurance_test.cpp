@@ -93,7 +93,7 @@ TEST_CASE("a failed allocation is an error, and leaves nothing behind") {
   const std::string path = bundlePath();
   images();
   const auto work = [&] { return loadRunAndFree(application.adopt(), path, 7); };
-  CHECK(failEach(deviceAllocationsLeft, repeats(1, 3), work) > 100);
+  CHECK(failEach(deviceAllocationsLeft, repeats(1, 3), work) > 50);
   CHECK(failEach(hostAllocationsLeft, repeats(1, 211), work) > 1000);
 }
 

@@ -72,7 +72,8 @@ class FakeDevice : public Device {
     buffer->id = reinterpret_cast<uintptr_t>(buffer.get());
     buffer->bytes = bytes;
     buffer->storage.resize(bytes);
-    if (memory == Memory::Host) buffer->mapped = buffer->storage.data();
+    buffer->isOnHost = memory == Memory::Host;
+    if (buffer->isOnHost) buffer->mapped = buffer->storage.data();
     return buffer;
   }
   std::unique_ptr<Pipeline> compile(const KernelCode& kernel) const override {

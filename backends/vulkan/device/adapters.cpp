@@ -1,6 +1,7 @@
 #include "backends/vulkan/device/adapters.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -27,7 +28,8 @@ bool findQueue(Adapter& adapter, std::optional<uint32_t> wanted) {
     for (uint32_t family = 0; family < count; ++family) {
       if ((families[family].queueFlags & flags) != flags || wanted.value_or(family) != family) continue;
       adapter.queueFamily = family;
-      adapter.hasTimestamps = families[family].timestampValidBits > 0;
+      adapter.timestampBits = families[family].timestampValidBits;
+      adapter.hasTimestamps = adapter.timestampBits > 0;
       return true;
     }
   }
@@ -39,21 +41,40 @@ void readProperties(const Adapter& adapter, void* chain) {
   adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
 }
 
-std::string driverName(const Adapter& adapter) {
-  auto driver =
-      structure<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
-  if (adapter.properties.apiVersion >= VK_API_VERSION_1_2) readProperties(adapter, &driver);
-  return std::string(trim(concat(driver.driverName, ' ', driver.driverInfo)));
-}
-
 int64_t findLavapipeRelease(const Adapter& adapter) {
   if (!std::string_view(adapter.properties.deviceName).starts_with("llvmpipe")) return 0;
   // Older releases have their version only in the text, and the oldest have no text.
   constexpr int64_t lastWithoutText = 21;
-  const std::string name = driverName(adapter);
+  const std::string& name = adapter.driver;
   const size_t at = name.find("Mesa ");
   if (at == std::string::npos) return lastWithoutText;
   return parseInteger(split(name.substr(at + 5), '.')[0]).value_or(lastWithoutText);
+}
+
+void identifyDriver(Adapter& adapter) {
+  const std::set<std::string> extensions = extensionsOf(*adapter.api, adapter.handle);
+  auto driver =
+      structure<VkPhysicalDeviceDriverProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+  if (adapter.properties.apiVersion >= VK_API_VERSION_1_2 ||
+      extensions.contains(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME))
+    readProperties(adapter, &driver);
+  auto subgroups = structure<VkPhysicalDeviceSubgroupSizeControlPropertiesEXT>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT);
+  if (extensions.contains(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) readProperties(adapter, &subgroups);
+  auto dots = structure<VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES_KHR);
+  if (extensions.contains(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) readProperties(adapter, &dots);
+  adapter.driver = trim(concat(driver.driverName, ' ', driver.driverInfo));
+  adapter.identity = {
+      adapter.properties.vendorID, static_cast<uint32_t>(driver.driverID), subgroups.minSubgroupSize,
+      dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated != VK_FALSE, findLavapipeRelease(adapter)};
+}
+
+/// Systems reset a GPU whose submission takes a second or two. These take a few tenths of a second on the
+/// slowest GPUs of each kind.
+double workPerSubmission(VkPhysicalDeviceType type) {
+  if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) return HUGE_VAL;
+  return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 1e11 : 1e10;
 }
 
 /// The bit widths of the floats whose special values the device can keep. It must have float controls.
@@ -74,7 +95,8 @@ std::vector<MatrixShape> findMatrixShapes([[maybe_unused]] const Adapter& adapte
 #ifdef VK_KHR_cooperative_matrix
   const std::set<std::string>& features = adapter.offer.features;
   if (isSetInEnvironment("KILN_NO_COOPERATIVE_MATRICES") || !features.contains("cooperativeMatrix") ||
-      !features.contains("computeFullSubgroups"))
+      !features.contains("computeFullSubgroups") || adapter.has(Quirk::BrokenMatrices) ||
+      adapter.has(Quirk::SlowMatrices))
     return shapes;
   const auto list = reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
       adapter.api->vkGetInstanceProcAddr(adapter.api->instance,
@@ -107,7 +129,11 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
   adapter.name = adapter.properties.deviceName;
   constexpr std::array kinds{"other", "integrated", "discrete", "virtual", "cpu"};  // by VkPhysicalDeviceType
   if (const size_t type = adapter.properties.deviceType; type < kinds.size()) adapter.kind = kinds[type];
+  identifyDriver(adapter);
   adapter.canReplay = true;
+  adapter.sharesHostMemory = adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ||
+                             adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  adapter.workPerSubmission = workPerSubmission(adapter.properties.deviceType);
   adapter.largestAllocation = memory.maxMemoryAllocationSize;
 
   const VkPhysicalDeviceLimits& has = adapter.properties.limits;
@@ -126,13 +152,11 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
                    subgroups.subgroupSize};
   adapter.matrixShapes = findMatrixShapes(adapter);
 
-  adapter.lavapipeRelease = findLavapipeRelease(adapter);
   std::vector<std::string> targets;
   for (const Target& target : allTargets()) {
-    // An older lavapipe takes minutes to compile kernels for software devices, and then runs them slowly.
-    if (target.isForSoftware && adapter.lavapipeRelease > 0 && adapter.lavapipeRelease < 23) {
-      adapter.lacksByTarget[target.name] =
-          concat("a recent compiler (Mesa ", adapter.lavapipeRelease, " would take minutes to start)");
+    if (target.isForSoftware && adapter.has(Quirk::SlowSoftwareKernels)) {
+      adapter.lacksByTarget[target.name] = concat(
+          "a recent compiler (Mesa ", adapter.identity.lavapipeRelease, " would take minutes to start)");
     } else if ((!target.isForSoftware || adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) &&
                target.offer.lackingIn(adapter.offer).empty()) {
       targets.push_back(target.name);
@@ -151,6 +175,17 @@ bool isInChain(const void* chain, VkStructureType type) {
   return link != nullptr;
 }
 
+bool hasInstanceExtension(PFN_vkGetInstanceProcAddr find, std::string_view name) {
+  const auto list = reinterpret_cast<PFN_vkEnumerateInstanceExtensionProperties>(
+      find(nullptr, "vkEnumerateInstanceExtensionProperties"));
+  uint32_t count = 0;
+  if (list(nullptr, &count, nullptr) != VK_SUCCESS) return false;
+  std::vector<VkExtensionProperties> all(count);
+  return list(nullptr, &count, all.data()) == VK_SUCCESS &&
+         std::ranges::any_of(all,
+                             [&](const VkExtensionProperties& one) { return one.extensionName == name; });
+}
+
 /// Adds the devices of `driver` alone if it is given, and otherwise of the drivers that the loader finds.
 /// The instance is never destroyed, since devices may be opened until the process ends.
 void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
@@ -161,19 +196,25 @@ void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
   application.apiVersion = VK_API_VERSION_1_2;
   auto info = structure<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
   info.pApplicationInfo = &application;
+  // The loader hides drivers such as MoltenVK from an instance that does not ask for them.
+  const char* extension = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+  info.ppEnabledExtensionNames = &extension;
+  if (!driver && hasInstanceExtension(find, extension)) {
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    info.enabledExtensionCount = 1;
+  }
 
 #ifdef VK_LUNARG_direct_driver_loading  // the headers of an older SDK build a runtime with no fallback
   auto entry =
       structure<VkDirectDriverLoadingInfoLUNARG>(VK_STRUCTURE_TYPE_DIRECT_DRIVER_LOADING_INFO_LUNARG);
   const VkDirectDriverLoadingListLUNARG list{VK_STRUCTURE_TYPE_DIRECT_DRIVER_LOADING_LIST_LUNARG, nullptr,
                                              VK_DIRECT_DRIVER_LOADING_MODE_EXCLUSIVE_LUNARG, 1, &entry};
-  const char* extension = VK_LUNARG_DIRECT_DRIVER_LOADING_EXTENSION_NAME;
   if (driver) {
     entry.pfnGetInstanceProcAddr =
         reinterpret_cast<PFN_vkGetInstanceProcAddrLUNARG>(findSymbol(driver, "vk_icdGetInstanceProcAddr"));
     info.pNext = &list;
     info.enabledExtensionCount = 1;
-    info.ppEnabledExtensionNames = &extension;
+    extension = VK_LUNARG_DIRECT_DRIVER_LOADING_EXTENSION_NAME;
   }
 #else
   if (driver) return;
@@ -194,7 +235,6 @@ void addAdapters(void* loader, void* driver, std::vector<Adapter>& adapters) {
     adapter.isFallback = driver != nullptr;
     api->vkGetPhysicalDeviceProperties(handle, &adapter.properties);
     if (adapter.properties.apiVersion < VK_API_VERSION_1_1 || !findQueue(adapter, std::nullopt)) continue;
-    adapter.driver = driverName(adapter);
     const FeatureChain chain(*api, handle, adapter.properties.apiVersion);
     readOffer(adapter, featuresIn(&chain.core));
     if (adapter.properties.apiVersion >= VK_API_VERSION_1_2 || hasFloatControls(chain.extensions))

@@ -1,6 +1,7 @@
 // Finding the machine's Vulkan devices.
 #pragma once
 
+#include "backends/vulkan/device/quirks.h"
 #include "backends/vulkan/device/vulkan_api.h"
 #include "kiln/runtime_vulkan.h"
 #include "lib/runtime/device.h"
@@ -18,10 +19,10 @@ struct Adapter : DeviceInfo {
   std::vector<MatrixShape> matrixShapes;
   std::vector<uint32_t> preservedWidths;  ///< see float_controls.h
   uint32_t queueFamily = 0;
-  int64_t lavapipeRelease = 0;  ///< Mesa's major version, or 0 for another driver
+  uint32_t timestampBits = 0;
+  DriverIdentity identity;
 
-  /// See loop_watch.h.
-  bool mayCutLoopsShort() const { return lavapipeRelease > 0 && lavapipeRelease < 26; }
+  bool has(Quirk quirk) const { return identity.has(quirk); }
 };
 
 /// An application's device, which offers only what it was created with. Throws UsageError.

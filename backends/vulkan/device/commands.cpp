@@ -69,9 +69,6 @@ VulkanCommands::VulkanCommands(const VulkanDevice& device) : device_(device) {
   pool_ = {device, api.vkCreateCommandPool, api.vkDestroyCommandPool, pool, "create a command pool"};
   fence_ = {device, api.vkCreateFence, api.vkDestroyFence,
             structure<VkFenceCreateInfo>(VK_STRUCTURE_TYPE_FENCE_CREATE_INFO), "create a fence"};
-  const VkCommandBufferAllocateInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr, pool_.get(),
-                                         VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
-  check(api.vkAllocateCommandBuffers(device.handle(), &info, &own_), "allocate a command buffer");
 }
 
 VulkanCommands::~VulkanCommands() {
@@ -79,15 +76,33 @@ VulkanCommands::~VulkanCommands() {
 }
 
 void VulkanCommands::begin(void* external) {
-  target_ = external ? static_cast<VkCommandBuffer>(external) : own_;
   sets_.clear();
-  poolsInUse_ = descriptorsLeft_ = 0;
-  if (!external) {
-    const auto info = structure<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
+  partsInUse_ = poolsInUse_ = descriptorsLeft_ = 0;
+  if (external) {
+    target_ = static_cast<VkCommandBuffer>(external);
+  } else {
     check(device_.api().vkResetCommandPool(device_.handle(), pool_.get(), 0), "reset a command buffer");
-    check(device_.api().vkBeginCommandBuffer(own_, &info), "record commands");
+    beginPart();
   }
   order(device_.api(), target_, queue, ours);
+}
+
+void VulkanCommands::beginPart() {
+  if (partsInUse_ == parts_.size()) {
+    const VkCommandBufferAllocateInfo one{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr,
+                                          pool_.get(), VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+    check(device_.api().vkAllocateCommandBuffers(device_.handle(), &one, &target_),
+          "allocate a command buffer");
+    parts_.push_back(target_);
+  }
+  target_ = parts_[partsInUse_++];
+  const auto info = structure<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
+  check(device_.api().vkBeginCommandBuffer(target_, &info), "record commands");
+}
+
+void VulkanCommands::cut() {
+  check(device_.api().vkEndCommandBuffer(target_), "record commands");
+  beginPart();
 }
 
 void VulkanCommands::barrier() { order(device_.api(), target_, ours, ours); }
@@ -137,7 +152,7 @@ VkDescriptorSet VulkanCommands::describe(const VulkanPipeline& pipeline, std::sp
   appendBytes(key, reinterpret_cast<uintptr_t>(&pipeline));
   for (const Place& place : places) appendBytes(key, rangeOf(place, device_.limits()));
   if (const auto found = sets_.find(key); found != sets_.end()) return found->second;
-  if (sets_.size() >= mostLavapipeSets && device_.adapter().lavapipeRelease > 0) {
+  if (sets_.size() >= mostLavapipeSets && device_.adapter().has(Quirk::MapsEachSet)) {
     throw ResourceError("lavapipe cannot hold over ", mostLavapipeSets,
                         " different dispatches in one command buffer; use kiln_stream_submit");
   }
@@ -189,12 +204,12 @@ void VulkanCommands::dispatch(const Pipeline& compiled, std::span<const Place> p
 
 void VulkanCommands::end() {
   order(device_.api(), target_, ours, queueAndHost);
-  if (target_ == own_) check(device_.api().vkEndCommandBuffer(own_), "record commands");
+  if (partsInUse_ > 0) check(device_.api().vkEndCommandBuffer(target_), "record commands");
 }
 
 void VulkanCommands::submit() {
   check(device_.api().vkResetFences(device_.handle(), 1, &fence_.get()), "reset a fence");
-  device_.submit(own_, fence_.get());
+  device_.submit({parts_.data(), partsInUse_}, fence_.get());
   isRunning_ = true;
 }
 
@@ -215,7 +230,7 @@ void VulkanCommands::wait() {
 }
 
 bool VulkanCommands::isFull() const {
-  return sets_.size() > setsBeforeFlush && device_.adapter().lavapipeRelease > 0;
+  return sets_.size() > setsBeforeFlush && device_.adapter().has(Quirk::MapsEachSet);
 }
 
 void VulkanCommands::timestamp(uint32_t index) {
@@ -235,7 +250,9 @@ double VulkanCommands::elapsedMilliseconds() const {
       device_.api().vkGetQueryPoolResults(device_.handle(), timestamps_.get(), 0, 2, sizeof ticks,
                                           ticks.data(), 8, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
       "read timestamps");
-  return static_cast<double>(ticks[1] - ticks[0]) * device_.limits().timestampPeriod / 1e6;
+  // A counter of under 64 bits may have wrapped around in between.
+  const uint64_t elapsed = (ticks[1] - ticks[0]) & (UINT64_MAX >> (64 - device_.adapter().timestampBits));
+  return static_cast<double>(elapsed) * device_.limits().timestampPeriod / 1e6;
 }
 
 }  // namespace kiln::runtime::vulkan

@@ -6,7 +6,7 @@
 
 namespace kiln::runtime::vulkan {
 
-/// A command buffer, with the descriptor sets that its dispatches use.
+/// A recording in one or more command buffers, with the descriptor sets that its dispatches use.
 class VulkanCommands final : public Commands {
  public:
   explicit VulkanCommands(const VulkanDevice& device);
@@ -18,6 +18,7 @@ class VulkanCommands final : public Commands {
   void zero(const Place& place) override;
   void dispatch(const Pipeline& compiled, std::span<const Place> places, std::span<const int64_t> sizes,
                 const std::vector<int64_t>& grid) override;
+  void cut() override;
   void end() override;
   void submit() override;
   bool isDone() const override;
@@ -27,6 +28,7 @@ class VulkanCommands final : public Commands {
   double elapsedMilliseconds() const override;
 
  private:
+  void beginPart();
   VkDescriptorSet allocateSet(const VulkanPipeline& pipeline);
   VkDescriptorSet describe(const VulkanPipeline& pipeline, std::span<const Place> places);
 
@@ -39,8 +41,9 @@ class VulkanCommands final : public Commands {
   Owned<VkQueryPool> timestamps_;
   Owned<VkCommandPool> pool_;
   Owned<VkFence> fence_;
-  VkCommandBuffer own_ = VK_NULL_HANDLE;
-  VkCommandBuffer target_ = VK_NULL_HANDLE;  ///< `own_`, or the application's
+  std::vector<VkCommandBuffer> parts_;
+  size_t partsInUse_ = 0;
+  VkCommandBuffer target_ = VK_NULL_HANDLE;  ///< the last part in use, or the application's
   bool isRunning_ = false;
 };
 

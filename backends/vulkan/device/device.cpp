@@ -5,6 +5,7 @@
 #include "backends/vulkan/device/commands.h"
 #include "backends/vulkan/device/device_features.h"
 #include "backends/vulkan/device/kernels/loop_watch.h"
+#include "backends/vulkan/device/memory_pool.h"
 #include "kiln/support/error.h"
 #include "lib/bundle/zip.h"
 #include "lib/runtime/system.h"
@@ -25,7 +26,8 @@ std::string cacheEntryName(const VkPhysicalDeviceProperties& properties) {
 
 }  // namespace
 
-VulkanDevice::VulkanDevice(Adapter adapter) : adapter_(std::move(adapter)) {
+VulkanDevice::VulkanDevice(const Adapter& adapter)
+    : adapter_(adapter), memoryPool_(std::make_unique<MemoryPool>(*this)) {
   noteOpenDevice();
   const FeatureChain features(api(), adapter_.handle, adapter_.properties.apiVersion);
   const float priority = 1;
@@ -42,12 +44,16 @@ VulkanDevice::VulkanDevice(Adapter adapter) : adapter_(std::move(adapter)) {
 }
 
 VulkanDevice::VulkanDevice(Adapter adapter, VkDevice handle, VkQueue queue)
-    : adapter_(std::move(adapter)), handle_(handle), queue_(queue) {
+    : adapter_(std::move(adapter)),
+      handle_(handle),
+      queue_(queue),
+      memoryPool_(std::make_unique<MemoryPool>(*this)) {
   noteOpenDevice();
 }
 
 VulkanDevice::~VulkanDevice() {
   loopWatch_.reset();
+  memoryPool_.reset();
   if (cache_ != VK_NULL_HANDLE) api().vkDestroyPipelineCache(handle_, cache_, nullptr);
   if (!adapter_.isAdopted) api().vkDestroyDevice(handle_, nullptr);
 }
@@ -64,22 +70,29 @@ std::unique_ptr<Commands> VulkanDevice::createCommands() const {
   return std::make_unique<VulkanCommands>(*this);
 }
 
-void VulkanDevice::submit(VkCommandBuffer commands, VkFence fence) const {
+void VulkanDevice::submit(std::span<const VkCommandBuffer> commands, VkFence fence) const {
   auto info = structure<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
   info.commandBufferCount = 1;
-  info.pCommandBuffers = &commands;
   const std::scoped_lock lock(queueMutex_);
-  check(api().vkQueueSubmit(queue_, 1, &info, fence), "submit work to the device");
+  for (const VkCommandBuffer& part : commands) {
+    info.pCommandBuffers = &part;
+    const VkResult result =
+        api().vkQueueSubmit(queue_, 1, &info, &part == &commands.back() ? fence : VK_NULL_HANDLE);
+    // No fence will tell when the parts that did start are done with their memory.
+    if (result != VK_SUCCESS && &part != commands.data()) api().vkQueueWaitIdle(queue_);
+    check(result, "submit work to the device");
+  }
 }
 
 const LoopWatch* VulkanDevice::loopWatch() const {
-  if (!adapter_.mayCutLoopsShort()) return nullptr;
-  const std::scoped_lock lock(watchMutex_);
+  if (!adapter_.has(Quirk::CutsLoopsShort)) return nullptr;
+  const std::scoped_lock lock(creationMutex_);
   if (!loopWatch_) loopWatch_ = std::make_unique<const LoopWatch>(*this);
   return loopWatch_.get();
 }
 
 VkPipelineCache VulkanDevice::cache() const {
+  const std::scoped_lock lock(creationMutex_);
   if (cache_ == VK_NULL_HANDLE) {
     const VkPipelineCacheCreateInfo info = cacheInfo({});
     VkPipelineCache created = VK_NULL_HANDLE;
@@ -90,7 +103,7 @@ VkPipelineCache VulkanDevice::cache() const {
 }
 
 VkPipeline VulkanDevice::createPipeline(const VkComputePipelineCreateInfo& info) const {
-  const std::scoped_lock lock(cacheMutex_);
+  const std::shared_lock lock(cacheMutex_);
   VkPipeline pipeline = VK_NULL_HANDLE;
   check(api().vkCreateComputePipelines(handle_, cache(), 1, &info, nullptr, &pipeline), "compile a kernel");
   return pipeline;

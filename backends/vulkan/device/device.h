@@ -2,16 +2,18 @@
 #pragma once
 
 #include <mutex>
+#include <shared_mutex>
 
 #include "backends/vulkan/device/adapters.h"
 
 namespace kiln::runtime::vulkan {
 
 class LoopWatch;
+class MemoryPool;
 
 class VulkanDevice final : public Device {
  public:
-  explicit VulkanDevice(Adapter adapter);
+  explicit VulkanDevice(const Adapter& adapter);
   /// Uses the application's device, which is not destroyed.
   VulkanDevice(Adapter adapter, VkDevice handle, VkQueue queue);
   ~VulkanDevice() override;
@@ -28,15 +30,18 @@ class VulkanDevice final : public Device {
   const VkPhysicalDeviceLimits& limits() const { return adapter_.properties.limits; }
   VkDevice handle() const { return handle_; }
   VkQueue queue() const { return queue_; }
+  bool hasAddresses() const { return adapter_.offer.features.contains("bufferDeviceAddress"); }
+  MemoryPool& memoryPool() const { return *memoryPool_; }
 
-  void submit(VkCommandBuffer commands, VkFence fence) const;
+  /// Makes a submission of each command buffer. The fence is signalled when the last is done.
+  void submit(std::span<const VkCommandBuffer> commands, VkFence fence) const;
   std::recursive_mutex& queueMutex() const { return queueMutex_; }
   VkPipeline createPipeline(const VkComputePipelineCreateInfo& info) const;
   /// Null unless the driver needs one.
   const LoopWatch* loopWatch() const;
 
  private:
-  /// Creates the cache on first use. The caller must hold `cacheMutex_`.
+  /// Creates the cache on first use.
   VkPipelineCache cache() const;
   std::string cacheData() const;
 
@@ -44,9 +49,11 @@ class VulkanDevice final : public Device {
   VkDevice handle_ = VK_NULL_HANDLE;
   VkQueue queue_ = VK_NULL_HANDLE;
   mutable std::recursive_mutex queueMutex_;
-  mutable std::mutex cacheMutex_;
+  std::unique_ptr<MemoryPool> memoryPool_;
+  /// Threads may compile into the cache together, but not while it is read or merged into.
+  mutable std::shared_mutex cacheMutex_;
+  mutable std::mutex creationMutex_;  ///< for the two members that are made on first use
   mutable VkPipelineCache cache_ = VK_NULL_HANDLE;
-  mutable std::mutex watchMutex_;
   mutable std::unique_ptr<const LoopWatch> loopWatch_;
 };
 

@@ -13,19 +13,6 @@ constexpr VkBufferUsageFlags everyUsage =
     VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_VERTEX_BUFFER_BIT |
     VK_BUFFER_USAGE_INDEX_BUFFER_BIT | VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT;
 
-uint32_t chooseMemoryType(const VulkanDevice& device, uint32_t allowed, VkMemoryPropertyFlags needed,
-                          VkMemoryPropertyFlags preferred) {
-  VkPhysicalDeviceMemoryProperties memory{};
-  device.api().vkGetPhysicalDeviceMemoryProperties(device.adapter().handle, &memory);
-  for (const VkMemoryPropertyFlags flags : {needed | preferred, needed}) {
-    for (uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
-      if ((allowed >> type & 1U) != 0 && (memory.memoryTypes[type].propertyFlags & flags) == flags)
-        return type;
-    }
-  }
-  throw ResourceError("the device has no suitable kind of memory");
-}
-
 }  // namespace
 
 VulkanBuffer::VulkanBuffer(const VulkanDevice& device, int64_t size, Memory kind) {
@@ -34,8 +21,7 @@ VulkanBuffer::VulkanBuffer(const VulkanDevice& device, int64_t size, Memory kind
     throw ResourceError("it needs ", size, " bytes in one piece, and the device allocates at most ",
                         device.adapter().largestAllocation, "; use smaller inputs");
   }
-  const bool forKernels = kind == Memory::Device;
-  const bool hasAddress = device.adapter().offer.features.contains("bufferDeviceAddress");
+  const bool hasAddress = device.hasAddresses();
   auto info = structure<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
   info.size = size;
   info.usage = everyUsage;
@@ -48,27 +34,14 @@ VulkanBuffer::VulkanBuffer(const VulkanDevice& device, int64_t size, Memory kind
 
   VkMemoryRequirements needs{};
   api.vkGetBufferMemoryRequirements(device.handle(), handle, &needs);
-  const VkMemoryAllocateFlagsInfo flags{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO, nullptr,
-                                        VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT, 0};
-  const uint32_t type =
-      forKernels
-          ? chooseMemoryType(device, needs.memoryTypeBits, 0, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
-          : chooseMemoryType(device, needs.memoryTypeBits,
-                             VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
-                             VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
-  const VkMemoryAllocateInfo allocation{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, hasAddress ? &flags : nullptr,
-                                        needs.size, type};
-  memory = {device, api.vkAllocateMemory, api.vkFreeMemory, allocation, "allocate memory"};
-  check(api.vkBindBufferMemory(device.handle(), handle, memory.get(), 0), "bind memory");
+  const MemoryPool::Lease& lease = memory.emplace(device.memoryPool(), needs, kind);
+  check(api.vkBindBufferMemory(device.handle(), handle, lease.memory(), lease.offset()), "bind memory");
+  isOnHost = kind == Memory::Host;
+  if (isOnHost || device.info().sharesHostMemory) mapped = lease.mapped();
 
   if (hasAddress) {
     const VkBufferDeviceAddressInfo query{VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, nullptr, handle};
     address = api.vkGetBufferDeviceAddress(device.handle(), &query);
-  }
-  if (!forKernels) {
-    void* pointer = nullptr;
-    check(api.vkMapMemory(device.handle(), memory.get(), 0, VK_WHOLE_SIZE, 0, &pointer), "map memory");
-    mapped = static_cast<char*>(pointer);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/vulkan/device/device.h"
+#include "backends/vulkan/device/memory_pool.h"
 
 namespace kiln::runtime::vulkan {
 
@@ -9,7 +9,7 @@ struct VulkanBuffer : DeviceBuffer {
   /// Wraps the application's buffer, which is not destroyed.
   explicit VulkanBuffer(const kiln_vulkan_buffer& buffer);
 
-  Owned<VkDeviceMemory> memory;
+  std::optional<MemoryPool::Lease> memory;
   Owned<VkBuffer> owned;
   VkBuffer handle = VK_NULL_HANDLE;
   VkBufferUsageFlags usage = 0;

@@ -40,6 +40,7 @@ constexpr std::array features{
     KILN_1_2(VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures, vulkanMemoryModel),
     KILN_1_2(VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures, vulkanMemoryModelDeviceScope),
     KILN_IN(SUBGROUP_SIZE_CONTROL_FEATURES_EXT, SubgroupSizeControlFeaturesEXT, computeFullSubgroups),
+    KILN_IN(SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR, ShaderIntegerDotProductFeaturesKHR, shaderIntegerDotProduct),
 #ifdef VK_KHR_cooperative_matrix
     KILN_IN(VULKAN_1_3_FEATURES, Vulkan13Features, computeFullSubgroups),
     KILN_IN(COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix),
@@ -49,15 +50,6 @@ constexpr std::array features{
     KILN_ATOMIC_2(shaderBufferFloat16AtomicAdd), KILN_ATOMIC_2(shaderBufferFloat16AtomicMinMax),
     KILN_ATOMIC_2(shaderBufferFloat32AtomicMinMax), KILN_ATOMIC_2(shaderBufferFloat64AtomicMinMax)};
 // clang-format on
-
-std::vector<VkExtensionProperties> extensionsOf(const VulkanApi& api, VkPhysicalDevice device) {
-  uint32_t count = 0;
-  check(api.vkEnumerateDeviceExtensionProperties(device, nullptr, &count, nullptr), "list extensions");
-  std::vector<VkExtensionProperties> extensions(count);
-  check(api.vkEnumerateDeviceExtensionProperties(device, nullptr, &count, extensions.data()),
-        "list extensions");
-  return extensions;
-}
 
 /// Some features that kiln does not use, such as robust buffer access, cost time.
 template <typename Structure>
@@ -74,6 +66,17 @@ void keepOnlyKnown(Structure& link) {
 
 }  // namespace
 
+std::set<std::string> extensionsOf(const VulkanApi& api, VkPhysicalDevice device) {
+  uint32_t count = 0;
+  check(api.vkEnumerateDeviceExtensionProperties(device, nullptr, &count, nullptr), "list extensions");
+  std::vector<VkExtensionProperties> extensions(count);
+  check(api.vkEnumerateDeviceExtensionProperties(device, nullptr, &count, extensions.data()),
+        "list extensions");
+  std::set<std::string> names;
+  for (const VkExtensionProperties& extension : extensions) names.insert(extension.extensionName);
+  return names;
+}
+
 FeatureChain::FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32_t apiVersion) {
   core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
   const auto link = [&](auto& next, VkStructureType type) {
@@ -81,17 +84,25 @@ FeatureChain::FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32
     next.pNext = core.pNext;
     core.pNext = &next;
   };
-  const std::vector<VkExtensionProperties> available = extensionsOf(api, device);
+  const std::set<std::string> available = extensionsOf(api, device);
   const auto enable = [&](const char* name) {
-    const auto isIt = [&](const VkExtensionProperties& other) {
-      return std::strcmp(other.extensionName, name) == 0;
-    };
-    return std::ranges::any_of(available, isIt) && extensions.emplace_back(name) != nullptr;
+    return available.contains(name) && extensions.emplace_back(name) != nullptr;
   };
   if (apiVersion >= VK_API_VERSION_1_2) {
     link(version11, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
     link(version12, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
+  } else {
+    link(storage16, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES);
+    link(pointers, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VARIABLE_POINTERS_FEATURES);
+    if (enable(VK_KHR_8BIT_STORAGE_EXTENSION_NAME))
+      link(storage8, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES);
+    if (enable(VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME))
+      link(smallTypes, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES);
   }
+  // A device that has this extension must be opened with it. Its name is only in Vulkan's beta header.
+  enable("VK_KHR_portability_subset");
+  if (enable(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
+    link(dotProducts, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR);
   if (enable(VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME))
     link(atomicFloats, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT);
   if (enable(VK_EXT_SHADER_ATOMIC_FLOAT_2_EXTENSION_NAME))
@@ -109,6 +120,8 @@ FeatureChain::FeatureChain(const VulkanApi& api, VkPhysicalDevice device, uint32
   keepOnlyKnown(core);
   keepOnlyKnown(version11);
   keepOnlyKnown(version12);
+  keepOnlyKnown(storage16);
+  keepOnlyKnown(storage8);
   keepOnlyKnown(atomicFloats);
   keepOnlyKnown(moreAtomicFloats);
   keepOnlyKnown(subgroupSizes);

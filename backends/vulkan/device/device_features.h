@@ -18,6 +18,12 @@ struct FeatureChain {
   VkPhysicalDeviceFeatures2 core{};
   VkPhysicalDeviceVulkan11Features version11{};
   VkPhysicalDeviceVulkan12Features version12{};
+  // Vulkan 1.1 has these four in place of the two above.
+  VkPhysicalDevice16BitStorageFeatures storage16{};
+  VkPhysicalDevice8BitStorageFeatures storage8{};
+  VkPhysicalDeviceShaderFloat16Int8Features smallTypes{};
+  VkPhysicalDeviceVariablePointersFeatures pointers{};
+  VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dotProducts{};
   VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomicFloats{};
   VkPhysicalDeviceShaderAtomicFloat2FeaturesEXT moreAtomicFloats{};
   VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroupSizes{};
@@ -27,6 +33,7 @@ struct FeatureChain {
   std::vector<const char*> extensions;
 };
 
+std::set<std::string> extensionsOf(const VulkanApi& api, VkPhysicalDevice device);
 /// The features that are on in a chain of structures.
 std::set<std::string> featuresIn(const void* chain);
 std::set<std::string> featuresEnabledBy(const VkDeviceCreateInfo& creation);

@@ -18,10 +18,15 @@ void VulkanApi::useAddressExtension() {
 
 void check(VkResult result, const char* action) {
   if (result == VK_SUCCESS) return;
-  const char* reason = result == VK_ERROR_OUT_OF_HOST_MEMORY     ? "the host is out of memory"
-                       : result == VK_ERROR_OUT_OF_DEVICE_MEMORY ? "the device is out of memory"
-                       : result == VK_ERROR_DEVICE_LOST          ? "the device was lost"
-                                                                 : "the driver refused";
+  const char* reason = "the driver refused";
+  if (result == VK_ERROR_OUT_OF_HOST_MEMORY) reason = "the host is out of memory";
+  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY) reason = "the device is out of memory";
+  if (result == VK_ERROR_DEVICE_LOST) {
+    reason =
+        "the device was lost, because the system reset it or it was removed; free everything that was made "
+        "on "
+        "it and open it again, and if that recurs, use smaller inputs";
+  }
   throw ResourceError("cannot ", action, ": ", reason, " (VkResult ", static_cast<int>(result), ')');
 }
 

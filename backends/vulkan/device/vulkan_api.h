@@ -23,7 +23,7 @@ namespace kiln::runtime::vulkan {
   X(vkCmdFillBuffer) X(vkResetCommandPool) X(vkResetDescriptorPool) \
   X(vkResetFences) X(vkUpdateDescriptorSets) X(vkWaitForFences) X(vkGetFenceStatus) \
   X(vkCreatePipelineCache) X(vkDestroyPipelineCache) X(vkGetPipelineCacheData) X(vkMergePipelineCaches) \
-  X(vkEnumerateDeviceExtensionProperties)
+  X(vkEnumerateDeviceExtensionProperties) X(vkQueueWaitIdle)
 // clang-format on
 
 struct VulkanApi {

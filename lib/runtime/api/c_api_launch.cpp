@@ -61,7 +61,7 @@ kiln_status kiln_ndarray_describe(const kiln_ndarray* ndarray, kiln_tensor* desc
 
 kiln_status kiln_ndarray_map(const kiln_ndarray* ndarray, void** data) {
   return guarded({ndarray, data}, [&] {
-    if (!ndarray->value.place.buffer->mapped)
+    if (!ndarray->value.place.buffer->isOnHost)
       throw UsageError("only an ndarray that was created with KILN_MEMORY_HOST can be mapped");
     *data = ndarray->value.place.host();
   });

@@ -49,6 +49,10 @@ void download(const Device& device, const Place& place, char* destination) {
 
 std::unique_ptr<DeviceBuffer> allocateZeros(const Device& device, int64_t bytes, Memory memory) {
   std::unique_ptr<DeviceBuffer> buffer = device.allocate(paddedSize(bytes), memory);
+  if (buffer->mapped) {
+    std::memset(buffer->mapped, 0, buffer->bytes);
+    return buffer;
+  }
   Recorder recorder(device);
   recorder.submit([&] { recorder.zero({buffer.get(), 0, buffer->bytes}); });
   recorder.wait();

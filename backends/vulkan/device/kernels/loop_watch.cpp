@@ -187,7 +187,7 @@ void LoopWatch::bind(VkCommandBuffer commands, VkPipelineLayout pipelineLayout) 
 
 void LoopWatch::check() const {
   if (loadScalar(ElementType::Uint32, flag_.mapped, 0).integer() == 0) return;
-  throw ResourceError("the lavapipe of Mesa ", device_.adapter().lavapipeRelease,
+  throw ResourceError("the lavapipe of Mesa ", device_.adapter().identity.lavapipeRelease,
                       " cut a kernel short after 65,535 loop iterations, so results on this device are wrong "
                       "until it is opened again; use Mesa 26 or later, or smaller inputs");
 }
