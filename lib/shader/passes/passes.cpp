@@ -12,6 +12,7 @@ void lowerShader(Shader& shader, const Target& target, const LoweringChoices& ch
   splitBindings(shader, target);
   enforceFloatContract(shader, target);
   lowerSmallTypes(shader, target);
+  spreadNibbles(shader, target);
   if (!target.allows("shaderInt64") && !choices.keepsInt64) pairWords(shader, target);
   lowerMaths(shader, target);
   removeNeedlessBarriers(shader);

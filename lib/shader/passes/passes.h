@@ -41,6 +41,9 @@ void enforceFloatContract(Shader& shader, const Target& target);
 /// Computes types of under 32 bits in 32, rounding or wrapping after each operation, and spells out ONNX's
 /// Cast.
 void lowerSmallTypes(Shader& shader, const Target& target);
+
+/// Has a GPU take 4-bit codes from their words by way of bytes.
+void spreadNibbles(Shader& shader, const Target& target);
 /// Between a float and its uint32 code in a low-precision format. Encoding rounds to nearest even.
 Id encodeFloat(Builder& b, Id value, ElementType format);
 Id decodeFloat(Builder& b, Id code, ElementType format);
