@@ -1,8 +1,41 @@
+#include <algorithm>
+
 #include "lib/schedule/emit/tiles.h"
 #include "lib/schedule/emit/workgroup.h"
 #include "lib/schedule/schedules.h"
 
 namespace kiln::codegen {
+namespace {
+
+/// Adds the products at some adjacent steps. They usually share their weights' scale, and are all inside the
+/// depth or all beyond it. Each of those then costs one instruction for the whole run.
+void addRun(Emitter& emitter, const Contraction& contraction, std::vector<Point>& run, Variable sum) {
+  Builder& b = emitter.builder();
+  const Id exists = run[0].activity.exists;
+  const bool existsWhole =
+      std::ranges::all_of(run, [&](const Point& step) { return step.activity.exists == exists; });
+  const Value& right = contraction.right;
+  const auto sharesScale = [&](Point& step) {
+    return emitter.emit(right->operands[1], step) == emitter.emit(right->operands[1], run[0]);
+  };
+  const bool isScaled = existsWhole && right->opcode == Opcode::Mul && std::ranges::all_of(run, sharesScale);
+  if (!isScaled && !(existsWhole && exists)) {
+    for (Point& step : run) {
+      const Id left = emitter.emitOrZero(contraction.left, step);
+      emitter.multiplyAdd(sum, left, emitter.emitOrZero(right, step));
+    }
+    return;
+  }
+  const Variable part = b.declare(b.floating(0));
+  for (Point& step : run) {
+    const Id left = emitter.emit(contraction.left, step);
+    emitter.multiplyAdd(part, left, emitter.emit(isScaled ? right->operands[0] : right, step));
+  }
+  const Id scale = isScaled ? emitter.emitOrZero(right->operands[1], run[0]) : b.floating(1);
+  emitter.multiplyAdd(sum, b.select(exists, b.read(part), b.floating(0)), scale);
+}
+
+}  // namespace
 
 Schedule matrixVectorOfSize(int64_t workgroupSize, int64_t rows, int64_t groupColumns) {
   // Eight steps are one word of the smallest weight format.
@@ -74,13 +107,11 @@ void emitMatrixVector(Emitter& emitter, const LoweredKernel& kernel, const Sched
   }
   const int64_t slabDepth = schedule.partitions * schedule.steps;
   emitLoop(b, ceilDiv(depth.size(), slabDepth), [&](const Expr& slab) {
-    for (int64_t step = 0; step < schedule.steps; ++step) {
-      for (size_t i = 0; i < points.size(); ++i) {
-        Point point{points[i].bindings};
-        bindTileElement(b, depth, slab, slabDepth, owner[0] * schedule.steps + step, point);
-        const Id left = emitter.emitOrZero(contraction->left, point);
-        emitter.multiplyAdd(sums[i], left, emitter.emitOrZero(contraction->right, point));
-      }
+    for (size_t i = 0; i < points.size(); ++i) {
+      std::vector<Point> run(schedule.steps, {points[i].bindings});
+      for (int64_t step = 0; step < schedule.steps; ++step)
+        bindTileElement(b, depth, slab, slabDepth, owner[0] * schedule.steps + step, run[step]);
+      addRun(emitter, *contraction, run, sums[i]);
     }
   });
 
