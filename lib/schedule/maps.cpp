@@ -91,8 +91,9 @@ Schedules proposeMaps(const LoweredKernel& kernel, const Target& target) {
   for (const int64_t vectors : {2, 4}) {
     if (mod(vectorCount, vectors) != 0 || vectorCount == 0) break;
     // A GPU gains from loading four elements at once, unless that leaves it too few invocations.
-    const bool isBest = target.isSimd() || (vectors == quad && estimate(vectorCount) >=
-                                                                   static_cast<double>(target.resultsToFill));
+    const bool isBest =
+        target.isSimd() ||
+        (vectors == quad && estimate(vectorCount) >= static_cast<double>(quad * target.invocationsToFill()));
     schedules.insert(isBest ? schedules.begin() : schedules.end(),
                      {.kind = Schedule::Kind::Map, .vectors = vectors});
   }

@@ -64,6 +64,16 @@ Schedules proposeRegisterTiles(const LoweredKernel& kernel, const Target& target
     }
   }
   keepBest(tiles, 3, [&](const Schedule& tile) { return efficiency(*tiling, rowCount, vectorCount, tile); });
+  if (!target.isSimd() && tiling->isDepthwise && mod(vectorCount, quad) == 0) {
+    // Four adjacent channels are one load. Two rows share some loads, if the device has invocations to spare.
+    const double quads = estimate(product(kernel.stage->shape)) / quad;
+    const bool takesPairs =
+        mod(rowCount, 2) == 0 && quads >= 2 * static_cast<double>(target.invocationsToFill());
+    tiles.insert(tiles.begin(), {.kind = Schedule::Kind::RegisterTiles,
+                                 .rows = takesPairs ? 2 : 1,
+                                 .vectors = quad,
+                                 .steps = target.unrollBudget / quad});
+  }
   if (target.isSimd() && !tiling->isDepthwise) {
     const Schedule best = tiles[0];
     tiles.emplace_back(best).rowsInnermost = !rowsInnermost;
