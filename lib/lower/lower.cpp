@@ -94,7 +94,9 @@ LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePa
   fuseAttention(model, target.bindings);
   if (target.usesWinograd) applyWinograd(model, target);
   alignOperandLayouts(model);
-  splitContractions(model, target.resultsToFill);
+  fuseGroupStatistics(model, target);
+  splitContractions(model, target);
+  splitDynamicReductions(model, target);
   for (Stage* stage : model.stored) model.kernels.emplace_back(*stage);
   return model;
 }

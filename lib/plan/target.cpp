@@ -53,6 +53,9 @@ std::vector<Target> listTargets() {
                        256, 24);
   desktop.mostSharedAccumulators = 64;
   desktop.resultsToFill = 1 << 18;
+  // An H100 has this many multiprocessors, and does about this much float32 work in a microsecond or two.
+  desktop.cores = 132;
+  desktop.dispatchCost = 1 << 25;
 
   // This is what Android 15 requires of new chipsets.
   Target mobile = gpu(

@@ -77,6 +77,10 @@ struct Target {
   double movementCost = 32;
   /// A matmul with fewer results than this leaves part of the device idle.
   int64_t resultsToFill = 1 << 15;
+  /// A dispatch with fewer workgroups than this leaves some of a GPU's cores idle.
+  int64_t cores = 8;
+  /// How many multiply-adds take as long as one more dispatch.
+  double dispatchCost = 1 << 20;
 
   // The user's options set the rest, on a copy of the target.
   /// Whether float16 matmuls may accumulate in float16.

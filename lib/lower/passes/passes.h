@@ -35,6 +35,10 @@ void applyWinograd(LoweredModel& model, const Target& target);
 void alignOperandLayouts(LoweredModel& model);
 
 /// Cuts a deep contraction with few results into pieces that run side by side, and a kernel that adds them.
-void splitContractions(LoweredModel& model, int64_t resultsToFill);
+void splitContractions(LoweredModel& model, const Target& target);
+/// A reduction of a dynamic length to a few results would keep only that many workgroups busy, however long
+/// it is. This gives it a workgroup for each piece, and a second kernel. Norms and attention must be fused
+/// first.
+void splitDynamicReductions(LoweredModel& model, const Target& target);
 
 }  // namespace kiln

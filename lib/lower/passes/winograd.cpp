@@ -147,7 +147,7 @@ std::optional<Convolution> findConvolution(const Stage& kernel) {
 }
 
 /// Null where the direct form costs least. Costs are in multiply-adds.
-const Filtering* chooseFiltering(const Convolution& convolution, double movementCost) {
+const Filtering* chooseFiltering(const Convolution& convolution, const Target& target) {
   // With magnitudes of 1 and 2, as is usual, the larger one rounds about twice as badly.
   static const std::array<Filtering, 2> all{{{{1}}, {{std::numbers::sqrt2 / 2, std::numbers::sqrt2}}}};
   const Shape image = extentsOf(convolution.image);
@@ -156,7 +156,7 @@ const Filtering* chooseFiltering(const Convolution& convolution, double movement
   const double features = estimate(extentsOf({convolution.feature})[0]);
   // Two more dispatches, larger weights and more rounding are not worth a small gain.
   constexpr double worthwhile = 0.9;
-  constexpr double dispatchCost = 1 << 20;
+  const double movementCost = target.movementCost;
   double least =
       worthwhile * taps * taps * channels * features * (batch * estimate(product(image)) + movementCost);
   const Filtering* choice = nullptr;
@@ -166,7 +166,7 @@ const Filtering* chooseFiltering(const Convolution& convolution, double movement
     const double moved = channels * features + 2 * rows * (channels + features);
     const double cost =
         std::pow(filtering.points(), 2) * (rows * channels * features + movementCost * moved) +
-        2 * dispatchCost;
+        2 * target.dispatchCost;
     if (cost < least) std::tie(least, choice) = std::pair(cost, &filtering);
   }
   return choice;
@@ -293,7 +293,7 @@ void applyWinograd(LoweredModel& model, const Target& target) {
   for (Stage* kernel : model.stored) {
     if (const auto convolution = findConvolution(*kernel);
         convolution && staysSmall(*convolution, target.bindings)) {
-      if (const Filtering* filtering = chooseFiltering(*convolution, target.movementCost))
+      if (const Filtering* filtering = chooseFiltering(*convolution, target))
         std::ranges::copy(rewriteConvolution(*kernel, *convolution, *filtering, model.program),
                           std::back_inserter(kernels));
     }
