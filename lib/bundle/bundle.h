@@ -11,7 +11,7 @@ namespace kiln {
 
 /// A second form of a kernel, which takes the same arguments and uses cooperative matrices of float16 with
 /// sums of float32. Its specialisation constants 0 to 2 are a matrix's rows, columns and depth, and 3 is the
-/// number of subgroups in a workgroup.
+/// number of subgroups in a workgroup. If its tile is all zeros, it uses integer dot products instead.
 struct MatrixCode {
   std::array<int64_t, 3> tile{};  ///< the rows, columns and depth that the matrix's must divide
   int64_t workgroupSize = 0;

@@ -86,8 +86,7 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
                      target_.bindings.mostBuffers, "; use smaller tensors, or a target that has more");
   }
   if (!shader.matrixText.empty()) {
-    code.withMatrices = MatrixCode{.tile = {schedule.rows * schedule.groupRows,
-                                            schedule.vectors * schedule.groupColumns, schedule.steps},
+    code.withMatrices = MatrixCode{.tile = {shader.matrixSide, shader.matrixSide, shader.matrixSide},
                                    .workgroupSize = schedule.workgroupSize(),
                                    .source = shader.matrixText};
   }

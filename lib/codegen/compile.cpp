@@ -3,6 +3,7 @@
 #include "kiln/kernel/traversal.h"
 #include "lib/codegen/bundle_builder.h"
 #include "lib/lower/analysis.h"
+#include "lib/lower/split_keys.h"
 #include "lib/schedule/candidates.h"
 #include "lib/support/error_context.h"
 
@@ -99,7 +100,7 @@ class ModelCompiler {
     }
   }
 
-  void addDispatch(LoweredKernel& lowered) {
+  void addDispatch(const LoweredKernel& lowered) {
     const Stage& kernel = *lowered.stage;
     requireIndexable(kernel);
     if (lowered.as<Scatter>()) {
@@ -109,7 +110,19 @@ class ModelCompiler {
     for (const Stage* source : sourcesOf(kernel.body)) {
       if (!source->body) requireIndexable(*source);
     }
-    builder_.addDispatch(lowered, chooseSchedule(lowered, target_));
+    const auto split = splitKeys(lowered, target_, model_.program);
+    if (!split) return addWhen(1, lowered);
+    addWhen(split->isUsed, LoweredKernel(*split->pieces));
+    addWhen(split->isUsed, LoweredKernel(*split->joining));
+    addWhen(1 - split->isUsed, lowered);
+  }
+
+  /// The runtime skips a dispatch whose grid is empty.
+  void addWhen(const Expr& oneOrZero, LoweredKernel kernel) {
+    if (oneOrZero == 0) return;
+    builder_.addDispatch(kernel, chooseSchedule(kernel, target_));
+    Step& step = plan_.steps.back();
+    for (Expr* size : {&step.grid[2], &step.operations, &step.traffic}) *size = *size * oneOrZero;
   }
 
   const Target& target_;

@@ -34,15 +34,15 @@ KernelWriter::KernelWriter(const Target& target, Program& program)
       zeros_(program.constant(
           {ElementType::Uint8, {shader::zeroPageBytes}, Buffer(std::string(shader::zeroPageBytes, '\0'))})) {}
 
-KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule& schedule, bool usesMatrices,
-                                    bool spillsSizes) {
+KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule& schedule,
+                                    const KernelShader* scalarForm, bool spillsSizes) {
   auto [shader, stages, pooled] =
-      writeShader(kernel, schedule, target_, program_, {usesMatrices, spillsSizes ? 1 : 0});
+      writeShader(kernel, schedule, target_, program_, {scalarForm != nullptr, spillsSizes ? 1 : 0});
+  if (scalarForm) shader.sizes = scalarForm->sizes;
   lowerShader(shader, target_,
               {.spillsSizes = spillsSizes, .keepsInt64 = kernel.as<PluginKernel>() != nullptr});
-  if (!spillsSizes && shader.pushConstantBytes(target_) > target_.mostPushConstantBytes)
-    return writeOne(kernel, schedule, usesMatrices, true);
-
+  if (!spillsSizes && !scalarForm && shader.pushConstantBytes(target_) > target_.mostPushConstantBytes)
+    return writeOne(kernel, schedule, nullptr, true);
   KernelShader result{.schedule = schedule,
                       .text = backendFor(target_).print(shader, target_),
                       .pooled = pooled,
@@ -71,17 +71,25 @@ bool KernelWriter::isWithinLimit(const std::string& text) const {
          backendFor(target_).compile(text, target_).size() <= mostKernelBytes;
 }
 
+// The two forms take the same arguments, so the sizes that only this one needs come after the others.
+void KernelWriter::addMatrixForm(const LoweredKernel& kernel, KernelShader& shader) {
+  if (shader.sizeTable) return;
+  KernelShader other = writeOne(kernel, shader.schedule, &shader);
+  if (other.pushConstantBytes > target_.mostPushConstantBytes) return;
+  if (other.grid != shader.grid ||
+      !std::ranges::equal(other.reads, shader.reads, {}, &Binding::bytes, &Binding::bytes))
+    throw InternalError("the two forms of a matmul take different arguments");
+  shader.matrixText = std::move(other.text);
+  shader.matrixSide = isReal(kernel.reduction.type()) ? shader::matrixSide : 0;
+  shader.sizes = std::move(other.sizes);
+  shader.pushConstantBytes = other.pushConstantBytes;
+}
+
 KernelShader KernelWriter::writeWithinLimit(const LoweredKernel& kernel, Schedule schedule,
-                                            bool offersMatrices) {
-  while (true) {
-    KernelShader shader = writeOne(kernel, schedule, false);
-    if (offersMatrices && schedule.kind == Schedule::Kind::SharedTiles) {
-      KernelShader other = writeOne(kernel, schedule, true);
-      if (other.sizes != shader.sizes || other.spilledSizes != shader.spilledSizes ||
-          other.grid != shader.grid || other.reads.size() != shader.reads.size())
-        throw InternalError("the two forms of a matmul take different arguments");
-      shader.matrixText = std::move(other.text);
-    }
+                                            bool hasMatrices) {
+  for (;; hasMatrices = false) {
+    KernelShader shader = writeOne(kernel, schedule);
+    if (hasMatrices) addMatrixForm(kernel, shader);
     if (kernel.as<PluginKernel>() || (isWithinLimit(shader.text) && isWithinLimit(shader.matrixText)))
       return shader;
     const auto smaller = smallerSchedule(schedule);
@@ -92,13 +100,11 @@ KernelShader KernelWriter::writeWithinLimit(const LoweredKernel& kernel, Schedul
 }
 
 KernelShader KernelWriter::write(LoweredKernel& kernel, const Schedule& schedule) {
-  const bool offersMatrices =
-      schedule.kind == Schedule::Kind::SharedTiles && suitsCooperativeMatrices(kernel, target_);
+  const bool hasMatrices = offersMatrices(kernel, schedule, target_);
   prepareWeights(kernel, schedule, target_, program_);
   const Stage& stage = *kernel.stage;
   const std::vector<const Stage*> sources = sourcesOf(stage.body);
-  std::string key =
-      concat(schedule, offersMatrices ? '+' : ' ', stage.isPinned ? 'p' : ' ', fingerprint(stage));
+  std::string key = concat(schedule, hasMatrices ? '+' : ' ', stage.isPinned ? 'p' : ' ', fingerprint(stage));
   if (const auto found = written_.find(key); found != written_.end()) {
     auto [shader, earlier] = found->second;
     for (Binding& read : shader.reads) {
@@ -109,7 +115,7 @@ KernelShader KernelWriter::write(LoweredKernel& kernel, const Schedule& schedule
     return shader;
   }
 
-  KernelShader shader = writeWithinLimit(kernel, schedule, offersMatrices);
+  KernelShader shader = writeWithinLimit(kernel, schedule, hasMatrices);
   // A pool and a table of sizes belong to this kernel alone.
   if (shader.pooled.empty() && !shader.sizeTable) written_.emplace(std::move(key), Written{shader, sources});
   return shader;

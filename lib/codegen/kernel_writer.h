@@ -18,8 +18,10 @@ struct KernelShader {
   /// The schedule that was asked for, or a smaller one if that made too much code.
   Schedule schedule;
   std::string text{};
-  /// The same with cooperative matrices, or empty. It takes the same arguments and grid.
+  /// The same with cooperative matrices or integer dot products, or empty. It takes the same arguments and
+  /// grid.
   std::string matrixText{};
+  int64_t matrixSide = 0;  ///< It is 0 for dot products.
   std::vector<Binding> reads{};
   std::vector<Binding> writes{};
   Pooled pooled{};
@@ -41,9 +43,11 @@ class KernelWriter {
   KernelShader write(LoweredKernel& kernel, const Schedule& schedule);
 
  private:
-  KernelShader writeWithinLimit(const LoweredKernel& kernel, Schedule schedule, bool offersMatrices);
-  KernelShader writeOne(const LoweredKernel& kernel, const Schedule& schedule, bool usesMatrices,
-                        bool spillsSizes = false);
+  KernelShader writeWithinLimit(const LoweredKernel& kernel, Schedule schedule, bool hasMatrices);
+  /// Given the scalar form, it writes the one with cooperative matrices.
+  KernelShader writeOne(const LoweredKernel& kernel, const Schedule& schedule,
+                        const KernelShader* scalarForm = nullptr, bool spillsSizes = false);
+  void addMatrixForm(const LoweredKernel& kernel, KernelShader& shader);
   bool isWithinLimit(const std::string& text) const;
 
   struct Written {

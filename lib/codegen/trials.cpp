@@ -56,7 +56,7 @@ Trials::Trials(const Ir& ir, const Target& target, const std::vector<StatePair>&
     }
     const std::string key = codegen::tuningKey(*kernel);
     Trial& trial = byKey.try_emplace(key, Trial{key, kernel, {}}).first->second;
-    if (trial.candidates.empty()) trial.candidates = codegen::candidateSchedules(lowered, target);
+    if (trial.candidates.empty()) trial.candidates = codegen::promisingSchedules(lowered, target);
     trial.cost += static_cast<double>(evaluate(countOperations(lowered), sizes_)) +
                   static_cast<double>(evaluate(countTraffic(*kernel), sizes_)) * target.movementCost / 2;
   }
@@ -111,6 +111,7 @@ Bundle Trials::compile(const Trial& trial) {
   std::deque<Stage> copies;
   for (const Schedule& candidate : trial.candidates) {
     LoweredKernel kernel(copies.emplace_back(*trial.kernel));
+    copies.back().storage = nullptr;
     builder.addDispatch(kernel, candidate);
     addPort(plan.outputs, "result", copies.back());
   }

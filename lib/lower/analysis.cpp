@@ -152,6 +152,9 @@ std::optional<Attention> findAttention(const Stage& stage) {
   }
   Expr width = 1;
   for (const size_t axis : mixing.columnAxes) width = width * stage.shape[axis];
+  // Fusion never puts a reduction under a guard.
+  const bool isPiece = stage.body->opcode == Opcode::Guard;
+  if (isPiece) width = width - statisticsColumns;
   const Expr& key = mixing.reduction->indices[0];
   std::vector<Value> operands = products[0]->operands[0]->operands;
   if (mentions(operands[0], key)) std::swap(operands[0], operands[1]);
@@ -160,7 +163,8 @@ std::optional<Attention> findAttention(const Stage& stage) {
   };
   if (!isNarrow(width) || mentions(operands[0], key) || std::ranges::any_of(nodesOf(score), bindsPosition))
     return std::nullopt;
-  return Attention{mixing, quotient->operands[1], score, products[0], operands[0], operands[1]};
+  return Attention{mixing,      quotient->operands[1], score,  products[0], operands[0],
+                   operands[1], width.constant(),      isPiece};
 }
 
 }  // namespace kiln

@@ -52,6 +52,9 @@ std::optional<Statistics> findStatistics(const Stage& stage);
 /// A shorter row is not worth a workgroup.
 inline constexpr double shortestSharedRow = 8;
 
+/// The largest score and the total weight, and padding that keeps rows aligned.
+inline constexpr int64_t statisticsColumns = 4;
+
 /// A kernel that sums exp(score - largest score) * value over keys, and those weights alone too. Its `mixing`
 /// has queries for rows, and the features of the values for columns.
 struct Attention {
@@ -61,6 +64,12 @@ struct Attention {
   Value product;  ///< the contraction in the score
   Value query;    ///< its operand that is the same for all keys
   Value key;      ///< its other operand
+  /// The size of a value. A kernel from `splitKeys` has `statisticsColumns` more columns than this.
+  int64_t width = 0;
+  bool isPiece = false;  ///< it comes from `splitKeys`
+
+  /// The largest score.
+  const Value& most() const { return mixing.left->operands[0]->operands[1]; }
 };
 
 std::optional<Attention> findAttention(const Stage& stage);

@@ -1,9 +1,10 @@
 // The softmax is the running one of Milakov and Gimelshein, so a score lives only in a register. A workgroup
-// has `groupRows` queries. Where those are too few to fill it, a GPU gives each query `partitions` of the
-// keys, and a SIMD target lays its lanes along the features (`groupColumns`).
+// has `groupRows` queries. Where those are too few to fill it, a query's features are cut into `groupColumns`
+// slices, and a GPU also shares its keys among `partitions`.
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "lib/schedule/emit/tiles.h"
 #include "lib/schedule/emit/workgroup.h"
@@ -19,8 +20,7 @@ const Attention& attentionOf(const LoweredKernel& kernel) { return std::get<Atte
 /// The head sizes of the keys and of the values.
 std::array<int64_t, 2> widthsOf(const LoweredKernel& kernel) {
   const Attention& attention = attentionOf(kernel);
-  return {extentsOf(attention.product->indices)[0].constant(),
-          AxisGroup(*kernel.stage, attention.mixing.columnAxes).size().constant()};
+  return {extentsOf(attention.product->indices)[0].constant(), attention.width};
 }
 
 Schedule withSize(const LoweredKernel& kernel, const Target& target, int64_t queries, int64_t slices,
@@ -42,10 +42,12 @@ class RunningAttention {
       : emitter_(emitter),
         b_(emitter.builder()),
         schedule_(schedule),
+        body_(kernel.stage->body),
         attention_(attentionOf(kernel)),
         keys_(attention_.mixing.reduction->indices),
         depth_(attention_.product->indices),
         features_(*kernel.stage, attention_.mixing.columnAxes) {
+    if (attention_.isPiece) features_.shape = {attention_.width};
     const Indices owner = unflatten(b_.localIndex(schedule.workgroupSize()),
                                     {schedule.partitions, schedule.groupRows, schedule.groupColumns});
     partition_ = owner[0];
@@ -83,8 +85,36 @@ class RunningAttention {
   /// With `axes` at this invocation's `offset`-th position.
   Point at(const Point& outer, const AxisGroup& axes, const Expr& offset) const {
     Point point{outer.bindings};
-    axes.bindTo(point.bindings, offset * schedule_.groupColumns + slice_);
+    // A GPU's slices are interleaved in runs of four, so that neighbours load adjacent vectors.
+    const int64_t run = !b_.target().isSimd() && shareOf(axes) % quad == 0 ? quad : 1;
+    axes.bindTo(point.bindings,
+                (floorDiv(offset, run) * schedule_.groupColumns + slice_) * run + mod(offset, run));
     return point;
+  }
+
+  /// Gives each slice of a query the sums over all of them.
+  Ids sumOverSlices(const std::vector<Variable>& parts) {
+    const int64_t slices = schedule_.groupColumns;
+    Ids sums;
+    for (const Variable part : parts) sums.push_back(b_.read(part));
+    if (slices == 1) return sums;
+    if (b_.target().isSimd()) {
+      for (Id& sum : sums) sum = combineAcrossWorkgroup(b_, Add, ElementType::Float32, sum);
+      return sums;
+    }
+    const int64_t size = schedule_.workgroupSize();
+    const Id array = b_.scratchArray(ElementType::Float32, std::ssize(sums) * size);
+    for (int64_t i = 0; i < std::ssize(sums); ++i)
+      b_.storeShared(array, i * size + b_.localIndex(size), sums[i]);
+    b_.barrier();
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      const Expr start = i * size + (partition_ * schedule_.groupRows + query_) * slices;
+      sums[i] = b_.loadShared(array, start);
+      for (int64_t slice = 1; slice < slices; ++slice)
+        sums[i] = b_.apply(Add, {sums[i], b_.loadShared(array, start + slice)});
+    }
+    b_.barrier();
+    return sums;
   }
 
   Ids score(const Ids& query, std::vector<Point>& keys) {
@@ -96,13 +126,11 @@ class RunningAttention {
                              emitter_.emitAt(attention_.key, at(keys[i], depth_, step)));
     }
     emitter_.keepInStep(dots);
-    Ids scores;
+    Ids scores = sumOverSlices(dots);
     for (size_t i = 0; i < keys.size(); ++i) {
-      Id dot = b_.read(dots[i]);
-      if (schedule_.groupColumns > 1) dot = combineAcrossWorkgroup(b_, Add, ElementType::Float32, dot);
-      emitter_.define(attention_.product, dot);
+      emitter_.define(attention_.product, scores[i]);
       const Id score = emitter_.emit(attention_.score, keys[i]);
-      scores.push_back(b_.select(keys[i].activity.exists, score, b_.floating(-HUGE_VAL)));
+      scores[i] = b_.select(keys[i].activity.exists, score, b_.floating(-HUGE_VAL));
     }
     return scores;
   }
@@ -145,7 +173,7 @@ class RunningAttention {
     b_.storeShared(totals, local, b_.read(total_));
     b_.barrier();
     const auto load = [&](Id array, const Expr& partition) {
-      return b_.loadShared(array, partition * schedule_.groupRows + query_);
+      return b_.loadShared(array, (partition * schedule_.groupRows + query_) * schedule_.groupColumns);
     };
     emitLoop(b_, schedule_.partitions, [&](const Expr& other) {
       const Id most = load(mosts, other);
@@ -161,8 +189,18 @@ class RunningAttention {
     for (const Variable sum : sums_) scale(sum, decay);
   }
 
+  void storeStatistics() {
+    const Id isFirst = b_.both(point_.activity.exists, b_.condition({-partition_ - slice_}));
+    for (const int64_t column : {0, 1}) {
+      Point point = point_.with(features_.variables, {attention_.width + column});
+      point.known = {{attention_.most().get(), b_.read(most_)}, {attention_.total.get(), b_.read(total_)}};
+      emitter_.emitResult(point, isFirst);
+    }
+  }
+
   void finish() {
     if (schedule_.partitions > 1) reconcilePartitions();
+    if (attention_.isPiece) storeStatistics();
     // The softmax of a row that is all minus infinity is NaN.
     Id total = b_.read(total_);
     const Id hasKeys = b_.condition({keys_.size() - 1});
@@ -172,15 +210,18 @@ class RunningAttention {
       Point point = at(point_, features_, feature);
       point.activity = point_.activity;
       point.known = {{attention_.mixing.reduction.get(), sum}, {attention_.total.get(), total}};
+      // The body of a piece tests whether its column is a feature, which the simplifier cannot always prove.
+      if (attention_.isPiece) point.known.emplace(body_.get(), emitter_.emit(body_->operands[0], point));
       return point;
     };
     Ids sums;
     for (const Variable sum : sums_) sums.push_back(b_.read(sum));
     if (schedule_.partitions > 1) {
-      return sumAcrossPartitions(b_, sums, partition_, query_, [&](const Expr& feature, Id sum) {
-        Point point = resultAt(feature, sum);
-        emitter_.emitResult(point, point.activity.exists);
-      });
+      return sumAcrossPartitions(b_, sums, partition_, query_ * schedule_.groupColumns + slice_,
+                                 [&](const Expr& feature, Id sum) {
+                                   Point point = resultAt(feature, sum);
+                                   emitter_.emitResult(point, point.activity.exists);
+                                 });
     }
     std::vector<Point> results;
     for (int64_t feature = 0; feature < std::ssize(sums); ++feature)
@@ -191,6 +232,7 @@ class RunningAttention {
   Emitter& emitter_;
   Builder& b_;
   const Schedule& schedule_;
+  Value body_;
   Attention attention_;
   AxisGroup keys_;
   AxisGroup depth_;
@@ -207,8 +249,17 @@ class RunningAttention {
 }  // namespace
 
 Schedule attentionForOneQuery(const LoweredKernel& kernel, const Target& target, int64_t workgroupSize) {
-  if (!target.isSimd()) return withSize(kernel, target, 1, 1, workgroupSize);
   const auto [depth, width] = widthsOf(kernel);
+  if (!target.isSimd()) {
+    // Slices read a key together, and keep a wide head from filling the registers.
+    constexpr int64_t mostSlices = 16;
+    constexpr int64_t leastEach = 8;
+    int64_t slices = std::gcd(std::gcd(depth, width), mostSlices);
+    while (slices > 1 && std::max(depth, width) < leastEach * slices) slices /= 2;
+    Schedule schedule = withSize(kernel, target, 1, slices, workgroupSize / slices);
+    schedule.steps = std::min<int64_t>(schedule.steps, quad);
+    return schedule;
+  }
   const bool fillsLanes = depth % workgroupSize == 0 && width % workgroupSize == 0;
   return withSize(kernel, target, fillsLanes ? 1 : workgroupSize, fillsLanes ? workgroupSize : 1, 1);
 }
@@ -218,7 +269,7 @@ Schedules proposeAttention(const LoweredKernel& kernel, const Target& target) {
   const double queries = estimate(AxisGroup(*kernel.stage, attention.mixing.rowAxes).size());
   const int64_t size = target.isSimd() ? target.simdWidth : 64;
   Schedules schedules;
-  if (queries <= static_cast<double>(target.fewRows)) {
+  if (attention.isPiece || queries <= static_cast<double>(target.fewRows)) {
     schedules = {attentionForOneQuery(kernel, target, size)};
   } else if (target.isSimd()) {
     schedules = {withSize(kernel, target, size, 1, 1)};

@@ -11,8 +11,9 @@ namespace kiln::codegen {
 namespace {
 
 using Kind = Schedule::Kind;
-constexpr std::array kindNames{"custom",       "scatter",       "map",           "register_tiles",
-                               "shared_tiles", "matrix_vector", "row_reduction", "attention"};
+constexpr std::array kindNames{"custom",         "scatter",      "map",
+                               "register_tiles", "shared_tiles", "matrix_vector",
+                               "row_reduction",  "attention",    "attention_tiles"};
 
 }  // namespace
 
@@ -22,8 +23,10 @@ std::string toString(const Schedule& schedule) {
                 schedule.partitions, " steps ", schedule.steps, schedule.rowsInnermost ? " by columns" : "");
 }
 
-// Released bundles and reports call register tiles on a SIMD target "lane_select".
+// Released bundles and reports call register tiles on a SIMD target "lane_select", and have one name for
+// all attention.
 std::string nameOf(Kind kind, const Target& target) {
+  if (kind == Kind::AttentionTiles) kind = Kind::Attention;
   return kind == Kind::RegisterTiles && target.isSimd() ? "lane_select"
                                                         : kindNames.at(static_cast<size_t>(kind));
 }
@@ -31,13 +34,26 @@ std::string nameOf(Kind kind, const Target& target) {
 Schedules candidateSchedules(const LoweredKernel& kernel, const Target& target) {
   if (kernel.as<PluginKernel>()) return {{Kind::Plugin}};
   if (kernel.as<Scatter>()) return {{Kind::Scatter}};
-  if (kernel.as<Attention>()) return proposeAttention(kernel, target);
   if (kernel.as<Statistics>()) return proposeRows(kernel, target);
   Schedules all;
-  for (const auto propose :
-       {proposeSharedTiles, proposeRows, proposeMatrixVector, proposeRegisterTiles, proposeMaps})
-    std::ranges::copy(propose(kernel, target), std::back_inserter(all));
+  const auto add = [&](const auto&... proposers) {
+    (std::ranges::copy(proposers(kernel, target), std::back_inserter(all)), ...);
+  };
+  if (kernel.as<Attention>()) {
+    add(proposeAttentionTiles, proposeAttention);
+  } else {
+    add(proposeSharedTiles, proposeRows, proposeMatrixVector, proposeRegisterTiles, proposeMaps);
+  }
   return all;
+}
+
+Schedules promisingSchedules(const LoweredKernel& kernel, const Target& target) {
+  constexpr int64_t mostOfOneKind = 12;
+  Schedules kept;
+  for (const Schedule& schedule : candidateSchedules(kernel, target)) {
+    if (std::ranges::count(kept, schedule.kind, &Schedule::kind) < mostOfOneKind) kept.push_back(schedule);
+  }
+  return kept;
 }
 
 Schedule chooseSchedule(const LoweredKernel& kernel, const Target& target) {
@@ -54,6 +70,7 @@ Schedule chooseSchedule(const LoweredKernel& kernel, const Target& target) {
 std::optional<Schedule> smallerSchedule(Schedule schedule) {
   if (schedule.kind == Kind::SharedTiles || schedule.kind == Kind::MatrixVector)
     return Schedule{.kind = Kind::RegisterTiles, .rows = 2};
+  if (schedule.kind == Kind::AttentionTiles) return Schedule{.kind = Kind::Attention, .groupRows = 64};
   for (int64_t* count : {&schedule.steps, &schedule.rows, &schedule.vectors}) {
     if (*count <= 1) continue;
     *count /= 2;
@@ -75,9 +92,9 @@ std::optional<FewRows> scheduleForFewRows(const LoweredKernel& kernel, const Tar
   if (rows.isConstant() || evaluate(isFew, ones) < 0) return std::nullopt;
 
   Schedule schedule = usual;
-  if (usual.kind == Kind::Attention) {
+  if (attention) {
     schedule = attentionForOneQuery(kernel, target, usual.workgroupSize());
-  } else if (usual.kind == Kind::SharedTiles) {
+  } else if (usual.kind == Kind::SharedTiles && isReal(contraction->reduction.type())) {
     schedule = matrixVectorOfSize(usual.workgroupSize(), 1, 4);
   } else if (usual.kind == Kind::RegisterTiles && target.isSimd()) {
     schedule.rows = 1;

@@ -9,6 +9,8 @@ namespace kiln::codegen {
 
 /// Never empty. The first is the default.
 Schedules candidateSchedules(const LoweredKernel& kernel, const Target& target);
+/// Those of them that are worth a tuner's time.
+Schedules promisingSchedules(const LoweredKernel& kernel, const Target& target);
 /// What the target's tuning chose, if that is still a candidate, and otherwise the default.
 Schedule chooseSchedule(const LoweredKernel& kernel, const Target& target);
 

@@ -101,7 +101,13 @@ Schedules proposeRows(const LoweredKernel& kernel, const Target& target) {
   };
   if (target.isSimd()) return {rows(target.simdWidth, 1, 8), rows(target.simdWidth, 1, 4)};
   constexpr int64_t narrowest = 32;
-  const double length = lengthOf(kernel.reduction);
+  // A few rows of a dynamic length leave the device idle if they are short, so only long ones matter.
+  const Expr steps = product(extentsOf(kernel.reduction->indices));
+  const Expr results = product(kernel.stage->shape);
+  const double rowCount = estimate(results) / (kernel.as<Statistics>() ? estimate(steps) : 1);
+  constexpr double longRow = 4096;
+  const bool mayBeLong = !steps.isConstant() && rowCount < static_cast<double>(target.cores);
+  const double length = std::max(estimate(steps), mayBeLong ? longRow : 0);
   const int64_t vectors = length >= quad * narrowest ? quad : 1;
   Schedules schedules;
   for (int64_t width = narrowest; width <= target.mostInvocations(); width *= 2)

@@ -16,7 +16,8 @@ struct Schedule {
     SharedTiles,
     MatrixVector,
     Rows,
-    Attention
+    Attention,
+    AttentionTiles
   };
   Kind kind = Kind::Map;
 

@@ -23,8 +23,9 @@ void emitRows(Emitter& emitter, const LoweredKernel& kernel, const Schedule& sch
 
 /// A workgroup computes a tile of a matmul, or of a convolution seen as one, through shared memory.
 Schedules proposeSharedTiles(const LoweredKernel& kernel, const Target& target);
+/// The second form uses cooperative matrices, or for integers the instruction for dot products.
 void emitSharedTiles(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule,
-                     bool usesMatrices);
+                     bool isSecondForm);
 /// Whether cooperative matrices, whose operands are float16, lose nothing. Ask before the weights are packed.
 bool suitsCooperativeMatrices(const LoweredKernel& kernel, const Target& target);
 
@@ -33,6 +34,14 @@ bool suitsCooperativeMatrices(const LoweredKernel& kernel, const Target& target)
 Schedules proposeMatrixVector(const LoweredKernel& kernel, const Target& target);
 Schedule matrixVectorOfSize(int64_t workgroupSize, int64_t rows, int64_t groupColumns);
 void emitMatrixVector(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule);
+
+/// A workgroup takes a tile of queries through the keys block by block, with two matmuls for each block.
+Schedules proposeAttentionTiles(const LoweredKernel& kernel, const Target& target);
+void emitAttentionTiles(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule,
+                        bool usesMatrices);
+/// Whether its keys, values and results are float16, so that rounding the queries and the weights loses
+/// little.
+bool attentionSuitsMatrices(const LoweredKernel& kernel, const Target& target);
 
 /// Each query walks the keys once, with a running softmax.
 Schedules proposeAttention(const LoweredKernel& kernel, const Target& target);

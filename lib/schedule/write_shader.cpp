@@ -22,17 +22,27 @@ void emitScheduled(Builder& b, Tensors& tensors, const LoweredKernel& kernel, co
     case Kind::MatrixVector: return emitMatrixVector(emitter, kernel, schedule);
     case Kind::Rows: return emitRows(emitter, kernel, schedule);
     case Kind::Attention: return emitAttention(emitter, kernel, schedule);
+    case Kind::AttentionTiles: return emitAttentionTiles(emitter, kernel, schedule, usesMatrices);
   }
 }
 
 }  // namespace
+
+bool offersMatrices(const LoweredKernel& kernel, const Schedule& schedule, const Target& target) {
+  if (schedule.kind == Kind::AttentionTiles) return attentionSuitsMatrices(kernel, target);
+  return schedule.kind == Kind::SharedTiles &&
+         (suitsCooperativeMatrices(kernel, target) || !isReal(kernel.reduction.type()));
+}
 
 void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Target& target, Program& program) {
   // Panels of one 128-byte line pad little, and a row of invocations still reads whole lines.
   constexpr int64_t cacheLine = 32;
   constexpr int64_t coalesced = 8;
   if (schedule.kind == Kind::SharedTiles || schedule.kind == Kind::MatrixVector) {
-    packWeights(kernel, program, cacheLine);
+    packWeights(kernel, program, cacheLine,
+                schedule.kind == Kind::SharedTiles && suitsCooperativeMatrices(kernel, target)
+                    ? shader::halvesInQuad
+                    : 1);
   } else if (schedule.kind == Kind::RegisterTiles) {
     packWeights(kernel, program, std::max(schedule.vectors * target.simdWidth, coalesced));
   }

@@ -20,6 +20,9 @@ struct ShaderChoices {
   int64_t spareBindings = 0;
 };
 
+/// Whether the kernel also gets a form with cooperative matrices or integer dot products. Ask before the
+/// weights are packed.
+bool offersMatrices(const LoweredKernel& kernel, const Schedule& schedule, const Target& target);
 /// Lays the kernel's weights out as the schedule reads them, which changes its body.
 void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Target& target, Program& program);
 

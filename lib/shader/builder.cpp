@@ -236,10 +236,19 @@ void Builder::store(Id array, const Expr& offset, Id value, Id condition) {
        .expr = offset});
 }
 
-Id Builder::loadShared(Id array, const Expr& offset) {
+Id Builder::scratchArray(ElementType type, int64_t count) {
+  if (!scratchArrays_.contains(type)) scratchArrays_[type] = addArray({Array::Space::Shared, type});
+  Expr& held = shader_.arrays[scratchArrays_[type]].count;
+  held = max(held, count);
+  return array(scratchArrays_[type]);
+}
+
+Id Builder::loadShared(Id array, const Expr& offset, int width) {
   const ElementType type = arrayOf(array).type;
-  return add(
-      {.op = Op::Fetch, .type = registerType(type), .operands = {array, index(offset)}, .format = type});
+  return add({.op = Op::Fetch,
+              .type = {registerType(type), width},
+              .operands = {array, index(offset)},
+              .format = type});
 }
 
 void Builder::storeShared(Id array, const Expr& offset, Id value) {
@@ -273,8 +282,9 @@ void rewrite(Shader& shader, const Target& target, const Rule& rule) {
     for (Id& operand : instruction.operands) {
       if (operand) operand = replacements[operand.index];
     }
-    const std::optional<Id> replacement = rule(builder, instruction);
-    replacements.push_back(replacement ? *replacement : builder.add(std::move(instruction)));
+    std::optional<Id> replacement = rule(builder, instruction);
+    if (!replacement) replacement = builder.add(std::move(instruction));
+    replacements.push_back(*replacement);
   }
 }
 

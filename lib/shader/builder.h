@@ -72,11 +72,14 @@ class Builder {
   Id sharedArray(ElementType type, int64_t count) {
     return array(addArray({Array::Space::Shared, type, count}));
   }
+  /// The same, but every call for one type gives the same array. Its users must keep apart by barriers.
+  Id scratchArray(ElementType type, int64_t count);
   /// An element of a tensor. Where `guard` is false the offset may be anything, and the result is 0. Where
   /// `isUseful` is false the offset and the result may both be anything; it is never false in the first lane.
   Id load(Id array, ElementType type, const Expr& offset, Id guard = {}, Id isUseful = {});
   void store(Id array, const Expr& offset, Id value, Id condition = {});
-  Id loadShared(Id array, const Expr& offset);
+  /// A shared array is accessed with one width only, and its offsets count vectors of that width.
+  Id loadShared(Id array, const Expr& offset, int width = 1);
   void storeShared(Id array, const Expr& offset, Id value);
   void barrier() { add({.op = Op::Barrier}); }
 
@@ -111,6 +114,7 @@ class Builder {
   int32_t memoryVersion_ = 0;
   std::unordered_map<uint64_t, Id> values_;  ///< by hash
   std::unordered_map<std::string, bool> variableVaries_;
+  std::unordered_map<ElementType, int> scratchArrays_;
 };
 
 /// Gives what replaces an instruction, or nothing to keep it. The operands already refer to the new code.

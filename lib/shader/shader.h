@@ -12,6 +12,10 @@ namespace kiln::shader {
 
 /// How many adjacent elements a GPU loads or stores at once.
 inline constexpr int quad = 4;
+/// How many float16 elements such a load holds, when it is of four words.
+inline constexpr int halvesInQuad = 2 * quad;
+/// Tiles for cooperative matrices are multiples of this in rows, columns and depth.
+inline constexpr int64_t matrixSide = 16;
 
 /// The type of a value: a scalar, or a vector of `width`.
 struct Type {
@@ -62,6 +66,7 @@ enum class Op : uint8_t {
   Apply,        ///< `opcode` of the kernel IR, on operands of type `from`, with a result of type `format`
   Convert,      ///< the device's own conversion of [value]
   Fma,          ///< [a, b, c], as a * b + c
+  DotProduct,   ///< of the four signed bytes of two int32
   FastMax,      ///< of two floats; the result is unspecified if one is NaN
   Modulo,       ///< of two uint32
   ExtractBits,  ///< [word, first bit, count], sign-extended if the word is signed
@@ -86,12 +91,13 @@ enum class Op : uint8_t {
   Put,      ///< [array, index, value], like `Fetch`
   AtomicAnd,
   AtomicOr,
-  Poke,            ///< [array, address, value], like `Peek`
-  Barrier,         ///< for the workgroup and its shared memory
-  MatrixClear,     ///< [rows, columns]: starts a tile of float32 sums, held in cooperative matrices
-  MatrixMultiply,  ///< [left, its pitch, right, its pitch, depth]: adds the matmul of two shared float16
-                   ///< tiles
-  MatrixStore,     ///< [array, pitch]: writes the sums to shared memory, row by row
+  Poke,     ///< [array, address, value], like `Peek`
+  Barrier,  ///< for the workgroup and its shared memory
+  // The matrix instructions work on a shared array of uint32, and count its places in vectors of four.
+  MatrixClear,     ///< [rows, columns]: a tile of float32 sums, held in cooperative matrices
+  MatrixMultiply,  ///< [sums, array, pitch, depth]: the array has a line of float16 for each row, then each
+                   ///< column
+  MatrixStore,     ///< [sums, array, pitch, first row, row count]: writes those rows from the array's start
   PluginArray,     ///< the int array `name` of [elements...], for a plugin's code to read
   KeepInStep,      ///< a hint that [variables...] should be updated together
   Nothing,

@@ -78,7 +78,8 @@ std::string Declarations::storageName(shader::Type type) {
 }
 
 std::string Declarations::view(int array, int part, shader::Type type, bool isWritten) {
-  std::string name = concat(nameOf(array), type.width == shader::quad ? "_quads_" : "_", part);
+  const bool isOfWords = type.element == Uint32 && shader_.arrays[array].type == Float16;
+  std::string name = concat(nameOf(array), type.width == 1 ? "_" : isOfWords ? "_words_" : "_quads_", part);
   if (!views_.contains(name)) views_.emplace(name, View{array, part, storageName(type)});
   if (!isWritten) readArrays_.insert(array);
   return name;

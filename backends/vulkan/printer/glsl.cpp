@@ -24,6 +24,7 @@ std::string converted(const std::string& value, Type from, Type to) {
 }
 
 std::string bitcastText(const std::string& value, Type from, Type to) {
+  if (from.element == Float16) return call("packFloat2x16", {value});
   if (from.width == 2)
     return to.element == Float64 ? call("packDouble2x32", {value})
                                  : converted(call("packUint2x32", {value}), Uint64, to);
@@ -193,6 +194,9 @@ class Printer {
         [[fallthrough]];
       case Op::Vector: return call(typeName(value.type), x);
       case Op::Fma: return call("fma", x);
+      case Op::DotProduct:
+        declarations_.extension("GL_EXT_integer_dot_product");
+        return call("dotPacked4x8EXT", x);
       case Op::FastMax: return call("max", x);
       case Op::Modulo: return infix(x, "%");
       case Op::ExtractBits: return call("bitfieldExtract", x);
@@ -243,14 +247,23 @@ class Printer {
     return counter;
   }
 
-  std::string matrixOperand(const Instruction& statement, size_t index) {
-    const Instruction& array = operand(statement, index);
-    if (array.op != Op::Array) return texts_[statement.operands[index].index];
-    return declarations_.view(array.number, 0, shader_.arrays[array.number].type, false);
+  /// Returns the name of the sums.
+  std::string matrixStatement(const Instruction& statement, Texts x) {
+    const bool declares = statement.op == Op::MatrixClear;
+    const Instruction& sums = declares ? statement : operand(statement, 0);
+    if (declares) {
+      x = {concat('v', nameCount_++)};
+    } else {
+      x[1] = declarations_.view(operand(statement, 1).number, 0, {Uint32, shader::quad}, false);
+    }
+    const std::array tile{operand(sums, 0).literal.integer(), operand(sums, 1).literal.integer()};
+    for (const std::string& text : split(matrixStatements(statement.op, tile, x, declarations_), '\n'))
+      line(text);
+    return x[0];
   }
 
   /// Returns the name of its value, if it has one.
-  std::string statement(const Instruction& statement, Texts x) {
+  std::string statement(const Instruction& statement, const Texts& x) {
     switch (statement.op) {
       case Op::Declare: return variable(typeName(statement.type), x[0]);
       case Op::Assign: line(x[0], " = ", x[1], ';'); break;
@@ -263,11 +276,7 @@ class Printer {
       case Op::Barrier: line("barrier();"); break;
       case Op::MatrixClear:
       case Op::MatrixMultiply:
-      case Op::MatrixStore:
-        for (size_t i = 0; i < x.size(); ++i) x[i] = matrixOperand(statement, i);
-        for (const std::string& text : split(matrixStatements(statement.op, x, declarations_), '\n'))
-          line(text);
-        break;
+      case Op::MatrixStore: return matrixStatement(statement, x);
       case Op::PluginArray:
         declarations_.global(concat("int ", statement.name, '[', std::max<size_t>(x.size(), 1), "];"));
         for (size_t i = 0; i < x.size(); ++i) line(statement.name, '[', i, "] = ", x[i], ';');

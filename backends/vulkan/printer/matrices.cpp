@@ -5,21 +5,55 @@
 namespace kiln::vulkan {
 namespace {
 
-constexpr const char* sumType =
-    "coopmat<float, gl_ScopeSubgroup, matrixRows, matrixColumns, gl_MatrixUseAccumulator>";
+// In these templates, # stands for the tile's name, and $0, $1, ... for the operands.
 
-/// Runs `body` for each of this subgroup's matrices, with `row` and `column` at the corner of the one whose
-/// sum is `sums[owned]`.
-std::string forEachMatrix(const std::string& body) {
-  return concat(R"([[unroll]] for (int owned = 0; owned < matricesEach; ++owned) {
-  int matrix = int(gl_SubgroupID) * matricesEach + owned;
-  int row = matrix / matricesAcross * matrixRows, column = matrix % matricesAcross * matrixColumns;
-  if (matrices % subgroups == 0 || matrix < matrices) {
-    )",
-                body, "\n  }\n}");
+// The subgroups form a grid whose cells are as square as can be, since each loads the matrices along its two
+// sides. One that hangs over the tile's edge repeats the last matrix, and does not store it.
+constexpr const char* sharing = R"(const int skew# = subgroups * rows# / columns#;
+const int wanted# = skew# >= 32 ? 8 : skew# >= 8 ? 4 : skew# >= 2 ? 2 : 1;
+const int groupsDown# = wanted# < subgroups ? wanted# : subgroups, groupsAcross# = subgroups / groupsDown#;
+const int down# = (rows# / matrixRows + groupsDown# - 1) / groupsDown#;
+const int across# = (columns# / matrixColumns + groupsAcross# - 1) / groupsAcross#;
+const int overhang# = down# * groupsDown# * matrixRows - rows# + across# * groupsAcross# * matrixColumns - columns#;
+int row#(int i) { return (int(gl_SubgroupID) / groupsAcross# * down# + i) * matrixRows; }
+int column#(int j) { return (int(gl_SubgroupID) % groupsAcross# * across# + j) * matrixColumns; })";
+
+constexpr const char* clear = R"(Sums $0[down# * across#];
+[[unroll]] for (int i = 0; i < down# * across#; ++i) $0[i] = Sums(0.0);)";
+
+constexpr const char* multiply = R"([[unroll]] for (int depth = 0; depth < $3; depth += matrixDepth) {
+  coopmat<float16_t, gl_ScopeSubgroup, matrixRows, matrixDepth, gl_MatrixUseA> left[down#];
+  [[unroll]] for (int i = 0; i < down#; ++i) {
+    int line = overhang# == 0 ? row#(i) : min(row#(i), rows# - matrixRows);
+    coopMatLoad(left[i], $1, line * $2 + depth / 8, $2, gl_CooperativeMatrixLayoutRowMajor);
+  }
+  [[unroll]] for (int j = 0; j < across#; ++j) {
+    coopmat<float16_t, gl_ScopeSubgroup, matrixDepth, matrixColumns, gl_MatrixUseB> right;
+    int line = rows# + (overhang# == 0 ? column#(j) : min(column#(j), columns# - matrixColumns));
+    coopMatLoad(right, $1, line * $2 + depth / 8, $2, gl_CooperativeMatrixLayoutColumnMajor);
+    [[unroll]] for (int i = 0; i < down#; ++i) $0[i * across# + j] = coopMatMulAdd(left[i], right, $0[i * across# + j]);
+  }
+})";
+
+constexpr const char* store = R"([[unroll]] for (int i = 0; i < down#; ++i) {
+  int line = row#(i) - $3;
+  [[unroll]] for (int j = 0; j < across#; ++j) {
+    if (uint(line) < $4 && (overhang# == 0 || column#(j) < columns#))
+      coopMatStore($0[i * across# + j], $1, line * $2 + column#(j) / 4, $2, gl_CooperativeMatrixLayoutRowMajor);
+  }
+})";
+
+std::string filled(std::string_view pattern, const std::string& tile,
+                   const std::vector<std::string>& operands) {
+  std::string text;
+  for (size_t i = 0; i < pattern.size(); ++i)
+    text += pattern[i] == '#'   ? tile
+            : pattern[i] == '$' ? operands[pattern[++i] - '0']
+                                : std::string{pattern[i]};
+  return text;
 }
 
-std::string clear(const std::string& rows, const std::string& columns, Declarations& declarations) {
+void declareMatrices(Declarations& declarations) {
   for (const char* name :
        {"GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics", "GL_KHR_shader_subgroup_basic",
         "GL_EXT_control_flow_attributes", "GL_EXT_shader_explicit_arithmetic_types_float16"}) {
@@ -28,33 +62,21 @@ std::string clear(const std::string& rows, const std::string& columns, Declarati
   int number = 0;
   for (const char* constant : {"matrixRows = 16", "matrixColumns = 16", "matrixDepth = 16", "subgroups = 1"})
     declarations.global(concat("layout(constant_id = ", number++, ") const int ", constant, ';'));
-  declarations.global(concat("const int matricesAcross = ", columns, " / matrixColumns;"));
-  declarations.global(concat("const int matrices = ", rows, " / matrixRows * matricesAcross;"));
-  declarations.global("const int matricesEach = (matrices + subgroups - 1) / subgroups;");
-  return concat(sumType, " sums[matricesEach];\n",
-                forEachMatrix(concat("sums[owned] = ", sumType, "(0.0);")));
-}
-
-std::string multiply(const std::vector<std::string>& x) {
-  const std::string step =
-      concat("coopmat<float16_t, gl_ScopeSubgroup, matrixRows, matrixDepth, gl_MatrixUseA> left;\n",
-             "    coopmat<float16_t, gl_ScopeSubgroup, matrixDepth, matrixColumns, gl_MatrixUseB> right;\n",
-             "    coopMatLoad(left, ", x[0], ", depth * ", x[1], " + row, ", x[1],
-             ", gl_CooperativeMatrixLayoutColumnMajor);\n", "    coopMatLoad(right, ", x[2], ", depth * ",
-             x[3], " + column, ", x[3], ", gl_CooperativeMatrixLayoutRowMajor);\n",
-             "    sums[owned] = coopMatMulAdd(left, right, sums[owned]);");
-  return concat("[[unroll]] for (int depth = 0; depth < ", x[4], "; depth += matrixDepth)\n",
-                forEachMatrix(step));
+  declarations.global(
+      "#define Sums coopmat<float, gl_ScopeSubgroup, matrixRows, matrixColumns, gl_MatrixUseAccumulator>");
 }
 
 }  // namespace
 
-std::string matrixStatements(shader::Op op, const std::vector<std::string>& operands,
-                             Declarations& declarations) {
-  if (op == shader::Op::MatrixClear) return clear(operands[0], operands[1], declarations);
-  if (op == shader::Op::MatrixMultiply) return multiply(operands);
-  return forEachMatrix(concat("coopMatStore(sums[owned], ", operands[0], ", row * ", operands[1],
-                              " + column, ", operands[1], ", gl_CooperativeMatrixLayoutRowMajor);"));
+std::string matrixStatements(shader::Op op, const std::array<int64_t, 2>& tile,
+                             const std::vector<std::string>& operands, Declarations& declarations) {
+  const std::string name = concat(tile[0], 'x', tile[1]);
+  if (op != shader::Op::MatrixClear)
+    return filled(op == shader::Op::MatrixMultiply ? multiply : store, name, operands);
+  declareMatrices(declarations);
+  declarations.global(concat("const int rows", name, " = ", tile[0], ", columns", name, " = ", tile[1], ';'));
+  declarations.global(filled(sharing, name, {}));
+  return filled(clear, name, operands);
 }
 
 }  // namespace kiln::vulkan

@@ -6,8 +6,9 @@
 
 namespace kiln::vulkan {
 
-/// The statements for `MatrixClear`, `MatrixMultiply` or `MatrixStore`, given the text of its operands.
-std::string matrixStatements(shader::Op op, const std::vector<std::string>& operands,
-                             Declarations& declarations);
+/// The statements for `MatrixClear`, `MatrixMultiply` or `MatrixStore` on a tile of so many rows and columns.
+/// The first of `operands` is the name of its sums.
+std::string matrixStatements(shader::Op op, const std::array<int64_t, 2>& tile,
+                             const std::vector<std::string>& operands, Declarations& declarations);
 
 }  // namespace kiln::vulkan

@@ -54,6 +54,8 @@ const char* featureFor(uint32_t capability) {
       {CapabilityVariablePointersStorageBuffer, "variablePointersStorageBuffer"},
       {CapabilityPhysicalStorageBufferAddresses, "bufferDeviceAddress"},
       {CapabilityCooperativeMatrixKHR, "cooperativeMatrix"},
+      {CapabilityDotProduct, "shaderIntegerDotProduct"},
+      {CapabilityDotProductInput4x8BitPacked, "shaderIntegerDotProduct"},
       {CapabilityVulkanMemoryModel, "vulkanMemoryModel"},
       {CapabilityAtomicFloat16AddEXT, "shaderBufferFloat16AtomicAdd"},
       {CapabilityAtomicFloat32AddEXT, "shaderBufferFloat32AtomicAdd"},

@@ -28,7 +28,7 @@ Id Emitter::emit(const Value& value, Point& point) {
 
 Id Emitter::emitOrZero(const Value& value, Point& point) {
   const Id id = emit(value, point);
-  return b_.select(point.activity.exists, id, b_.zero(Float32));
+  return b_.select(point.activity.exists, id, b_.zero(b_[id].type));
 }
 
 void Emitter::defineWhatFollows() {

@@ -25,7 +25,7 @@ class Emitter {
 
   Id emit(const Value& value, Point& point);
   Id emitAt(const Value& value, Point point) { return emit(value, point); }
-  /// A float that is 0 where the point does not exist.
+  /// It is 0 where the point does not exist.
   Id emitOrZero(const Value& value, Point& point);
 
   /// From now on, `value` is `id` at every point.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kiln/kernel/traversal.h"
+
 namespace kiln::codegen {
 namespace {
 
@@ -28,6 +30,15 @@ Axes columnsWithLanesLast(const Contraction& contraction) {
 double coverage(const Expr& length, int64_t size) {
   const double count = std::max(estimate(length), 1.0);
   return count / (std::ceil(count / static_cast<double>(size)) * static_cast<double>(size));
+}
+
+// A grid that leaves any core idle counts as half as good again. Each of its workgroups is alone on its core,
+// with nothing to run during a load or a barrier.
+double occupancy(double groups, int64_t workgroupSize, const Target& target) {
+  constexpr double invocationsPerCore = 256;
+  const double perCore = groups / static_cast<double>(target.cores);
+  return (perCore < 1 ? perCore / 2 : 1) *
+         std::sqrt(std::min(perCore * static_cast<double>(workgroupSize) / invocationsPerCore, 1.0));
 }
 
 void keepBest(Schedules& schedules, size_t count, const std::function<double(const Schedule&)>& score) {
@@ -57,15 +68,23 @@ Expr tileElement(Builder& b, const Expr& tile, int64_t size, const Expr& offset,
 
 void bindTileElement(Builder& b, const AxisGroup& axes, const Expr& tile, int64_t size, const Expr& offset,
                      Point& point) {
-  // Runs of four are repeated whole where they can be, so that each is still one load.
-  const bool hasRuns = size % quad == 0 && mod(axes.size(), quad) == 0 && mod(offset, quad).isConstant();
-  const int64_t run = hasRuns ? quad : 1;
+  // Runs of eight or four are repeated whole where they can be, so that each is still one load.
+  int64_t run = 1;
+  for (const int64_t length : {quad, 2 * quad}) {
+    if (size % length == 0 && mod(axes.size(), length) == 0 && mod(offset, length).isConstant()) run = length;
+  }
   const Expr runs = floorDiv(axes.size(), run);
   axes.bindTo(point.bindings,
               tileElement(b, tile, size / run, floorDiv(offset, run), runs) * run + mod(offset, run));
   if (mod(axes.size(), size) == 0) return;
   point.activity.exists =
       b.both(point.activity.exists, b.condition({runs - 1 - tile * (size / run) - floorDiv(offset, run)}));
+}
+
+bool runsAlong(const Value& operand, const AxisGroup& axes) {
+  return std::ranges::any_of(nodesOf(operand, Opcode::Load), [&](const Value& load) {
+    return isContiguousAlong(load, axes.variables.back());
+  });
 }
 
 void bindLanes(Builder& b, const AxisGroup& axes, const Expr& vector, Point& point) {

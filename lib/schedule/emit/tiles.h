@@ -15,6 +15,8 @@ Axes columnsWithLanesLast(const Contraction& contraction);
 
 /// The share of a tiling's work that is not overhang.
 double coverage(const Expr& length, int64_t size);
+/// The share of a GPU's speed that so many workgroups can use.
+double occupancy(double groups, int64_t workgroupSize, const Target& target);
 /// Keeps at most `count`, with the highest score first.
 void keepBest(Schedules& schedules, size_t count, const std::function<double(const Schedule&)>& score);
 
@@ -29,6 +31,8 @@ Expr tileElement(Builder& b, const Expr& tile, int64_t size, const Expr& offset,
 /// Sets `axes` to such an element, and has the point exist only if it is no repeat.
 void bindTileElement(Builder& b, const AxisGroup& axes, const Expr& tile, int64_t size, const Expr& offset,
                      Point& point);
+/// Whether the operand loads anything that is contiguous along the last of `axes`.
+bool runsAlong(const Value& operand, const AxisGroup& axes);
 /// Sets `axes` to this lane's element of a vector.
 void bindLanes(Builder& b, const AxisGroup& axes, const Expr& vector, Point& point);
 

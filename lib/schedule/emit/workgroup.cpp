@@ -71,19 +71,19 @@ Id combineAcrossWorkgroup(Builder& b, Opcode combiner, ElementType type, Id valu
 
 void sumAcrossPartitions(Builder& b, const Ids& values, const Expr& partition, const Expr& column,
                          const std::function<void(const Expr&, Id)>& use) {
-  constexpr int64_t mostShared = 1024;  // elements, which leaves room for another schedule's tiles
+  constexpr int64_t mostShared = 1024;  // elements
   const int64_t width = b.shader().workgroupSize;
   const int64_t columns = column.range().high + 1;
   const int64_t partitions = width / columns;
   const int64_t round = std::min(mostShared / width, std::ssize(values));
   const int64_t pitch = width + 1;  // spreads a column over the banks
-  const Id partials = b.sharedArray(ElementType::Float32, round * pitch);
+  const Id partials = b.scratchArray(b[values[0]].type.element, round * pitch);
   const auto offsetOf = [&](const Expr& value, const Expr& from) {
     return value * pitch + from * columns + column;
   };
   for (int64_t first = 0; first < std::ssize(values); first += round) {
     const int64_t count = std::min(round, std::ssize(values) - first);
-    if (first > 0) b.barrier();
+    b.barrier();
     for (int64_t i = 0; i < count; ++i) b.storeShared(partials, offsetOf(i, partition), values[first + i]);
     b.barrier();
     forEachShare(b, partition, partitions, count, [&](const Expr& value) {

@@ -37,10 +37,11 @@ bool hasConditions(const Value& value) {
 
 class Packer {
  public:
-  Packer(const Stage& kernel, const Contraction& contraction, Program& program, int64_t width)
+  Packer(const Stage& kernel, const Contraction& contraction, Program& program, int64_t width, int64_t run)
       : kernel_(kernel),
         program_(program),
         width_(width),
+        run_(run),
         column_(kernel.axes[*contraction.laneAxis]),
         columns_(kernel.shape[*contraction.laneAxis]),
         inner_(contraction.reduction->indices) {}
@@ -65,14 +66,15 @@ class Packer {
       if (axis != column_ && mentions(value, axis)) outer.push_back(axis);
     }
     const int64_t perWord = std::max(32 / bitsInWord(type), 1);
+    const int64_t run = std::max(perWord, run_);
     const Shape innerShape = extentsOf(inner_);
     const Expr depth = product(innerShape);
     const Shape shape =
-        joined(extentsOf(outer), {ceilDiv(columns_, width_), ceilDiv(depth, perWord), width_, perWord});
+        joined(extentsOf(outer), {ceilDiv(columns_, width_), ceilDiv(depth, run), width_, run});
     const Stage& layout = program_.compute(type, shape, [&](const Indices& at) {
       const Indices place = sublist(at, outer.size());
       const Expr source = place[0] * width_ + place[2];
-      const Expr step = place[1] * perWord + place[3];
+      const Expr step = place[1] * run + place[3];
       Bindings bindings;
       bindIndices(bindings, outer, at);
       bindIndex(bindings, column_, source);
@@ -81,9 +83,11 @@ class Packer {
     });
     const Expr step = flatten(inner_, innerShape);
     const Stage& packed = program_.constant(evaluateStage(layout));
-    const Indices position = joined(outer, {floorDiv(column_, width_), floorDiv(step, perWord),
-                                            mod(column_, width_), mod(step, perWord)});
-    return perWord == 1 ? packed(position) : loadFromWords(asWords(packed, program_), packed, position);
+    const Indices position =
+        joined(outer, {floorDiv(column_, width_), floorDiv(step, run), mod(column_, width_), mod(step, run)});
+    // A longer run of float16 is loaded as a vector, and needs no decoding.
+    if (perWord == 1 || (run > perWord && type == ElementType::Float16)) return packed(position);
+    return loadFromWords(asWords(packed, program_), packed, position);
   }
 
   /// For scales and zero points.
@@ -105,6 +109,7 @@ class Packer {
   const Stage& kernel_;
   Program& program_;
   int64_t width_;
+  int64_t run_;
   Expr column_;
   Expr columns_;
   Indices inner_;
@@ -129,10 +134,10 @@ bool canPack(const Contraction& contraction) {
   return !isLowPrecision(main) || onlyMoves(right, *main) || !hasConditions(right);
 }
 
-void packWeights(const LoweredKernel& lowered, Program& program, int64_t width) {
+void packWeights(const LoweredKernel& lowered, Program& program, int64_t width, int64_t run) {
   Stage& kernel = *lowered.stage;
   if (const auto* contraction = lowered.as<Contraction>(); contraction && canPack(*contraction)) {
-    const Value right = Packer(kernel, *contraction, program, width).pack(contraction->right);
+    const Value right = Packer(kernel, *contraction, program, width, run).pack(contraction->right);
     kernel.body = replaceNode(kernel.body, contraction->reduction,
                               contractScaled(contraction->reduction->indices, contraction->left, right));
   }

@@ -6,8 +6,9 @@ namespace kiln::codegen {
 
 /// If the right operand of the kernel's contraction is constant, replaces it with a weight that is laid out
 /// in the order in which a schedule reads it: panels of `width` along the lane axis, each contiguous over the
-/// whole reduction. The last panel is filled with zeros. A low-precision weight stays so.
-void packWeights(const LoweredKernel& kernel, Program& program, int64_t width);
+/// whole reduction. The last panel is filled with zeros. A low-precision weight stays so. At least
+/// `run` steps of one column are adjacent.
+void packWeights(const LoweredKernel& kernel, Program& program, int64_t width, int64_t run = 1);
 
 /// Whether `packWeights` would lay the right operand out in panels.
 bool canPack(const Contraction& contraction);

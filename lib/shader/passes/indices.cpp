@@ -15,7 +15,8 @@ constexpr int64_t mostDerivedSizes = 12;
 
 class IndexLowering {
  public:
-  explicit IndexLowering(bool spillsSizes) : spillsSizes_(spillsSizes) {}
+  IndexLowering(bool spillsSizes, std::vector<Expr> sizes)
+      : spillsSizes_(spillsSizes), sizes_(std::move(sizes)) {}
 
   std::optional<Id> operator()(Builder& b, const Instruction& instruction) {
     if (instruction.op == Op::Bind) return variables_[instruction.name] = instruction.operands[0];
@@ -98,7 +99,7 @@ class IndexLowering {
 }  // namespace
 
 void lowerIndices(Shader& shader, const Target& target, bool spillsSizes) {
-  rewrite(shader, target, IndexLowering(spillsSizes));
+  rewrite(shader, target, IndexLowering(spillsSizes, shader.sizes));
 }
 
 }  // namespace kiln::shader

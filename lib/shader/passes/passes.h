@@ -21,6 +21,8 @@ void workAroundLavapipe(Shader& shader, const Target& target);
 
 /// Makes one access of four adjacent elements, where they are provably aligned.
 void vectoriseAccesses(Shader& shader, const Target& target);
+/// Whether the access is at a known place within an aligned group of `width`, all of which are in the array.
+bool fitsVector(const Instruction& access, const Array& array, const Target& target, int width);
 
 /// Replaces `Load` and `Store` with accesses of bindings or addresses, in the types that the target can
 /// store.
@@ -28,8 +30,8 @@ void lowerStorage(Shader& shader, const Target& target);
 /// Whether the array is accessed as 32-bit words, whatever it holds.
 bool isStoredAsWords(const Array& array, const Target& target);
 
-/// Replaces expressions with integer arithmetic, and chooses the sizes that the host passes. A spilled size
-/// becomes a `Load`.
+/// Replaces expressions with integer arithmetic, and chooses the sizes that the host passes, after any that
+/// the shader lists already. A spilled size becomes a `Load`.
 void lowerIndices(Shader& shader, const Target& target, bool spillsSizes);
 
 /// Sends each access of an array that takes several bindings to the one that has the element.

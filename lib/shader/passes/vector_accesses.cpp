@@ -7,14 +7,6 @@
 namespace kiln::shader {
 namespace {
 
-/// Whether the access is at a known place within an aligned group of four, all of which are in the array.
-bool isInQuad(const Instruction& access, const Array& array, const Target& target) {
-  const auto keepsAlignment = [](const Term& term) { return term.coefficient % quad == 0; };
-  return (byteSize(access.format) == 4 || access.format == ElementType::Float16) && !array.isUpdated &&
-         !isStoredAsWords(array, target) && std::ranges::all_of(access.expr.terms(), keepsAlignment) &&
-         mod(array.count, quad) == 0;
-}
-
 void joinStores(Shader& shader, const Target& target) {
   // The stores so far of the vector that is being filled, for each open block.
   std::vector<std::vector<Instruction*>> runs(1);
@@ -29,7 +21,7 @@ void joinStores(Shader& shader, const Target& target) {
     if (!run.empty() && (store.expr != run.back()->expr + 1 || store.operands[1] != run.back()->operands[1]))
       run.clear();
     const Array& array = shader.arrays[shader.code[store.operands[0].index].number];
-    if (!isInQuad(store, array, target) || mod(store.expr, quad) != std::ssize(run)) continue;
+    if (!fitsVector(store, array, target, quad) || mod(store.expr, quad) != std::ssize(run)) continue;
     run.push_back(&store);
     if (run.size() < quad) continue;
 
@@ -44,17 +36,24 @@ void joinStores(Shader& shader, const Target& target) {
 
 }  // namespace
 
+bool fitsVector(const Instruction& access, const Array& array, const Target& target, int width) {
+  // A guarded load falls back on the start of its array. An empty array has one element bound, but no vector.
+  if (access.op == Op::Load && (access.operands[1] || access.operands[2]) && !provablyLess(0, array.count))
+    return false;
+  const auto keepsAlignment = [&](const Term& term) { return term.coefficient % width == 0; };
+  return (byteSize(access.format) == 4 || access.format == ElementType::Float16) && !array.isUpdated &&
+         !isStoredAsWords(array, target) && std::ranges::all_of(access.expr.terms(), keepsAlignment) &&
+         mod(array.count, width) == 0;
+}
+
 void vectoriseAccesses(Shader& shader, const Target& target) {
   // On a SIMD target, adjacent elements belong to different lanes.
   if (target.isSimd()) return;
   joinStores(shader, target);
   rewrite(shader, target, [&](Builder& b, Instruction& load) -> std::optional<Id> {
-    if (load.op != Op::Load) return std::nullopt;
+    if (load.op != Op::Load || load.type.width > 1) return std::nullopt;
     const Array& array = b.arrayOf(load.operands[0]);
-    // A guarded load falls back on the start of its array. An empty array has one element bound, but not
-    // four.
-    const bool isGuarded = load.operands[1] || load.operands[2];
-    if (!isInQuad(load, array, target) || (isGuarded && !provablyLess(0, array.count))) return std::nullopt;
+    if (!fitsVector(load, array, target, quad)) return std::nullopt;
     const int64_t place = mod(load.expr, quad).constant();
     load.expr = load.expr - place;
     load.type.width = quad;
