@@ -6,6 +6,19 @@
 #include "lib/lower/passes/passes.h"
 
 namespace kiln {
+namespace {
+
+bool multipliesHalves(const Op& op) {
+  return op.type() == "MatMul" && op.output()->type() == ElementType::Float32 &&
+         std::ranges::all_of(op.inputs(), isWidenedHalf);
+}
+
+}  // namespace
+
+bool isWidenedHalf(const Tensor* tensor) {
+  const Op* cast = tensor->producer();
+  return cast && cast->type() == "Cast" && cast->input(0)->type() == ElementType::Float16;
+}
 
 const Stage& Lowering::stageOf(const Tensor* tensor) {
   const Stage*& stage = stages_[tensor];
@@ -43,7 +56,9 @@ void Lowering::addPlainOp(const Op& op) {
     Stage& stage = program_.stages()[i];
     foldTable(stage);
     if (!stage.body) continue;
-    stage.isHalfProduct = stage.type == ElementType::Float16 && findContraction(stage);
+    stage.isHalfProduct =
+        (stage.type == ElementType::Float16 || (marksWidenedHalves_ && multipliesHalves(op))) &&
+        findContraction(stage);
     inheritLayout(stage);
     splitReduction(stage, program_);
   }
@@ -82,7 +97,7 @@ LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePa
   model.ir = ir.clone();
   decompose(*model.ir,
             [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
-  Lowering(model).addModel(model.ir->getMainGraph(), states);
+  Lowering(model, target).addModel(model.ir->getMainGraph(), states);
   Stages roots;
   for (const Control& control : model.program.controls()) {
     if (control.source) roots.push_back(control.source);
@@ -92,6 +107,8 @@ LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePa
   std::ranges::stable_sort(model.stored, {}, &Stage::segment);
   fuseStatistics(model, target.bindings);
   fuseAttention(model, target.bindings);
+  fuseOperandCasts(model, target);
+  fuseZeroPoints(model, target);
   if (target.usesWinograd) applyWinograd(model, target);
   alignOperandLayouts(model);
   fuseGroupStatistics(model, target);

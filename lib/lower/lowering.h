@@ -8,9 +8,15 @@
 
 namespace kiln {
 
+/// Whether the tensor is a Cast of a float16 one.
+bool isWidenedHalf(const Tensor* tensor);
+
 class Lowering {
  public:
-  explicit Lowering(LoweredModel& model) : model_(model), program_(model.program) {}
+  Lowering(LoweredModel& model, const Target& target)
+      : model_(model),
+        program_(model.program),
+        marksWidenedHalves_(!target.isSimd() && !target.hasHalfPartials) {}
 
   void addModel(const Graph& graph, const std::vector<StatePair>& states);
 
@@ -43,6 +49,8 @@ class Lowering {
 
   LoweredModel& model_;
   Program& program_;
+  /// Whether a float32 matmul of float16 values counts as a float16 one. That must never narrow its sums.
+  bool marksWidenedHalves_;
   std::unordered_map<const Tensor*, const Stage*> stages_;
   std::set<std::pair<size_t, Expr>> required_;
   std::vector<State> states_;

@@ -20,6 +20,15 @@ Shape reordered(const Shape& shape, const std::vector<size_t>& order) {
   return result;
 }
 
+/// A state that starts empty holds only what is appended to it, so it loses nothing by having that type.
+ElementType storedType(const Tensor& input, const Tensor& output) {
+  const Op* concat = output.producer();
+  if (!concat || concat->type() != "Concat" || concat->inputs().size() != 2 || concat->input(0) != &input ||
+      input.shape() == output.shape() || input.type() != ElementType::Float32)
+    return input.type();
+  return isWidenedHalf(concat->input(1)) ? ElementType::Float16 : input.type();
+}
+
 }  // namespace
 
 void checkStateNames(const Graph& graph, const std::vector<StatePair>& states) {
@@ -32,7 +41,7 @@ void checkStateNames(const Graph& graph, const std::vector<StatePair>& states) {
 const Stage& Lowering::inStorageOrder(const State& state, const Stage& stage) {
   program_.setLabel(stage.label);
   return program_.pin(
-      program_.compute(stage.type, reordered(stage.shape, state.order), [&](const Indices& at) {
+      program_.compute(state.stage->type, reordered(stage.shape, state.order), [&](const Indices& at) {
         Indices position(at.size());
         for (size_t i = 0; i < at.size(); ++i) position[state.order[i]] = at[i];
         return stage(position);
@@ -42,7 +51,7 @@ const Stage& Lowering::inStorageOrder(const State& state, const Stage& stage) {
 const Stage& Lowering::inTensorOrder(const State& state, const Stage& stored) {
   Shape shape(stored.rank());
   for (size_t i = 0; i < shape.size(); ++i) shape[state.order[i]] = stored.shape[i];
-  return program_.compute(stored.type, shape,
+  return program_.compute(state.input->type(), shape,
                           [&](const Indices& at) { return stored(reordered(at, state.order)); });
 }
 
@@ -67,7 +76,7 @@ void Lowering::addState(const Graph& graph, const StatePair& pair) {
                      ", but they may differ only in one dynamic dimension");
   }
   program_.setLabel(input->name());
-  state.stage = &program_.input(input->type(), reordered(input->shape(), state.order));
+  state.stage = &program_.input(storedType(*input, *output), reordered(input->shape(), state.order));
   stages_[input] = &inTensorOrder(state, *state.stage);
   model_.states.push_back({input->name(), state.stage, reordered(output->shape(), state.order)});
   states_.push_back(std::move(state));

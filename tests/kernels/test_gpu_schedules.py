@@ -1,5 +1,6 @@
 """What only the targets for GPUs do: shared depths, split products, vector loads and cooperative matrices."""
 
+import json
 import zipfile
 
 import numpy as np
@@ -47,17 +48,17 @@ def test_dynamic_rows_take_one_dispatch_whether_few_or_many(target, tmp_path):
 
 
 def test_a_deep_product_with_few_results_is_split(target, tmp_path):
-    _, bundle = check_model(product(33, 8192, 70), tmp_path, {"x": normal(33, 8192)}, targets=[target])
+    _, bundle = check_model(product(33, 16384, 40), tmp_path, {"x": normal(33, 16384)}, targets=[target])
     assert schedules_of(bundle) == ["shared_tiles", "map"]
 
 
 def test_a_deep_convolution_of_a_small_image_is_split(target, tmp_path):
     model = infer_outputs(
-        "float[1,256,13,13] x",
+        "float[1,2048,7,7] x",
         "c = Conv<pads=[1,1,1,1], strides=[2,2]>(x, w)  y = Tanh(c)",
-        w=normal(200, 256, 3, 3, scale=0.02),
+        w=normal(100, 2048, 3, 3, scale=0.005),
     )
-    _, bundle = check_model(model, tmp_path, {"x": normal(1, 256, 13, 13)}, targets=[target])
+    _, bundle = check_model(model, tmp_path, {"x": normal(1, 2048, 7, 7)}, targets=[target])
     assert count_dispatches(bundle) == 2
 
 
@@ -128,3 +129,75 @@ def test_reductions_at_other_subgroup_sizes(bits, target, tmp_path):
     assert_same(
         run_bundle(bundle, inputs, env={"LP_NATIVE_VECTOR_WIDTH": bits}), run_onnxruntime(model, inputs)
     )
+
+
+@pytest.mark.parametrize("after_convolution", [False, True])
+@pytest.mark.parametrize(
+    "norm",
+    [
+        "n = GroupNormalization<num_groups=4>(c, scale, bias)",
+        "n = InstanceNormalization(c, scale, bias)",
+        "g = Reshape(c, grouped)  i = InstanceNormalization(g, four, four)  s = Shape(c)  n = Reshape(i, s)",
+    ],
+)
+def test_a_group_or_instance_norm_is_one_dispatch(norm, after_convolution, target, tmp_path):
+    source = "Conv(x, w)" if after_convolution else "Identity(x)"
+    weights = {"scale": normal(24), "bias": normal(24, scale=2), "four": normal(4), "grouped": [0, 4, -1]}
+    body = f"c = {source}  {norm}  y = Tanh(n)"
+    model = infer_outputs("float[2,24,13,17] x", body, 21, w=normal(24, 24, 1, 1), **weights)
+    _, bundle = check_model(model, tmp_path, {"x": normal(2, 24, 13, 17)}, targets=[target])
+    assert count_dispatches(bundle) == 1 + after_convolution
+
+
+def test_a_sum_over_a_dynamic_length(target, tmp_path):
+    model = infer_outputs("float[3,n] x", "y = ReduceMean(x, last)  y1 = ReduceMax(x)", last=[-1])
+    check_model(model, tmp_path, *({"x": normal(3, n)} for n in (1, 4096, 50001)), targets=[target])
+
+
+@pytest.mark.parametrize("kinds", ["uint8 int8", "int8 int8", "uint8 uint8"])
+def test_bytes_multiply_exactly_with_and_without_dot_products(kinds, target, tmp_path):
+    left, right = kinds.split()
+
+    def codes(kind, *shape):
+        return np.random.default_rng(shape).integers(0, 256, shape).astype(kind)
+
+    model = infer_outputs(
+        f"{left}[n,333] x, {left} p",
+        "y = MatMulInteger(x, w, p, q)",
+        w=codes(right, 333, 70),
+        q=codes(right, 70),
+    )
+    feeds = [{"x": codes(left, rows, 333), "p": codes(left)} for rows in (1, 131)]
+    _, bundle = check_model(model, tmp_path, *feeds, targets=[target])
+    assert count_dispatches(bundle) == 1
+    assert "shaderIntegerDotProduct" not in inspect(bundle)["features"]
+    plain = tmp_path / "plain.kiln"
+    with zipfile.ZipFile(bundle) as source, zipfile.ZipFile(plain, "w") as copy:
+        manifest = json.loads(source.read("manifest.json"))
+        assert (
+            manifest["kernels"][0].pop("with_matrices")["needs"]["features"].count("shaderIntegerDotProduct")
+        )
+        for name in source.namelist():
+            copy.writestr(name, json.dumps(manifest) if name == "manifest.json" else source.read(name))
+    assert_same(run_bundle(plain, feeds[1]), run_onnxruntime(model, feeds[1]))
+
+
+@pytest.mark.parametrize("head", [16, 128, 200])
+def test_a_long_cache_is_shared_among_workgroups(head, target, tmp_path):
+    model = infer_outputs(
+        f"float[1,4,n,{head}] q, float[1,2,m,{head}] k, float[1,2,m,{head}] v, float[n,m] mask",
+        "a = Attention(q, k, v, mask)  y = Tanh(a)",
+        23,
+    )
+
+    def feed(queries, keys, hidden=-np.inf):
+        mask = np.zeros((queries, keys), np.float32)
+        mask[:, : keys // 2] = hidden
+        shapes = {"q": (1, 4, queries, head), "k": (1, 2, keys, head), "v": (1, 2, keys, head)}
+        return {name: normal(*shape, scale=1 + i) for i, (name, shape) in enumerate(shapes.items())} | {
+            "mask": mask
+        }
+
+    feeds = [feed(1, 511), feed(1, 512), feed(3, 1001), feed(2, 777, -1e9), feed(5, 600)]
+    _, bundle = check_model(model, tmp_path, *feeds, targets=[target], atol=5e-5)
+    assert schedules_of(bundle).count("attention") == 2

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "lib/lower/split_keys.h"
 #include "tests/unit/kernels.h"
 
 using namespace kiln;
@@ -59,4 +60,26 @@ TEST_CASE("fusion stays within the target's bindings") {
   const std::vector<Shape> six(6, {32});
   CHECK(lowered("desktop", six, sum).kernels.size() == 1);
   CHECK(lowered("portable", six, sum).kernels.size() > 1);
+}
+
+TEST_CASE("a sum over a dynamic length has a workgroup for each piece on a GPU") {
+  const Recipe sum = [](GraphBuilder& b, const Tensors& x) { return b.add("ReduceSum", {x[0]}); };
+  const auto model = lowered("desktop", {{Expr::size("n")}}, sum);
+  REQUIRE(model.kernels.size() == 2);
+  CHECK(evaluate(product(model.kernels[0].stage->shape), {{"n", 1 << 20}}) == 256);
+  CHECK(lowered("cpu", {{Expr::size("n")}}, sum).kernels.size() == 1);
+}
+
+TEST_CASE("the keys of attention are split only while there are few queries and many keys") {
+  const auto split = [](const Expr& queries, const Expr& keys) -> Expr {
+    auto model = lowered("desktop", {{queries, 16}, {16, keys}, {keys, 16}}, attention);
+    const auto parts = splitKeys(model.kernels.back(), targetNamed("desktop"), model.program);
+    return parts ? parts->isUsed : 0;
+  };
+  const Expr q = Expr::size("q");
+  const Expr isUsed = split(q, Expr::size("k"));
+  CHECK(evaluate(isUsed, {{"q", 1}, {"k", 2048}}) == 1);
+  CHECK(evaluate(isUsed, {{"q", 1}, {"k", 100}}) == 0);
+  CHECK(evaluate(isUsed, {{"q", 64}, {"k", 2048}}) == 0);
+  CHECK(split(q, q) == 0);
 }

@@ -12,12 +12,11 @@ namespace kiln {
 namespace {
 
 /// One workgroup walks the whole row, so the row must fill it, be read in order, and stay in the cache.
-bool isWorthMerging(const Stage& statistic, const Value& reduction) {
+bool isWorthMerging(const Stage& statistic, const Value& reduction, double mostScattered) {
   constexpr double longestRow = 32768;
-  constexpr double tooSmallToMatter = 4096;
   const double length = estimate(product(extentsOf(reduction->indices)));
   if (length < shortestSharedRow || length > longestRow) return false;
-  return length * estimate(product(statistic.shape)) <= tooSmallToMatter ||
+  return length * estimate(product(statistic.shape)) <= mostScattered ||
          std::ranges::any_of(reduction->indices,
                              [&](const Expr& step) { return readsAlong(reduction, step); });
 }
@@ -31,13 +30,13 @@ bool hasOneRowForEach(const Stage& kernel, const Statistics& statistics, const S
 
 }  // namespace
 
-void fuseStatistics(LoweredModel& model, const BindingLimits& limits) {
+void fuseStatistics(LoweredModel& model, const BindingLimits& limits, double mostScattered) {
   Readers readers(model.stored);
   for (const Stage* statistic : model.stored | std::views::reverse) {
     Stage* kernel = readers.only(*statistic);
     const Value reduction = findReduction(statistic->body);
-    if (!kernel || !reduction || reduction->isContraction || !isWorthMerging(*statistic, reduction) ||
-        !onlyPosition(kernel->body, *statistic)) {
+    if (!kernel || !reduction || reduction->isContraction ||
+        !isWorthMerging(*statistic, reduction, mostScattered) || !onlyPosition(kernel->body, *statistic)) {
       continue;
     }
     Stage merged = *kernel;

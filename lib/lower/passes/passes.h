@@ -22,10 +22,17 @@ std::vector<Stage*> fuse(Program& program, const std::vector<const Stage*>& outp
                          const BindingLimits& limits);
 
 /// Merges the kernels that reduce each row into the one that uses their results. See `Statistics`.
-void fuseStatistics(LoweredModel& model, const BindingLimits& limits);
+/// Rows that are not contiguous are merged only in a tensor of at most `mostScattered` elements.
+void fuseStatistics(LoweredModel& model, const BindingLimits& limits, double mostScattered = 4096);
 
 /// Merges a matmul, the softmax of it and a second matmul into one kernel. See `Attention`.
 void fuseAttention(LoweredModel& model, const BindingLimits& limits);
+
+/// On GPUs, has a small float16 matmul convert its own operand.
+void fuseOperandCasts(LoweredModel& model, const Target& target);
+
+/// On GPUs, has an integer matmul load bytes and subtract their zero point itself.
+void fuseZeroPoints(LoweredModel& model, const Target& target);
 
 /// Replaces a 3x3 convolution in float32 with one of fewer multiplications, where that is faster.
 void applyWinograd(LoweredModel& model, const Target& target);
@@ -33,6 +40,10 @@ void applyWinograd(LoweredModel& model, const Target& target);
 /// Makes the right operand of each contraction contiguous along its columns: by having its producer store
 /// it so if nothing else reads it, and otherwise by a copy.
 void alignOperandLayouts(LoweredModel& model);
+
+/// On GPUs, does what `fuseStatistics` does for group norms, and for instance norms whose channels are
+/// contiguous. Layouts must be final.
+void fuseGroupStatistics(LoweredModel& model, const Target& target);
 
 /// Cuts a deep contraction with few results into pieces that run side by side, and a kernel that adds them.
 void splitContractions(LoweredModel& model, const Target& target);

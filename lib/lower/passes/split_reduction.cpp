@@ -1,17 +1,18 @@
+#include <algorithm>
+
 #include "kiln/kernel/traversal.h"
 #include "lib/lower/analysis.h"
 #include "lib/lower/passes/passes.h"
 
 namespace kiln {
+namespace {
 
-void splitReduction(Stage& stage, Program& program) {
-  constexpr int64_t pieceLength = 4096;
-  const Value reduction = findReduction(stage.body);
-  if (!reduction || reduction->isContraction) return;
+constexpr int64_t pieceLength = 4096;
+
+/// Returns the stage that reduces the pieces.
+Stage& splitInPieces(Stage& stage, const Value& reduction, Program& program) {
   const Shape extents = extentsOf(reduction->indices);
   const Expr length = product(extents);
-  if (estimate(length) < 8 * pieceLength) return;
-
   const Expr pieces = ceilDiv(length, pieceLength);
   const Opcode combiner = reduction->combiner;
   const ElementType type = reduction.type();
@@ -29,6 +30,41 @@ void splitReduction(Stage& stage, Program& program) {
   const Expr piece = program.index(pieces);
   stage.body =
       replaceNode(stage.body, reduction, reduce(combiner, {piece}, partial(joined(stage.axes, {piece}))));
+  return partial;
+}
+
+}  // namespace
+
+void splitReduction(Stage& stage, Program& program) {
+  const Value reduction = findReduction(stage.body);
+  if (reduction && !reduction->isContraction &&
+      estimate(product(extentsOf(reduction->indices))) >= 8 * pieceLength)
+    splitInPieces(stage, reduction, program);
+}
+
+void splitDynamicReductions(LoweredModel& model, const Target& target) {
+  if (target.isSimd()) return;
+  constexpr int64_t fewResults = 16;
+  std::vector<Stage*> kernels;
+  for (Stage* kernel : model.stored) {
+    const std::vector<Value> reductions = nodesOf(kernel->body, Opcode::Reduce);
+    // A reduction under a condition or a lookup may be out of bounds elsewhere.
+    const bool isPlain =
+        reductions.size() == 1 && !reductions[0]->isContraction &&
+        std::ranges::all_of(nodesOf(kernel->body), [&](const Value& node) {
+          return node->indices.empty() || node.get() == reductions[0].get() || !findReduction(node);
+        });
+    if (isPlain && provablyLess(product(kernel->shape), fewResults + 1)) {
+      const Expr length = product(extentsOf(reductions[0]->indices));
+      // The pieces of a reduction that is split already are few enough for one workgroup.
+      if (!length.isConstant() && !provablyLess(length, Expr::largestSize / pieceLength + 2)) {
+        model.program.setLabel(kernel->label);
+        kernels.push_back(&splitInPieces(*kernel, reductions[0], model.program));
+      }
+    }
+    kernels.push_back(kernel);
+  }
+  model.stored = std::move(kernels);
 }
 
 }  // namespace kiln
