@@ -5,6 +5,7 @@
 
 #include "lib/codegen/compile.h"
 #include "lib/compiler/plugins.h"
+#include "lib/compiler/size_bounds.h"
 #include "lib/compiler/state_sizes.h"
 #include "lib/compiler/transform.h"
 #include "lib/verify/error_budget.h"
@@ -48,7 +49,8 @@ Tuning readTuning(const CompileOptions& options, const std::string& target) {
 
 void runImport(const ModelSource& model, const CompileOptions& options, const Listener& listener,
                Compilation& result) {
-  result.ir = importWithStates(model, options.import, options.states);
+  result.ir = importWithStates(model, boundedImportOptions(options), options.states);
+  checkSizeNames(result.ir->getMainGraph(), options);
   const ModelInfo& info = result.ir->info();
   for (const std::string& notice : info.notices) listener.warn(notice);
   if (!options.states.empty() && options.batchesPerStep > 1) {
@@ -97,6 +99,7 @@ std::vector<Snapshot> runTransforms(Ir& ir, const CompileOptions& options,
 Bundle makeBundle(const Ir& ir, const Target& target, const CompileOptions& options,
                   const Listener& listener) {
   Bundle bundle = compileBundle(ir, target, options.states);
+  requireLargestSizes(ir.getMainGraph(), options.largestSizes, bundle.plans[0]);
   if (!options.keepsSources) bundle.dropSources();
   for (const auto& [name, text] : options.blobs)
     bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);

@@ -28,6 +28,9 @@ Options interface() {
   return {
       {"input_shape", Assignments, "NAME=1,128",
        "Pin dynamic dimensions; -1 leaves one, and a word renames it", Brief},
+      {"typical_size", Assignments, "NAME=N", "What to schedule a dynamic dimension for (default 64)"},
+      {"max_size", Assignments, "NAME=N",
+       "A bound on a dynamic dimension, which each run is checked against"},
       {"batch_size", Value, "N", "Pin --batch_axis of every input that is dynamic there"},
       {"batch_axis", Value, "N", "That axis (default 0)"},
       {"bind", Assignments, "NAME=FILE", "Make an input a constant, from .npy or .pb"},

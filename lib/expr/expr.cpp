@@ -117,8 +117,7 @@ int64_t evaluateAtom(const Atom& atom, const SizeValues& sizes, NamedValues& kno
 }
 
 int64_t typicalOf(const Atom& atom) {
-  constexpr int64_t typicalSize = 64;
-  if (atom.kind == Kind::Size) return typicalSize;
+  if (atom.kind == Kind::Size) return usualSize;
   return applyToOperands(atom, [](const Expr& operand) {
     return static_cast<int64_t>(std::fmin(std::fmax(typicalValue(operand), -0x1p62), 0x1p62));
   });

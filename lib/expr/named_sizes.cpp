@@ -73,6 +73,12 @@ void collectHostSizes(const Expr& expr, std::set<uint64_t>& hashes) {
   }
 }
 
+Expr withTypicalValue(const Atom& size, int64_t value) {
+  Atom copy = size;
+  copy.typical = value;
+  return Expr(std::make_shared<const Atom>(std::move(copy)));
+}
+
 double typicalValue(const Expr& expr) {
   auto sum = static_cast<double>(expr.constant());
   for (const Term& term : expr.terms()) {

@@ -24,6 +24,10 @@ bool isComputedOnHost(const Atom& atom);
 /// Adds the hashes of such atoms in `expr`, and in the loop sizes of its indices.
 void collectHostSizes(const Expr& expr, std::set<uint64_t>& hashes);
 
+/// What a dynamic size is scheduled for, unless the user knows better.
+inline constexpr int64_t usualSize = 64;
+/// The same size variable, with another typical value. Whatever is computed from it inherits that.
+Expr withTypicalValue(const Atom& size, int64_t value);
 /// The value when every dynamic size is a typical one. `expr` must have no index.
 double typicalValue(const Expr& expr);
 

@@ -11,6 +11,8 @@ using ExtentChoice = std::variant<std::monostate, int64_t, std::string>;
 
 struct ImportOptions {
   std::map<std::string, std::vector<ExtentChoice>> inputShapes;
+  /// What to schedule dynamic dimensions for, by their names.
+  SizeValues typicalSizes;
   /// Inputs that become weights.
   std::map<std::string, Array> boundInputs;
   /// An initializer that is also an input becomes a plain weight.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "lib/expr/named_sizes.h"
+#include "lib/expr/size_names.h"
+
 namespace kiln {
 namespace {
 
@@ -31,7 +34,7 @@ Extents declaredExtents(const onnx::ValueInfoProto& value) {
 }
 
 InputShapes::InputShapes(const onnx::GraphProto& graph, const ImportOptions& options)
-    : chosen_(options.inputShapes) {
+    : typicalSizes_(options.typicalSizes), chosen_(options.inputShapes) {
   for (const auto& [name, data] : options.boundInputs)
     chosen_[name] = Extents(data.shape().begin(), data.shape().end());
   if (options.batchSize) chooseBatch(graph, options);
@@ -70,6 +73,8 @@ Shape InputShapes::of(const onnx::ValueInfoProto& input, Namesakes& namesakes) c
                              : Expr::size(name ? *name
                                                : concat(input.name().starts_with(lateMark) ? "size" : "",
                                                         input.name(), "_dim", axis)));
+    if (const Atom* size = shape.back().asAtom(); size && typicalSizes_.contains(hintOf(size->name)))
+      shape.back() = withTypicalValue(*size, typicalSizes_.at(hintOf(size->name)));
   }
   return shape;
 }

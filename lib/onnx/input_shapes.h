@@ -25,6 +25,7 @@ class InputShapes {
   /// Pinning one extent pins the others of its name, unless the user says that they differ.
   void notePins(const onnx::ValueInfoProto& input, const Extents& chosen, const char* flag);
 
+  SizeValues typicalSizes_;
   std::map<std::string, Extents> chosen_;
   std::map<std::string, std::set<ExtentChoice>> pins_;
 };

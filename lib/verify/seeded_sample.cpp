@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kiln/ir/builder.h"
+#include "lib/expr/named_sizes.h"
 #include "lib/expr/size_names.h"
 
 namespace kiln {
@@ -102,8 +103,19 @@ SizeValues chooseSizes(const Plan& plan, SamplePurpose purpose, const SizeValues
 }
 
 NamedArrays seededSample(const Plan& plan, const Graph& graph, SamplePurpose purpose) {
+  // Tuning is for the sizes that the user calls typical. A check takes those only if they are small, which
+  // keeps it within --max_size.
+  SizeValues given;
+  for (const Port& input : plan.inputs) {
+    for (const Expr& dimension : input.shape) {
+      const Atom* size = dimension.asAtom();
+      if (size &&
+          (size->typical < usualSize || (size->typical > usualSize && purpose == SamplePurpose::Tuning)))
+        given[size->name] = size->typical;
+    }
+  }
   NamedArrays inputs;
-  addSeededInputs(plan, chooseSizes(plan, purpose), inputs, indexLimits(graph));
+  addSeededInputs(plan, chooseSizes(plan, purpose, given), inputs, indexLimits(graph));
   return inputs;
 }
 

@@ -31,6 +31,8 @@ struct CompileOptions {
 
   ImportOptions import;
   std::vector<StatePair> states;
+  SizeValues
+      largestSizes;  ///< The bundle refuses a run in which a dimension of one of these names is larger.
 
   /// The transforms to run at each checkpoint, in order.
   std::map<Checkpoint, std::vector<TransformCall>> transforms;

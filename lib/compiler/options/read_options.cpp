@@ -48,9 +48,22 @@ JobOptions compilerOptionsFrom(OptionValues& values, Strings& ignored) {
   return options;
 }
 
+SizeValues sizesFrom(const OptionValues& values, const std::string& option) {
+  SizeValues sizes;
+  for (const std::string& word : values.words(option)) {
+    const auto [name, text] = parseAssignment(word, flagFor(option));
+    sizes[name] = parseInteger(text).value_or(0);
+    if (sizes[name] < 1 || sizes[name] > Expr::largestSize)
+      throw UsageError(flagFor(option), ": expected a whole number from 1 to ", Expr::largestSize, " in ",
+                       quote(word));
+  }
+  return sizes;
+}
+
 ImportOptions importOptionsFrom(const OptionValues& values) {
   ImportOptions options;
   options.inputShapes = parseInputShapes(values.words("input_shape"));
+  options.typicalSizes = sizesFrom(values, "typical_size");
   for (const std::string& word : values.words("bind")) {
     const auto [name, path] = parseAssignment(word, "--bind");
     options.boundInputs.insert_or_assign(name, readTensorFile(path).data);
@@ -111,6 +124,7 @@ JobOptions readOptions(OptionValues values, const std::optional<ModelSource>& mo
   }
   JobOptions options = compilerOptionsFrom(values, ignored);
   options.import = importOptionsFrom(values);
+  options.largestSizes = sizesFrom(values, "max_size");
   options.import.freezeDefaults = options.passes["remove_initializer_from_input"];
   options.import.bindsNames = !options.loss.empty();  // A gradient must know what is broadcast.
   options.import.variesRanks = options.loss.empty();  // A gradient cannot pass through an If.
