@@ -155,7 +155,7 @@ Compilation compile(const ModelSource& model, const CompileOptions& options, con
   build.target.tuning = result.tuning.schedules;
   if (options.tuning.isOn) {
     begin(Phase::Tune);
-    tune(ir, build, options.check.inputDirectories, options.tuning.seconds, listener.inform);
+    tune(ir, build, options.check.inputDirectories, options.tuning.seconds, listener);
     result.tuning.schedules = build.target.tuning;
   }
   if (!options.makesBundle && !checker) return result;

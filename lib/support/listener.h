@@ -12,6 +12,7 @@ struct Listener {
   MessageSink inform = [](const std::string&) {};  ///< Receives notes on what is being done.
   MessageSink warn = [](const std::string&) {};    ///< Receives whatever may surprise the user.
   MessageSink print = [](const std::string&) {};   ///< Receives results, such as those of a check.
+  MessageSink detail = [](const std::string&) {};  ///< Receives what only a debugging log shows.
 };
 
 }  // namespace kiln

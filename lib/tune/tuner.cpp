@@ -31,6 +31,10 @@ class Race {
       rounds_.push_back(round());
   }
 
+  double leastTime(size_t contender) const {
+    return std::ranges::min(rounds_, {}, [&](const Times& times) { return times[contender]; })[contender];
+  }
+
   /// Returns a contender's time relative to the first: the worse of the median and the best-time ratio.
   double ratio(size_t contender) const {
     Times ratios;
@@ -67,7 +71,7 @@ Times dispatchTimes(const Plan& plan, const Times& stepTimes) {
 }
 
 /// Returns the index of the candidate to use.
-size_t runTrial(const Trial& trial, const Bundle& bundle, size_t device, const MessageSink& inform) {
+size_t runTrial(const Trial& trial, const Bundle& bundle, size_t device, const Listener& listener) {
   const Plan& plan = bundle.plans[0];
   NamedArrays inputs;
   addSeededInputs(plan, {}, inputs);
@@ -76,11 +80,15 @@ size_t runTrial(const Trial& trial, const Bundle& bundle, size_t device, const M
   const Array expected = runner.output(0);
   const auto round = [&] { return dispatchTimes(plan, runner.profile()); };
   const Race race(round);
+  for (size_t i = 0; i < trial.candidates.size(); ++i) {
+    listener.detail(concat(quote(trial.kernel->label), ' ', trial.kernel->shape, ": ", trial.candidates[i],
+                           " takes ", race.leastTime(i), " ms"));
+  }
   size_t best = 0;
   for (size_t i = 1; i < trial.candidates.size(); ++i) {
     if (!agree(runner.output(i), expected, trial.kernel->isHalfProduct)) {
-      inform(concat(quote(trial.kernel->label), ": ", trial.candidates[i],
-                    " gives other results, and is left out"));
+      listener.inform(concat(quote(trial.kernel->label), ": ", trial.candidates[i],
+                             " gives other results, and is left out"));
     } else if (race.ratio(i) < race.ratio(best)) {
       best = i;
     }
@@ -113,7 +121,8 @@ NamedArrays sampleFor(const Plan& plan, const Ir& ir, const Strings& folders) {
 }  // namespace
 
 void tune(const Ir& ir, BuildSettings& build, const Strings& inputFolders, double seconds,
-          const MessageSink& inform) {
+          const Listener& listener) {
+  const MessageSink& inform = listener.inform;
   Target& target = build.target;
   const auto start = Clock::now();
   const Bundle before = compileBundle(ir, target, build.states);
@@ -135,7 +144,7 @@ void tune(const Ir& ir, BuildSettings& build, const Strings& inputFolders, doubl
       ++left;
       continue;
     }
-    const size_t choice = runTrial(trial, trials.compile(trial), build.device, inform);
+    const size_t choice = runTrial(trial, trials.compile(trial), build.device, listener);
     target.tuning[trial.key] = toString(trial.candidates[0]);
     tuned.tuning[trial.key] = toString(trial.candidates[choice]);
     ++timed;

@@ -15,6 +15,6 @@ struct TuningOptions {
 /// schedule replaces the default only if it gives the same results in less time, alone and then in the whole
 /// model. The first of `inputFolders` gives the sizes, if there is one.
 void tune(const Ir& ir, BuildSettings& build, const Strings& inputFolders, double seconds,
-          const MessageSink& inform);
+          const Listener& listener);
 
 }  // namespace kiln

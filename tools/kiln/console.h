@@ -24,7 +24,7 @@ void logWarning(const std::string& message);
 /// An error is shown at every level.
 void logError(const std::string& message);
 /// Logs or prints each message of the library.
-inline Listener console() { return {logInfo, logWarning, printLine<std::string>}; }
+inline Listener console() { return {logInfo, logWarning, printLine<std::string>, logDebug}; }
 
 /// On a terminal, shows a bar that stays below the logs until it is hidden. Elsewhere, logs a line.
 void showProgress(const std::string& activity, double fraction);
