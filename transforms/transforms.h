@@ -23,7 +23,10 @@ bool foldPeriodicWeights(Graph& graph);
 
 /// These keep the types of the graph's inputs and outputs. The caller must verify the graph afterwards.
 void convertToFloat32(Graph& graph);
-void convertToFloat16(Graph& graph);  ///< The graph must be in float32.
+/// Returns how many matmuls now compute in int8.
+int64_t quantiseActivations(Graph& graph);
+/// The graph must be in float32.
+void convertToFloat16(Graph& graph, bool includesQuantisedLayers);
 void quantiseWeights(Graph& graph, const PrecisionOptions& options);
 
 /// Returns text that is equal for two operators exactly when they compute the same function of their inputs.

@@ -60,6 +60,7 @@ Options transforms() {
 Options precision() {
   return {
       {"precision", Value, "NAME", "fp32, fp16, int8_weight, int4_weight or fp8_weight", Brief},
+      {"activations", Value, "TYPE", "What the layers with quantised weights compute in: fp16 or int8"},
       {"fp16_skip_op_types", Names, "A,B", "Operators that any --precision keeps in full precision"},
       {"fp16_skip_op_names", Names, "A,B", "Nodes that it keeps in full precision", 0, {"fp8_skip_op_names"}},
       {"check", Switch, "", "Compare the result with the source, and exit 1 if they differ", Brief},

@@ -22,6 +22,16 @@ void registerWeights(const Strings& types, WeightUses (*candidates)(const Op&)) 
   for (const std::string& type : types) weightRules[type] = candidates;
 }
 
+WeightUses quantisedWeightUsesOf(const Op& op) {
+  WeightUses uses = weightRules.contains(op.type()) ? weightRules.at(op.type())(op) : WeightUses();
+  std::erase_if(uses, [&](const WeightUse& use) {
+    const Op* source = op.input(use.input)->producer();
+    return !source || source->type() != "DequantizeLinear" || source->output()->rank() < 2 ||
+           !source->input(0)->isWeight() || !source->input(1)->isWeight();
+  });
+  return uses;
+}
+
 WeightUses weightUsesOf(const Op& op) {
   WeightUses uses = weightRules.contains(op.type()) ? weightRules.at(op.type())(op) : WeightUses();
   std::erase_if(uses, [&](const WeightUse& use) {

@@ -42,5 +42,7 @@ using WeightUses = std::vector<WeightUse>;
 void registerWeights(const Strings& types, WeightUses (*candidates)(const Op&));
 /// Returns the candidates that are float weights of rank 2 or more. An operator that has any is a "layer".
 WeightUses weightUsesOf(const Op& op);
+/// Returns the candidates that a DequantizeLinear makes of weights.
+WeightUses quantisedWeightUsesOf(const Op& op);
 
 }  // namespace kiln::ops

@@ -61,18 +61,26 @@ Strings narrowableLayers(const Ir& ir) {
 
 std::string applyPrecision(Ir& ir, const PrecisionOptions& options) {
   const int64_t before = weightBytes(ir);
-  if (options.format == Precision::Float32 || options.format == Precision::Float16) {
-    convertEveryGraph(ir, convertToFloat32);
-    if (options.format == Precision::Float16) convertEveryGraph(ir, convertToFloat16);
-  } else {
-    convertEveryGraph(ir, [&](Graph& graph) { quantiseWeights(graph, options); });
-  }
+  const bool hasHalfActivations = options.activations == ElementType::Float16;
+  const bool quantises = options.format > Precision::Float16;
+  if (!quantises || hasHalfActivations) convertEveryGraph(ir, convertToFloat32);
+  if (quantises) convertEveryGraph(ir, [&](Graph& graph) { quantiseWeights(graph, options); });
+  if (options.format == Precision::Float16 || hasHalfActivations)
+    convertEveryGraph(ir, [&](Graph& graph) { convertToFloat16(graph, hasHalfActivations); });
+  int64_t inBytes = 0;
+  if (options.activations == ElementType::Int8)
+    convertEveryGraph(ir, [&](Graph& graph) { inBytes += quantiseActivations(graph); });
   const auto isOverridable = [](const Tensor* input) {
     return input->defaultValue() && isReal(input->type());
   };
   const auto overridable = std::ranges::count_if(ir.getMainGraph().inputs(), isOverridable);
   return concat(
       options.format, ": the weights go from ", before, " to ", weightBytes(ir), " bytes",
+      options.activations != ElementType::Int8
+          ? ""
+          : concat(
+                "; ", inBytes,
+                " matmuls compute in int8, which needs 8-bit integer weights with a scale for each channel"),
       overridable == 0
           ? ""
           : concat("; ", overridable, " that are also inputs keep their types; convert them with --passes ",

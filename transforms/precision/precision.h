@@ -16,8 +16,9 @@ inline bool isLossy(Precision precision) { return precision >= Precision::Float1
 struct PrecisionOptions {
   Precision format = Precision::Own;
   Strings skippedTypes;
-  Strings skippedNames;    ///< These name nodes, or their first outputs.
-  int64_t blockSize = 32;  ///< Only int4_weight uses this.
+  Strings skippedNames;                            ///< These name nodes, or their first outputs.
+  int64_t blockSize = 32;                          ///< Only int4_weight uses this.
+  ElementType activations = ElementType::Float32;  ///< Layers with quantised weights compute in this type.
 };
 
 /// Marks the operators that the options keep in full precision. Patterns pass the mark on to the operators

@@ -84,25 +84,67 @@ bool hasInexactBound(const Op& op) {
   return hasProperty(op, Clamps) && std::ranges::any_of(op.inputs(), isInexact);
 }
 
+/// Whether the operator makes a weight that float16 can hold, whatever its codes are.
+bool dequantisesToHalves(const Op& op) {
+  constexpr double largestScale = 65504.0 / 448;
+  return op.type() == "DequantizeLinear" && op.input(0)->isWeight() && op.input(1)->isWeight() &&
+         byteSize(op.input(0)->type()) == 1 && op.input(0)->type() != Float8e5m2 &&
+         op.input(0)->type() != Float8e5m2fnuz && fitsHalf(op.input(1), largestScale);
+}
+
+/// Whether no row of the tensor sums to more than 1. Exporters put zeros in the rows that a mask hides whole.
+bool isProbabilities(const Tensor* tensor) {
+  const Op* source = tensor->producer();
+  if (source && source->type() == "Where")
+    return isFilledWith(source->input(1), 0) && isProbabilities(source->input(2));
+  return source && source->type() == "Softmax" &&
+         positiveAxis(source->attributes().integer("axis", -1), tensor->rank()) + 1 ==
+             std::ssize(tensor->shape());
+}
+
+/// Whether it is the second matmul of attention, whose results are weighted averages of its right operand.
+bool averagesValues(const Op& op) {
+  return op.type() == "MatMul" && isProbabilities(op.input(0)) && !op.input(1)->isWeight();
+}
+
+/// Whether it is the product in a gated feed-forward block, such as SwiGLU.
+bool isGating(const Op& op) {
+  const auto isGate = [](const Tensor* input) {
+    return input->producer() && (input->producer()->type() == "Swish" || input->producer()->type() == "Gelu");
+  };
+  return op.type() == "Mul" && std::ranges::any_of(op.inputs(), isGate);
+}
+
 class Float16Conversion {
  public:
-  explicit Float16Conversion(Graph& graph) : retyper_(graph), ops_(graph.ops()), exact_(findExactOps(ops_)) {
+  Float16Conversion(Graph& graph, bool includesQuantisedLayers)
+      : includesQuantisedLayers_(includesQuantisedLayers),
+        retyper_(graph),
+        ops_(graph.ops()),
+        exact_(findExactOps(ops_)) {
     exact_.merge(findDelicateOps(ops_));
   }
 
   void run() {
     for (Op* op : ops_) {
       if (hasProperty(*op, ReadsOnlyShape)) continue;
-      const WeightUses uses = weightUsesOf(*op);
+      WeightUses uses = weightUsesOf(*op);
+      if (uses.empty() && includesQuantisedLayers_) uses = quantisedWeightUsesOf(*op);
       const bool mayConvert = !op->keepsPrecision() && !exact_.contains(op) && !hasInexactBound(*op);
       const Bound range = uses.empty() ? rangeOfResult(*op) : rangeOfLayer(*op, uses);
-      const bool needsFloat32 = hasProperty(*op, Normalises) || hasProperty(*op, Averages);
+      const bool needsFloat32 =
+          hasProperty(*op, Normalises) || hasProperty(*op, Averages) || averagesValues(*op);
       const bool isHalf = mayConvert && range == Bound::Half && !needsFloat32;
+      if (mayConvert) roundCache(op);
+      const auto isFromHalf = [&](const Tensor* input) { return rangeOf(input) == Bound::Half; };
+      if (mayConvert && isGating(*op) && std::ranges::all_of(op->inputs(), isFromHalf))
+        gated_.insert(op->output());
       for (size_t index = 0; index < op->inputs().size(); ++index) {
         const bool isData = index == 0 || !hasProperty(*op, MovesData);
         if (isFloat32(op->input(index))) retyper_.feed(op, index, isHalf && isData ? Float16 : Float32);
       }
-      if (!isHalf && !op->keepsPrecision()) storeWeightsInHalf(op, uses);
+      if (!isHalf && mayConvert && !uses.empty()) roundGatedOperands(op);
+      if (!isHalf && !op->keepsPrecision()) storeWeightsInHalf(op, weightUsesOf(*op));
       for (const Tensor* output : op->outputs()) {
         if (isHalf && isFloat32(output)) retyper_.setType(output, Float16);
         ranges_[output] = mayConvert ? range : std::min(range, Bound::Moderate);
@@ -114,6 +156,32 @@ class Float16Conversion {
  private:
   Bound rangeOf(const Tensor* tensor) const {
     return ranges_.contains(tensor) ? ranges_.at(tensor) : Bound::Moderate;
+  }
+
+  /// A decoder's cache is an input, so it stays float32. But if only float16 values are appended to it,
+  /// --state can store it in float16.
+  void roundCache(Op* op) {
+    if (hasProperty(*op, MovesData) && caches_.contains(op->input(0))) caches_.insert(op->output());
+    if (op->type() != "Concat" || op->inputs().size() != 2 || !op->input(0)->isInput() ||
+        !isFloat32(op->input(1)) || rangeOf(op->input(1)) != Bound::Half)
+      return;
+    round(op, 1);
+    caches_.insert(op->output());
+  }
+
+  /// The projection after a gate is where large models overflow float16, so its result stays float32. Its
+  /// operands fit, and rounding them lets a GPU multiply them as float16.
+  void roundGatedOperands(Op* op) {
+    if (op->type() != "MatMul" || !isFloat32(op->output()) || !gated_.contains(op->input(0))) return;
+    const Tensor* weight = op->input(1);
+    if (weight->isWeight() ? !fitsHalf(weight) : rangeOf(weight) == Bound::Unbounded) return;
+    round(op, 0);
+    round(op, 1);
+  }
+
+  void round(Op* op, size_t index) {
+    retyper_.feed(op, index, Float16);
+    retyper_.feed(op, index, Float32);
   }
 
   Bound rangeOfLayer(const Op& op, const WeightUses& uses) const {
@@ -154,6 +222,8 @@ class Float16Conversion {
   Bound rangeOfResult(const Op& op) const {
     if (op.type() == "Cast" && byteSize(op.input(0)->type()) == 1) return Bound::Moderate;
     if (!isFloat32(op.output()) || op.inputs().empty()) return Bound::Unbounded;
+    if (averagesValues(op)) return caches_.contains(op.input(1)) ? Bound::Half : rangeOf(op.input(1));
+    if (includesQuantisedLayers_ && dequantisesToHalves(op)) return Bound::Moderate;
     if (hasProperty(op, Normalises) || hasProperty(op, Saturates))
       return std::max(rangeOf(op.input(0)), Bound::Moderate);
     if (hasProperty(op, MovesData) || hasProperty(op, Averages)) {
@@ -181,14 +251,19 @@ class Float16Conversion {
     }
   }
 
+  bool includesQuantisedLayers_;
   Retyper retyper_;
   std::vector<Op*> ops_;
   std::unordered_set<const Op*> exact_;
+  std::unordered_set<const Tensor*> gated_;
+  std::unordered_set<const Tensor*> caches_;  ///< This includes their views.
   std::unordered_map<const Tensor*, Bound> ranges_;
 };
 
 }  // namespace
 
-void convertToFloat16(Graph& graph) { Float16Conversion(graph).run(); }
+void convertToFloat16(Graph& graph, bool includesQuantisedLayers) {
+  Float16Conversion(graph, includesQuantisedLayers).run();
+}
 
 }  // namespace kiln

@@ -25,6 +25,19 @@ std::string modelIn(const std::string& path) {
                    " .onnx files; name one");
 }
 
+/// Alone, the option also gives the layers that are not quantised yet the matching format.
+void chooseActivations(const OptionValues& values, PrecisionOptions& options) {
+  if (!values.has("activations")) return;
+  const std::string name = lowerCase(values.text("activations"));
+  if (name != "fp16" && name != "int8")
+    throw UsageError("--activations: expected fp16 or int8, not ", quote(values.text("activations")));
+  options.activations = name == "fp16" ? ElementType::Float16 : ElementType::Int8;
+  if (options.format == Precision::Own)
+    options.format = name == "fp16" ? Precision::Float16 : Precision::Int8Weight;
+  if (options.format == Precision::Float32 || (options.format == Precision::Float16 && name == "int8"))
+    throw UsageError("--activations ", name, " contradicts --precision ", options.format, "; leave one out");
+}
+
 /// Some of PopRT's passes stand for options, which are added to `values`.
 JobOptions compilerOptionsFrom(OptionValues& values, Strings& ignored) {
   Strings words = translateSessionOptions(values.words("popart_options"), ignored);
@@ -42,6 +55,7 @@ JobOptions compilerOptionsFrom(OptionValues& values, Strings& ignored) {
   options.loss = values.text("loss");
   options.variables = values.words("wrt");
   options.precision.format = parsePrecision(values.text("precision"));
+  chooseActivations(values, options.precision);
   options.precision.skippedTypes = values.words("fp16_skip_op_types");
   options.precision.skippedNames = values.words("fp16_skip_op_names");
   if (values.has("disable_compilation_progress_bar")) options.showsProgress = false;
