@@ -60,3 +60,10 @@ def test_the_demo(tmp_path):
         execute(*flags, program=ROOT / "build/bin/kiln_fem_demo", env=variables)
     positions = (np.loadtxt(path, skiprows=5, max_rows=900) for path in tmp_path.glob("*/frame_0015.vtk"))
     np.testing.assert_allclose(*positions, rtol=0, atol=1e-4)
+
+
+def test_every_candidate_of_every_schedule():
+    words = ["selftest", "--all_candidates", "--json"]
+    report = json.loads(execute(*words, env=SWIFTSHADER, code=None).out)
+    assert [test for test in report["tests"] if test["failure"]] == []
+    assert len(report["tests"]) > 300

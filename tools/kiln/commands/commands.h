@@ -3,6 +3,7 @@
 
 #include "lib/config/option_values.h"
 #include "lib/module/package.h"
+#include "lib/selftest/selftest.h"
 #include "lib/verify/samples.h"
 
 namespace kiln::tool {
@@ -40,6 +41,7 @@ int runCommand(const RunArguments& arguments);
 int benchCommand(const BenchArguments& arguments);
 int inspectCommand(const std::string& path, const Words& sizes, bool json);
 int devicesCommand(bool json);
+int selftestCommand(const SelftestOptions& options, bool json);
 int configCommand(bool compileFlags, bool linkFlags);
 
 }  // namespace kiln::tool

@@ -132,6 +132,14 @@ void addBenchOptions(CLI::App& command, BenchArguments& arguments) {
   command.add_flag("--json", arguments.json, "Print JSON");
 }
 
+void addSelftestOptions(CLI::App& command, SelftestOptions& options) {
+  addOption(command, "--device", "N", options.device, findOption("device")->meaning);
+  addOption(command, "--target", "NAME", options.targets,
+            "Only these targets (default: all that the device runs)")
+      ->take_all();
+  command.add_flag("--all_candidates", options.runsAllCandidates, "Run every tile size of each schedule");
+}
+
 /// Reports the first word that `command` did not understand, with the nearest one that it would.
 void refuseExtras(const CLI::App& command) {
   for (const CLI::App* inner : command.get_subcommands()) refuseExtras(*inner);
@@ -192,6 +200,10 @@ int dispatch(int count, const char* const* words) {
   inspect.add_flag("--json", json, "Print JSON");
   CLI::App& devices = addCommand("devices", "List the Vulkan devices and their targets");
   devices.add_flag("--json", json, "Print JSON");
+  SelftestOptions selftestOptions;
+  CLI::App& selftest = addCommand("selftest", "Check a device's answers against the host's");
+  addSelftestOptions(selftest, selftestOptions);
+  selftest.add_flag("--json", json, "Print JSON");
   bool compileFlags = false;
   bool linkFlags = false;
   CLI::App& config = addCommand("config", "Print the flags that plugins and applications build with");
@@ -226,6 +238,7 @@ int dispatch(int count, const char* const* words) {
   if (bench) return benchCommand(benchArguments);
   if (inspect) return inspectCommand(path, sizes, json);
   if (devices) return devicesCommand(json);
+  if (selftest) return selftestCommand(selftestOptions, json);
   return configCommand(compileFlags, linkFlags);
 }
 
