@@ -52,8 +52,9 @@ install_python() {
 }
 
 # unpack_debian ARCHITECTURE PACKAGE... unpacks them, and what they need, into .cache/debian/ARCHITECTURE.
+# An architecture such as amd64-backports takes the packages from Debian 12's backports.
 unpack_debian() {
-  local architecture="$1" folder="$cache/debian/$1" package
+  local architecture="${1%-backports}" folder="$cache/debian/$1" package mirror
   is_current "$folder" <(echo "$@") && return
   say "unpacking ${*:2} in $folder"
   rm -rf "$folder"
@@ -65,11 +66,28 @@ unpack_debian() {
   local apt=(apt-get -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
     -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
     -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
-  "${apt[@]}" update
+  if [[ "$1" == *-backports ]]; then
+    # shellcheck disable=SC2016 # apt expands the field
+    mirror="$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)"
+    printf 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' \
+      "$mirror" bookworm "$mirror" bookworm-backports >"$state/sources.list"
+    apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-)
+    "${apt[@]}" update
+    apt+=(--target-release bookworm-backports)
+  else
+    "${apt[@]}" update
+  fi
   "${apt[@]}" install --download-only --reinstall --no-install-recommends "${@:2}"
   for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
   rm -rf "$state"
   # Absolute links must stay inside the folder.
   find "$folder" -type l -lname '/*' | while read -r link; do ln -sfn "$folder$(readlink "$link")" "$link"; done
   mark_current "$folder" <(echo "$@")
+}
+
+# Unpacks other drivers, an emulator of aarch64 and a compiler for it.
+unpack_platform_tools() {
+  unpack_debian amd64 chromium chromium-common mesa-vulkan-drivers qemu-user-static g++-aarch64-linux-gnu \
+    g++-12-aarch64-linux-gnu gcc-12-aarch64-linux-gnu cpp-12-aarch64-linux-gnu binutils-aarch64-linux-gnu \
+    lib{c6,c6-dev,stdc++6,stdc++-12-dev,gcc-s1,gcc-12-dev}-arm64-cross linux-libc-dev-arm64-cross
 }
