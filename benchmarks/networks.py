@@ -172,9 +172,15 @@ BUILDERS: dict[str, Callable[[], Network]] = {
 
 
 def make_network(name: str) -> Network:
-    """One of the above, or any classifier of torchvision's."""
+    """One of the above, or any classifier of torchvision's. A name such as resnet50@32 also gives a batch size."""
     torch.manual_seed(0)
-    return BUILDERS[name]() if name in BUILDERS else classifier(name)
+    name, _, batch = name.partition("@")
+    network = BUILDERS[name]() if name in BUILDERS else classifier(name)
+    if batch:
+        # The samples differ, so that a runtime which mixes them up gives a wrong answer.
+        for key, tensor in network.inputs.items():
+            network.inputs[key] = torch.cat([tensor.roll(shift, -1) for shift in range(int(batch))])
+    return network
 
 
 def outputs_of(module: torch.nn.Module, inputs: Iterable[torch.Tensor]) -> tuple[torch.Tensor, ...]:

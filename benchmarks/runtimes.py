@@ -102,19 +102,22 @@ class Kiln(Runtime):
             [self.machine.kiln, "-i", model, "--output_model", "kiln.onnx", *flags], model.parent
         )
 
-    def make_bundle(self, work: Workload, *flags: str) -> Cost:
+    def make_bundle(self, work: Workload, *flags: str, target: str = "native") -> Cost:
         pairs = [f"{past}={now}" for past, now in zip(work.empty_state, work.state_outputs, strict=True)]
         states = ["--state", *pairs] if pairs else []
-        return self.convert(work.onnx, "--export_bundle", "--target", "native", *states, *flags)
+        return self.convert(work.onnx, "--export_bundle", "--target", target, *states, *flags)
 
     def prepare(self, work: Workload) -> None:
         self.make_bundle(work)
+
+    def bundle(self, work: Workload, setting: str) -> Path:
+        return work.folder / "executable.kiln"
 
     def load(self, work: Workload, setting: str) -> Session:
         import kiln
 
         os.environ["KILN_RUNTIME_LIBRARY"] = str(self.machine.libraries / "libkiln_runtime.so")
-        runner = kiln.Runner(work.folder / "executable.kiln")
+        runner = kiln.Runner(self.bundle(work, setting))
         return Session(lambda inputs: runner.run(inputs)[0], runner.reset_state)
 
     def memory(self, work: Workload) -> dict[str, int]:
@@ -149,6 +152,35 @@ class Onnxruntime(Runtime):
         return carrying_state(work, lambda inputs: runner.run(None, inputs))
 
 
+def capture_in_half(module: Any, example: Inputs) -> Callable[[dict[str, Any]], Sequence[Any]]:
+    """Returns a function that replays the module, in float16, as a CUDA graph."""
+    import torch
+    from networks import outputs_of
+
+    module.half()
+    held = [torch.as_tensor(value).cuda() for value in example.values()]
+
+    def compute() -> Sequence[Any]:
+        return outputs_of(
+            module, [tensor.half() if tensor.is_floating_point() else tensor for tensor in held]
+        )
+
+    # Libraries choose their algorithms in the first calls, which a graph cannot hold.
+    for _ in range(3):
+        compute()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = compute()
+
+    def replay(inputs: dict[str, Any]) -> Sequence[Any]:
+        for tensor, value in zip(held, inputs.values(), strict=True):
+            tensor.copy_(torch.as_tensor(value))
+        graph.replay()
+        return outputs
+
+    return replay
+
+
 class Cuda(Runtime):
     name = "PyTorch on CUDA"
     module = "networks"
@@ -161,7 +193,7 @@ class Cuda(Runtime):
         return version
 
     def settings(self, work: Workload) -> list[str]:
-        return ["eager"]
+        return ["eager"] if work.empty_state else ["eager", "fp16 graphs"]
 
     def load(self, work: Workload, setting: str) -> Session:
         import torch
@@ -169,10 +201,11 @@ class Cuda(Runtime):
 
         module = make_network(work.name).module.cuda()
         torch.backends.cudnn.benchmark = True
-        session = carrying_state(
-            work,
-            lambda inputs: outputs_of(module, [torch.as_tensor(value).cuda() for value in inputs.values()]),
-            lambda output: np.asarray(output.cpu()),
-        )
+
+        def eagerly(inputs: dict[str, Any]) -> Sequence[Any]:
+            return outputs_of(module, [torch.as_tensor(value).cuda() for value in inputs.values()])
+
+        call = eagerly if setting == "eager" else capture_in_half(module, work.steps[0].inputs)
+        session = carrying_state(work, call, lambda output: np.asarray(output.cpu()))
         session.device_bytes = torch.cuda.max_memory_allocated
         return session
