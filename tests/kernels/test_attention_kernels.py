@@ -54,23 +54,29 @@ def test_attention_is_one_kernel(spelling, sizes, tmp_path):
 
 @pytest.mark.parametrize("spelling", ["masked", "torch"])
 def test_one_bundle_takes_a_prompt_and_a_single_token(spelling, tmp_path):
-    sizes = [(1, 1), (1, 300), (2, 17), (5, 5), (70, 33)]
+    sizes = [(1, 1), (1, 300), (1, 700), (2, 17), (5, 5), (70, 33)]
     model = attention(spelling, "n", "m", 16, 16)
     check_model(model, tmp_path, *(feed(*size, 16, 16) for size in sizes))
     assert not run_bundle(tmp_path / TARGETS[0] / "executable.kiln", feed(3, 0, 16, 16))[0].any()
-    assert schedules_of(convert(model, tmp_path, target="desktop")[1]) == ["attention"]
+    # The first two take the place of the last when a few queries have many keys.
+    assert schedules_of(convert(model, tmp_path, target="desktop")[1]) == ["attention", "map", "attention"]
 
 
 @pytest.mark.parametrize("spelling", ["masked", "torch"])
-@pytest.mark.parametrize("queries", [1, 19])
-def test_masks_that_are_infinite(spelling, queries, tmp_path):
+@pytest.mark.parametrize(("queries", "count"), [(1, 150), (19, 150), (2, 601)])
+def test_masks_that_are_infinite(spelling, queries, count, tmp_path):
     """A row with no key left is NaN, unless the model asks for zeros. Late keys alone must still count."""
-    inputs = feed(queries, 150, 8, 8)
+    inputs = feed(queries, count, 8, 8)
     feeds = []
-    for value, keys in [(-np.inf, 150), (-np.inf, 149), (np.finfo(np.float32).min, 150), (np.inf, 1)]:
+    for value, keys in [
+        (-np.inf, count),
+        (-np.inf, count - 1),
+        (np.finfo(np.float32).min, count),
+        (np.inf, 1),
+    ]:
         feeds.append({**inputs, "mask": inputs["mask"].copy()})
         feeds[-1]["mask"][0, :keys] = value
-    model = attention(spelling, queries, 150, 8, 8)
+    model = attention(spelling, queries, count, 8, 8)
     for target in TARGETS:
         _, bundle = convert(model, tmp_path, target=target)
         for each in feeds:
