@@ -200,14 +200,18 @@ def test_wrong_flags(flags, complaint, tmp_path):
 
 @pytest.mark.parametrize("target", ["cpu", "desktop", "mobile", "portable"])
 def test_sums_are_in_float32_unless_partials_are_half(target, tmp_path):
-    model = infer_outputs("float[16,4096] x", "y = MatMul(x, w)", w=np.ones((4096, 16), np.float32))
-    for partials, total in [("float", 4096), ("half", 4096 if target == "portable" else 2048)]:
+    """The terms cancel in the end, but a float16 sum overflows first, however they are shared out."""
+    w = np.repeat(np.float32([[60000] * 16, [-60000] * 16]), 2048, axis=0)
+    model = infer_outputs("float[16,4096] x", "y = MatMul(x, w)", w=w)
+    for partials in ("float", "half"):
         bundle = convert(
             model, tmp_path, *FP16, "--compiler_options", f"partials_type={partials}", target=target
         )[1]
         inputs = {"x": np.ones((16, 4096), np.float32)}
-        assert (run_bundle(bundle, inputs, env=NO_MATRICES)[0] == total).all()
-        assert (run_bundle(bundle, inputs)[0] >= total).all()
+        (sums,) = run_bundle(bundle, inputs, env=NO_MATRICES)
+        overflows = partials == "half" and target != "portable"
+        assert not (np.isfinite(sums) if overflows else sums).any()
+        assert overflows or not run_bundle(bundle, inputs)[0].any()
 
 
 @pytest.mark.parametrize("name", ["float16", "double"])
