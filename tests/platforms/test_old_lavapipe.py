@@ -26,11 +26,16 @@ def test_the_target_cpu_is_refused(mesa22, tmp_path):
 
 @pytest.mark.parametrize("target", ["desktop", "portable"])
 def test_a_sum_is_right_or_refused(target, mesa22, tmp_path):
-    bundle = convert(infer_outputs("float[n] x", "y = ReduceSum(x)"), tmp_path, target=target)[1]
+    """A scatter adds the updates of one place in one loop."""
+    body = 'y = ScatterElements<reduction="add">(zero, places, x)'
+    model = infer_outputs("int32[n] places, float[n] x", body, zero=np.zeros(1, np.float32))
+    bundle = convert(model, tmp_path, target=target)[1]
 
     def run(length, code):
-        folder = save_inputs(tmp_path / "data", {"x": np.ones(length, np.float32)})
-        return execute("run", bundle, "--input_dir", folder, env=mesa22, code=code)
+        inputs = {"places": np.zeros(length, np.int32), "x": np.ones(length, np.float32)}
+        return execute(
+            "run", bundle, "--input_dir", save_inputs(tmp_path / "data", inputs), env=mesa22, code=code
+        )
 
     assert run(50_001, 0).out.endswith(" 50001\n")
-    assert "65,535 loop iterations" in run(6_000_000, 4).err
+    assert "65,535 loop iterations" in run(600_000, 4).err
