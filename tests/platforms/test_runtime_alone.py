@@ -83,4 +83,5 @@ def test_under_a_sanitizer(sanitizer, cases, tmp_path):
         KILN_TEST_SLOW="1",
         VK_INSTANCE_LAYERS="",
         LSAN_OPTIONS=f"suppressions={ROOT}/tests/leaks.txt",
+        TSAN_OPTIONS=f"suppressions={ROOT}/tests/races.txt",
     )
