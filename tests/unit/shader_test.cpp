@@ -197,6 +197,22 @@ TEST_CASE("small integers wrap after each operation, and small floats round at e
   CHECK(f.calls("roundToFloat16"));
 }
 
+TEST_CASE("a GPU takes a 4-bit code from its word by way of a byte") {
+  const auto bitsExtracted = [](const char* name) {
+    const Target target = targetNamed(name);
+    Shader shader;
+    Builder b(shader, target);
+    const Id shifted = b.apply(Opcode::ShiftRight, {b.builtin(Builtin::HiddenZero), b.word(12)});
+    b.add({Op::ExtractBits, ElementType::Uint32, {shifted, b.integer(0), b.integer(4)}});
+    spreadNibbles(shader, target);
+    const Ids& field = shader.code.back().operands;
+    return std::pair(shader.code[field[1].index].literal.integer(),
+                     shader.code[field[2].index].literal.integer());
+  };
+  CHECK(bitsExtracted("desktop") == std::pair<int64_t, int64_t>(8, 8));
+  CHECK(bitsExtracted("cpu") == std::pair<int64_t, int64_t>(0, 4));
+}
+
 TEST_CASE("a target with no int64 computes on pairs of words") {
   Fixture f("portable", Int64);
   f.store(f.b.apply(Mul, {f.load(0), f.b.constant(Int64, Scalar::ofInteger(-2))}));
