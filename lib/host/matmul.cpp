@@ -15,10 +15,7 @@ namespace {
 int64_t countOf(const Indices& variables) { return product(extentsOf(variables)).constant(); }
 
 size_t countBinders(const Value& value) {
-  return std::ranges::count_if(nodesOf(value), [](const Value& node) {
-    return node->opcode == Opcode::Reduce || node->opcode == Opcode::Lookup ||
-           node->opcode == Opcode::Search || node->opcode == Opcode::Scatter;
-  });
+  return std::ranges::count_if(nodesOf(value), [](const Value& node) { return bindsVariables(*node.get()); });
 }
 
 std::vector<float> tabulate(const Value& operand, const Indices& axes) {

@@ -116,6 +116,9 @@ class Machine {
       case Opcode::Lookup: return lookup(node.operands[0], node.indices[0], node.operands[1]);
       case Opcode::Reduce: return reduce(node.combiner, node.indices, node.operands[0]);
       case Opcode::Search: return search(node.indices[0], node.operands[0]);
+      case Opcode::While:
+        return foldWhile(node.indices[0], node.operands[0], node.combiner, node.operands[2],
+                         node.operands[1]);
       case Opcode::Scatter: std::erase(node.indices, Expr(0)); break;
       case Opcode::Load:
         node.stage = &constants.constant(valueOf(*node.stage));

@@ -109,8 +109,7 @@ bool onlyMoves(const Stage& stage) {
 }
 
 // Updates may meet, so they are made in order.
-Array computeScatter(const Node& node, Results& results) {
-  const Array& base = resultOf(*node.operands[0]->stage, results);
+Array computeScatter(const Node& node, const Array& base, Results& results) {
   const Shape extents = extentsOf(node.indices);
   if (countElements(evaluate(extents)) == 0) return base;
   std::string bytes(base.bytes().view());
@@ -161,8 +160,14 @@ void computeElements(const Stage& stage, Results& results, char* elements) {
 Array computeStage(const Stage& stage, Results& results) {
   const std::vector<int64_t> shape = evaluate(stage.shape);
   if (const Array* source = reshapedConstant(stage)) return {stage.type, shape, source->bytes()};
-  if (stage.body->opcode == Opcode::Scatter) return computeScatter(*stage.body.get(), results);
   if (countElements(shape) == 0) return {stage.type, shape, Buffer()};
+  if (stage.body->opcode == Opcode::Scatter) {
+    const Stage* base = stage.body->operands[0]->stage;
+    const Array start = base
+                            ? resultOf(*base, results)
+                            : Array(stage.type, shape, Buffer(std::string(countBytes(stage.type, shape), 0)));
+    return computeScatter(*stage.body.get(), start, results);
+  }
   const std::vector<const Stage*> sources = sourcesOf(stage.body);
   for (const Stage* source : sources) resultOf(*source, results);
   std::string bytes(countBytes(stage.type, shape), '\0');

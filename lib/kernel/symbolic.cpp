@@ -178,6 +178,7 @@ class Interpreter {
                           {clamp(*position, 0, extentsOf(value->indices)[0] - 1)});
       }
       case Opcode::Search:
+      case Opcode::While:
       case Opcode::Scatter:
       case Opcode::PluginCode: return std::nullopt;
       default: {

@@ -72,6 +72,10 @@ bool mentions(const Value& value, const Expr& variable) {
   });
 }
 
+bool bindsVariables(const Node& node) {
+  return (node.opcode >= Opcode::Lookup && node.opcode <= Opcode::Scatter) || node.opcode == Opcode::While;
+}
+
 Value rewrite(const Value& value, const std::function<Value(const Value&)>& replace) {
   const std::vector<Value> nodes = nodesOf(value);
   Scratch scratch;

@@ -117,6 +117,18 @@ Value search(const Expr& variable, const Value& holds) {
       {.opcode = Opcode::Search, .type = ElementType::Int32, .operands = {holds}, .indices = {variable}});
 }
 
+Value foldWhile(const Expr& variable, const Value& holds, Opcode combiner, const Value& initial,
+                const Value& term) {
+  if (variable.isConstant()) return select(holds, apply(combiner, initial, term), initial);
+  if (extentsOf({variable})[0] == 0) return initial;
+  expectSameType(initial, term);
+  return Value({.opcode = Opcode::While,
+                .type = term.type(),
+                .operands = {holds, term, initial},
+                .indices = {variable},
+                .combiner = combiner});
+}
+
 Value wholeStage(const Stage& stage) {
   return Value({.opcode = Opcode::Load,
                 .type = arithmeticType(stage.type),
@@ -136,6 +148,16 @@ Value scatter(const Stage& base, const Indices& parallel, const Indices& ordered
   const auto isVariable = [](const Expr& index) { return !index.isConstant(); };
   std::ranges::copy_if(joined(parallel, ordered), std::back_inserter(node.indices), isVariable);
   node.orderedCount = std::ranges::count_if(ordered, isVariable);
+  return Value(std::move(node));
+}
+
+Value permutation(const Indices& variables, const Value& offset, const Value& update) {
+  Node node{.opcode = Opcode::Scatter,
+            .type = update.type(),
+            .operands = {number(update.type(), 0), offset, update},
+            .indices = variables,
+            .combiner = Opcode::Constant};
+  std::erase(node.indices, Expr(0));
   return Value(std::move(node));
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numeric>
 
 #include "kiln/kernel/scalar_arithmetic.h"
+#include "kiln/kernel/traversal.h"
 
 namespace kiln {
 namespace {
@@ -105,10 +107,6 @@ Scalars gather(Storage& storage, const IndexColumn& index, int64_t last, Read re
                   [=](size_t i) { return read(std::clamp<int64_t>(base + offsets[i], 0, last)); });
 }
 
-bool bindsVariables(Opcode opcode) {
-  return opcode == Opcode::Lookup || opcode == Opcode::Reduce || opcode == Opcode::Search;
-}
-
 }  // namespace
 
 ValueColumns::Column& ValueColumns::of(const Value& value) {
@@ -134,7 +132,7 @@ ValueColumns::Column& ValueColumns::of(const Value& value) {
   } else {
     std::ranges::for_each(value->indices, addIndex);
   }
-  if (bindsVariables(value->opcode)) {
+  if (bindsVariables(*value.get())) {
     column.extents = kiln::evaluate(extentsOf(value->indices));
     for (const IndexColumn* bound : column.indices) std::erase(variables, bound);
   }
@@ -261,6 +259,25 @@ Scalars ValueColumns::search(Column& column) {
   return generate(column.storage, size, [&](size_t i) { return Scalar::ofInteger(low[i]); });
 }
 
+Scalars ValueColumns::foldWhile(Column& column) {
+  const Node& node = *column.node;
+  const Scalars initial = evaluate(*column.operands[2]);
+  Storage& total = column.storage;
+  generate(total, indices_.size(), [&](size_t i) { return scalarAt(initial, i); });
+  std::vector<size_t> running(total.size());
+  std::iota(running.begin(), running.end(), 0);
+  for (int64_t step = 0; step < column.extents[0]; ++step) {
+    indices_.set(*column.indices[0], step);
+    const Scalars holds = evaluate(*column.operands[0]);
+    std::erase_if(running, [&](size_t i) { return scalarAt(holds, i).integer() == 0; });
+    if (running.empty()) break;
+    const Scalars term = evaluate(*column.operands[1]);
+    for (const size_t i : running)
+      total[i] = applyToScalars(node.combiner, node.type, total[i], scalarAt(term, i));
+  }
+  return total;
+}
+
 Scalars ValueColumns::compute(Column& column) {
   const Node& node = *column.node;
   Storage& storage = column.storage;
@@ -273,6 +290,7 @@ Scalars ValueColumns::compute(Column& column) {
     case Opcode::Lookup: return lookUp(column);
     case Opcode::Reduce: return reduce(column);
     case Opcode::Search: return search(column);
+    case Opcode::While: return foldWhile(column);
     case Opcode::Index: {
       const IndexColumn& index = indices_.refresh(*column.indices[0]);
       return generate(storage, index.isUniform() ? 1 : indices_.size(),

@@ -32,11 +32,8 @@ std::string describeWork(const Stage& kernel) {
     }
   };
   rename(kernel.axes);
-  const auto binds = [](const Value& node) {
-    return node->opcode >= Opcode::Lookup && node->opcode <= Opcode::Scatter;
-  };
   for (const Value& node : nodes) {
-    if (binds(node)) rename(node->indices);
+    if (bindsVariables(*node.get())) rename(node->indices);
   }
 
   std::string text = concat(kernel.isHalfProduct ? "half " : "", describeStorage(kernel));
@@ -52,7 +49,7 @@ std::string describeWork(const Stage& kernel) {
     for (const Value& operand : node->operands) text += concat(' ', numbers.at(operand.get()));
     if (node->stage) text += concat(" of ", numbers.at(node->stage));
     if (node->opcode == Opcode::Constant) text += concat(" = ", node->literal.integer());
-    if (binds(node))
+    if (bindsVariables(*node.get()))
       text += concat(describe(extentsOf(node->indices)), ' ', static_cast<int>(node->combiner),
                      node->isContraction ? " c " : " ", node->orderedCount);
     text += concat(jsonString(node->source), '\n');
@@ -63,7 +60,7 @@ std::string describeWork(const Stage& kernel) {
 }  // namespace
 
 std::string fingerprint(const Stage& kernel) {
-  std::string text = describeWork(kernel);
+  std::string text = describeWork(kernel) + describe({kernel.start});
   for (const Value& node : nodesOf(kernel.body)) text += concat(' ', node->roundedTo.value_or(node.type()));
   return text;
 }

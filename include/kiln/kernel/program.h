@@ -27,10 +27,12 @@ struct Stage {
   bool isPinned = false;
   /// The stage holds a matmul or other contraction that comes from a float16 op.
   bool isHalfProduct = false;
-  /// If set, this stage shares the memory of that one, and has neither memory nor a body of its own.
+  /// If set, this stage has no memory of its own, and is in the memory of that one.
   const Stage* storage = nullptr;
   /// The segment that the stage belongs to, which is the number of controls before it.
   size_t segment = 0;
+  /// The element of `storage` from which a kernel writes this stage. Only a stage that nothing loads has one.
+  Expr start;
 
   size_t rank() const { return shape.size(); }
   /// The element at a position, which must be inside the shape wherever it is evaluated.
@@ -53,6 +55,16 @@ struct Control {
   const Stage* source = nullptr;
   const Stage* destination = nullptr;
   size_t target = 0;
+};
+
+/// Describes a loop that the controls spell out. `counter` goes up by one in each trip, for as long as it is
+/// below `limit` and `goesOn` is not 0.
+struct CountedLoop {
+  size_t exit;  ///< the control that jumps out, at the start of each trip
+  size_t back;  ///< the control that jumps to that one, after the one that sets the sizes
+  Expr counter;
+  Expr limit;
+  Expr goesOn = 1;
 };
 
 /// Owns stages, whose addresses are stable, and the controls that cut them into segments.
@@ -82,6 +94,14 @@ class Program {
   void land(size_t jump) { controls_[jump].target = segment(); }
   size_t segment() const { return controls_.size(); }
   const std::deque<Control>& controls() const { return controls_; }
+  /// Lets a loop of small kernels become one kernel.
+  void describeLoop(CountedLoop loop) { loops_.push_back(std::move(loop)); }
+  const std::vector<CountedLoop>& loops() const { return loops_; }
+
+  /// Whether the program is for a device with thousands of threads, which repays an algorithm that does more
+  /// work in all but spreads it better.
+  bool isForManyThreads() const { return isForManyThreads_; }
+  void setForManyThreads(bool value) { isForManyThreads_ = value; }
 
   std::deque<Stage>& stages() { return stages_; }
   const std::deque<Stage>& stages() const { return stages_; }
@@ -91,6 +111,8 @@ class Program {
   std::deque<Control> controls_;
   std::string label_;
   int64_t variableCount_ = 0;
+  std::vector<CountedLoop> loops_;
+  bool isForManyThreads_ = false;
 };
 
 }  // namespace kiln

@@ -12,6 +12,9 @@ std::vector<Value> nodesOf(const Value& value, Opcode opcode);
 std::vector<const Stage*> sourcesOf(const Value& value);
 bool mentions(const Value& value, const Expr& variable);
 
+/// Whether the node's `indices` are variables that it gives values to.
+bool bindsVariables(const Node& node);
+
 /// Rebuilds bottom-up. `replace` sees each node after its operands, and returns it or another.
 Value rewrite(const Value& value, const std::function<Value(const Value&)>& replace);
 /// Rebuilds with `original` replaced.

@@ -69,6 +69,7 @@ enum class Opcode : uint8_t {
   Equal,
   Less,
   LessEqual,
+  While,              ///< see `foldWhile`; the operands are the condition, the term and the initial value
   Glsl = PluginCode,  ///< an older name
 };
 
@@ -117,6 +118,10 @@ Value reduce(Opcode combiner, Indices variables, const Value& body);
 /// Finds by binary search the first value of `variable` for which `holds` is true, as an int32. Once `holds`
 /// is true it must stay true as the variable grows.
 Value search(const Expr& variable, const Value& holds);
+/// Combines `initial` with `term` at each value of `variable` in turn, and stops before the first at which
+/// `holds` is false. Unlike a reduction's, its work depends on the data, and one invocation does all of it.
+Value foldWhile(const Expr& variable, const Value& holds, Opcode combiner, const Value& initial,
+                const Value& term);
 /// An operand that refers to a whole pinned stage, for a body that does its own indexing.
 Value wholeStage(const Stage& stage);
 /// The contents of `base`, which must be pinned, with `update` written at the row-major int32 `offset` for
@@ -125,6 +130,8 @@ Value wholeStage(const Stage& stage);
 /// alone.
 Value scatter(const Stage& base, const Indices& parallel, const Indices& ordered, const Value& offset,
               const Value& update, std::optional<Opcode> combiner);
+/// A scatter that writes every element exactly once, and so needs no base.
+Value permutation(const Indices& variables, const Value& offset, const Value& update);
 Value bitcast(const Value& value, ElementType type);
 /// A contraction: the sum of `left * right` over `variables`, as in a matmul, marked as worth a tiled
 /// schedule. `right` is the operand that is usually a weight.

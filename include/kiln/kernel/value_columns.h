@@ -50,6 +50,7 @@ class ValueColumns {
   Scalars lookUp(Column& column);
   Scalars reduce(Column& column);
   Scalars search(Column& column);
+  Scalars foldWhile(Column& column);
 
   IndexColumns& indices_;
   Sources sources_;

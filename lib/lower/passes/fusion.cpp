@@ -46,8 +46,7 @@ bool isCheap(const Stage& stage) {
   size_t operations = 0;
   for (const Value& node : nodesOf(stage.body)) {
     if (node->opcode >= Opcode::Sqrt && node->opcode <= Opcode::Atanh) return false;
-    if (node->opcode == Opcode::Pow || node->opcode == Opcode::Lookup || node->opcode == Opcode::Search)
-      return false;
+    if (node->opcode == Opcode::Pow || bindsVariables(*node.get())) return false;
     if (!node->operands.empty()) ++operations;
   }
   return operations <= mostOperations;
@@ -78,7 +77,8 @@ struct Use {
   bool inReduction = false;
   bool inContraction = false;
   bool conditional = false;  ///< under a guard or a lookup
-  bool searched = false;     ///< under a search or a scatter, which do not visit it by the kernel's axes
+  bool searched =
+      false;  ///< under a search, a scatter or a while, which do not visit it by the kernel's axes
 
   Use(const Stage& kernel, const Stage& stage) {
     for (const Value& node : nodesOf(kernel.body)) {
@@ -86,7 +86,7 @@ struct Use {
         inReduction = true;
         inContraction = node->isContraction;
       }
-      if (node->opcode == Opcode::Search || node->opcode == Opcode::Scatter)
+      if (node->opcode == Opcode::Search || node->opcode == Opcode::Scatter || node->opcode == Opcode::While)
         searched = searched || loads(node, stage);
       if (node->opcode == Opcode::Guard || node->opcode == Opcode::Lookup)
         conditional = conditional || loads(node, stage);
@@ -94,9 +94,12 @@ struct Use {
   }
 };
 
-/// Whether `position` visits each element once as the kernel's axes run, and with no division.
+/// Whether `position` visits each element once as the kernel's axes run, or only a small part of them, and
+/// with no division.
 bool isPlainRearrangement(const Indices& position, const Stage& kernel, const Stage& stage) {
-  if (product(kernel.shape) != product(stage.shape)) return false;
+  if (product(kernel.shape) != product(stage.shape) &&
+      2 * estimate(product(kernel.shape)) > estimate(product(stage.shape)))
+    return false;
   for (const Expr& index : position) {
     for (const Term& term : index.terms()) {
       const auto isCompound = [](const AtomPointer& atom) {

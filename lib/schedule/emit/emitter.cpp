@@ -1,6 +1,7 @@
 #include "lib/schedule/emit/emitter.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "kiln/kernel/traversal.h"
 #include "lib/schedule/emit/loops.h"
@@ -12,6 +13,12 @@ using enum ElementType;
 Point Point::with(const Indices& variables, const Indices& values) const {
   Point point{bindings, activity};
   bindIndices(point.bindings, variables, values);
+  return point;
+}
+
+Point Point::inside(const Indices& variables, const Indices& values) const {
+  Point point = with(variables, values);
+  point.known = known;
   return point;
 }
 
@@ -75,14 +82,46 @@ Id Emitter::emitLookup(const Value& value, Point& point) {
   const ElementType type = value->operands[0].type();
   const Id capped = b_.apply(Opcode::Min, {position, b_.cast(b_.index(count - 1), Int32, type)});
   const Id clamped = b_.cast(b_.apply(Opcode::Max, {capped, b_.zero(type)}), type, Int32);
-  Point inner = point.with(value->indices, {b_.bind(clamped, count)});
+  Point inner = point.inside(value->indices, {b_.bind(clamped, count)});
   // An axis that turns out to be empty has no position to clamp to.
   inner.activity.guard = b_.both(inner.activity.guard, b_.condition({count - 1}));
   return emit(value->operands[1], inner);
 }
 
-Id Emitter::emitSearch(const Value& value, const Point& point) {
+// What is under a guard or a lookup may be out of bounds anywhere else, so it stays there.
+void Emitter::hoist(const Value& value, const Indices& variables, Point& point) {
+  std::unordered_set<const Node*> seen;
+  for (std::vector<Value> pending{value}; !pending.empty();) {
+    const Value node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node.get()).second) continue;
+    if (std::ranges::none_of(variables, [&](const Expr& variable) { return mentions(node, variable); })) {
+      emit(node, point);
+    } else if (node->indices.empty()) {
+      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+    } else if (node->opcode == Opcode::Lookup) {
+      pending.push_back(node->operands[0]);
+    }
+  }
+}
+
+Id Emitter::emitWhile(const Value& value, Point& point) {
+  hoist(value->operands[0], value->indices, point);
+  hoist(value->operands[1], value->indices, point);
+  const Variable total = b_.declare(emit(value->operands[2], point));
+  emitLoop(b_, extentsOf(value->indices)[0], [&](const Expr& step) {
+    Point inner = point.inside(value->indices, {step});
+    const Id holds = emit(value->operands[0], inner);
+    b_.when(b_.apply(Opcode::Not, {holds}), [&] { b_.add({shader::Op::Break}); });
+    const Id term = emit(value->operands[1], inner);
+    b_.assign(total, b_.apply(value->combiner, value.type(), {b_.read(total), term}));
+  });
+  return b_.read(total);
+}
+
+Id Emitter::emitSearch(const Value& value, Point& point) {
   using enum Opcode;
+  hoist(value->operands[0], value->indices, point);
   const Expr count = extentsOf(value->indices)[0];
   const Variable low = b_.declare(b_.integer(0));
   const Variable high = b_.declare(b_.index(count));
@@ -91,7 +130,7 @@ Id Emitter::emitSearch(const Value& value, const Point& point) {
     const Id last = b_.read(high);
     b_.when(b_.apply(LessEqual, {last, first}), [&] { b_.add({shader::Op::Break}); });
     const Id middle = b_.apply(Add, {first, b_.apply(Div, {b_.apply(Sub, {last, first}), b_.integer(2)})});
-    const Id holds = emitAt(value->operands[0], point.with(value->indices, {b_.bind(middle, count)}));
+    const Id holds = emitAt(value->operands[0], point.inside(value->indices, {b_.bind(middle, count)}));
     b_.assign(high, b_.select(holds, middle, last));
     b_.assign(low, b_.select(holds, first, b_.apply(Add, {middle, b_.integer(1)})));
   });
@@ -107,6 +146,7 @@ Id Emitter::compute(const Value& value, Point& point) {
     case Opcode::Guard: return emitGuard(value, point);
     case Opcode::Lookup: return emitLookup(value, point);
     case Opcode::Search: return emitSearch(value, point);
+    case Opcode::While: return emitWhile(value, point);
     case Opcode::Reduce: {
       std::vector<Point> alone{point};
       emitReduction(value, alone);

@@ -15,6 +15,8 @@ struct Point {
 
   /// The same position, with more variables set and nothing known.
   Point with(const Indices& variables, const Indices& values) const;
+  /// The same, but what is known stays known.
+  Point inside(const Indices& variables, const Indices& values) const;
 };
 
 class Emitter {
@@ -57,7 +59,10 @@ class Emitter {
  private:
   Id emitGuard(const Value& value, Point& point);
   Id emitLookup(const Value& value, Point& point);
-  Id emitSearch(const Value& value, const Point& point);
+  Id emitSearch(const Value& value, Point& point);
+  Id emitWhile(const Value& value, Point& point);
+  /// Computes the parts of a loop's body that do not depend on its variables, before the loop.
+  void hoist(const Value& value, const Indices& variables, Point& point);
   Id compute(const Value& value, Point& point);
 
   Builder& b_;

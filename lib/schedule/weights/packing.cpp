@@ -31,7 +31,7 @@ bool onlyMoves(const Value& value, const Stage& weight) {
 /// A load that is under a condition may be out of bounds elsewhere, so it cannot be packed by itself.
 bool hasConditions(const Value& value) {
   return std::ranges::any_of(nodesOf(value), [](const Value& node) {
-    return node->opcode == Opcode::Guard || node->opcode == Opcode::Lookup || node->opcode == Opcode::Search;
+    return node->opcode == Opcode::Guard || bindsVariables(*node.get());
   });
 }
 
