@@ -56,7 +56,8 @@ void cumulativeLogSumExp(OpBuilder& op) {
       return guard({source}, logAddExp(before(replaced(at, axis, source)), before(at)), before(at));
     }))};
   };
-  const Stages folded = repeatDoubling(op, {&op.compute(wide, x.shape, std::cref(x))}, x.shape[axis], pass);
+  const Stages folded =
+      repeatGrowing(op, {&op.compute(wide, x.shape, std::cref(x))}, 1, 2, x.shape[axis], pass);
   op.output(x.type, x.shape, std::cref(*folded[0]));
 }
 

@@ -1,4 +1,5 @@
 // Operators that write at positions given by data. A position outside the tensor is skipped.
+#include "lib/ops/sorting.h"
 #include "lib/ops/window.h"
 
 namespace kiln::ops {
@@ -38,14 +39,47 @@ struct Placement {
   Shape shape;
   Axes meeting;
   std::function<Offset(const Indices&)> offsetOf;
+  Expr run = 1;  ///< so many updates in a row go to adjacent elements, from a multiple of this
 };
+
+/// Sorts the updates by where they go. Each element then finds its own, so all elements work side by side.
+const Stage& combinedBySorting(OpBuilder& op, const Stage& x, const Placement& placement,
+                               const StageBody& update, Opcode combiner) {
+  const Expr& run = placement.run;
+  const Expr count = floorDiv(product(placement.shape), max(run, 1));
+  const Stage& offsets = op.compute(Int32, {count}, [&](const Indices& at) {
+    return placement.offsetOf(unflatten(at[0] * run, placement.shape)).finish();
+  });
+  const Sorted sorted = sortByKeys(op, offsets, unsortedOrder(op, {count}));
+  const Stage& firsts = op.compute(Int32, {floorDiv(product(x.shape), max(run, 1))}, [&](const Indices& at) {
+    const Expr trial = op.program().index(count);
+    return search(trial, lessEqual(asInt32(at[0] * run), sorted.keys({trial})));
+  });
+  return op.compute(x.type, x.shape, [&](const Indices& at) {
+    const Expr offset = flatten(at, x.shape);
+    const Expr row = floorDiv(offset, run);
+    const Expr step = op.program().index(count);
+    const Value place = firsts({row}) + asInt32(step);
+    const Value isOwn = both(less(place, asInt32(count)),
+                             equal(loadAtOffset(op, sorted.keys, {}, place), asInt32(row * run)));
+    const Value term =
+        atPosition(op, loadAtOffset(op, sorted.payload, {}, place), count, [&](const Expr& number) {
+          return update(unflatten(number * run + mod(offset, run), placement.shape));
+        });
+    return foldWhile(step, isOwn, combiner, x(at), term);
+  });
+}
 
 /// With a combiner, the updates that can collide are applied in order.
 const Stage& placed(OpBuilder& op, const Stage& x, const Placement& placement, const StageBody& update,
                     std::optional<Opcode> combiner) {
+  constexpr int64_t longestWalk = 256;
+  const Axes ordered = combiner ? placement.meeting : Axes();
+  if (combiner && op.program().isForManyThreads() &&
+      !provablyLess(product(pick(placement.shape, ordered)), longestWalk + 1))
+    return combinedBySorting(op, x, placement, update, *combiner);
   const Stage& base = op.program().pin(x);
   const Indices at = op.program().indices(placement.shape);
-  const Axes ordered = combiner ? placement.meeting : Axes();
   const Value body = scatter(base, put(at, ordered, Indices(ordered.size())), pick(at, ordered),
                              placement.offsetOf(at).finish(), update(at), combiner);
   Stage& result = op.compute(x.type, x.shape, [&](const Indices&) { return Value(body); });
@@ -84,9 +118,9 @@ const Stage& averaged(OpBuilder& op, const Stage& x, const Stage& updates, const
 }
 
 const Stage& scattered(OpBuilder& op, const Stage& x, const Stage& updates, const Axes& meeting,
-                       const std::function<Offset(const Indices&)>& offsetOf) {
+                       const std::function<Offset(const Indices&)>& offsetOf, const Expr& run = 1) {
   const std::string name = op.attributes().choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
-  const Placement placement{updates.shape, meeting, offsetOf};
+  const Placement placement{updates.shape, meeting, offsetOf, run};
   if (name != "mean") return placed(op, x, placement, std::cref(updates), combinerOf(name, x.type));
   if (x.type == Bool || updates.type != x.type)
     throw InputError("it cannot take the mean of ", x.type, " and ", updates.type);
@@ -127,14 +161,15 @@ void scatterTuples(OpBuilder& op) {
   const Stage& updates =
       requireShape(op, 2, joined(sublist(indices.shape, 0, tupleAxis), sublist(x.shape, length)));
   requireIndicesInRange(op, indices, sublist(x.shape, 0, length));
-  op.setOutput(0, scattered(op, x, updates, axisRange(0, tupleAxis), [&](const Indices& at) {
-                 Offset offset;
-                 for (int64_t i = 0; i < length; ++i)
-                   offset.addFromData(indices(joined(sublist(at, 0, tupleAxis), {i})), x.shape[i]);
-                 for (size_t i = length; i < x.rank(); ++i)
-                   offset.add(at[tupleAxis + i - length], x.shape[i]);
-                 return offset;
-               }));
+  const auto offsetOf = [&](const Indices& at) {
+    Offset offset;
+    for (int64_t i = 0; i < length; ++i)
+      offset.addFromData(indices(joined(sublist(at, 0, tupleAxis), {i})), x.shape[i]);
+    for (size_t i = length; i < x.rank(); ++i) offset.add(at[tupleAxis + i - length], x.shape[i]);
+    return offset;
+  };
+  op.setOutput(
+      0, scattered(op, x, updates, axisRange(0, tupleAxis), offsetOf, product(sublist(x.shape, length))));
 }
 
 void unpool(OpBuilder& op) {
@@ -165,14 +200,22 @@ void updateCache(OpBuilder& op) {
   const Stage& update = requireShape(op, 1, replaced(cache.shape, axis, length));
   op.require(cache.shape[axis] - length, "the update must fit in the cache");
   const bool wraps = op.attributes().choice("mode", {"linear", "circular"}) == "circular";
-  op.output(cache.type, cache.shape, [&](const Indices& at) {
+  const auto offsetOf = [&](const Indices& at) {
     const Value room = indexValue(cache.shape[axis]);
-    Value step = indexValue(at[axis]);
-    if (op.hasInput(2)) step = step - requireShape(op, 2, {cache.shape[0]})({at[0]});
-    if (wraps) step = apply(Remainder, apply(Remainder, step, room) + room, room);
-    const Value fresh = loadAlong(op, update, at, axis, step);
-    return select(both(lessEqual(0, step), less(step, indexValue(length))), fresh, cache(at));
-  });
+    Value row = indexValue(at[axis]);
+    if (op.hasInput(2)) row = row + requireShape(op, 2, {cache.shape[0]})({at[0]});
+    if (wraps) row = apply(Remainder, apply(Remainder, row, room) + room, room);
+    Offset offset;
+    for (size_t i = 0; i < cache.rank(); ++i) {
+      if (i == axis) {
+        offset.addFromData(select(less(row, 0), room, row), cache.shape[i]);
+      } else {
+        offset.add(at[i], cache.shape[i]);
+      }
+    }
+    return offset;
+  };
+  op.setOutput(0, placed(op, cache, {update.shape, {}, offsetOf}, std::cref(update), std::nullopt));
 }
 
 }  // namespace

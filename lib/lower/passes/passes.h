@@ -52,4 +52,7 @@ void splitContractions(LoweredModel& model, const Target& target);
 /// first.
 void splitDynamicReductions(LoweredModel& model, const Target& target);
 
+/// Has a scatter update its base where it is, if nothing reads the base afterwards. The `roots` are read.
+void scatterInPlace(LoweredModel& model, const std::vector<const Stage*>& roots);
+
 }  // namespace kiln

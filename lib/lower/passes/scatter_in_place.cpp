@@ -1,0 +1,57 @@
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "kiln/kernel/traversal.h"
+#include "lib/lower/passes/passes.h"
+
+namespace kiln {
+namespace {
+
+/// The stage whose bytes this one merely copies, or null.
+const Stage* originalOf(const Stage& copy) {
+  const Stage* source = copy.body->stage;
+  const bool isSame = source && !source->data && source->type == copy.type && source->shape == copy.shape &&
+                      storageOffset(*source, copy.body->indices) == flatten(copy.axes, copy.shape);
+  return isSame ? source : nullptr;
+}
+
+bool updatesFrom(const Stage& scatter, const Stage& base) {
+  return std::ranges::count(nodesOf(scatter.body), &base, [](const Value& node) { return node->stage; }) > 1;
+}
+
+}  // namespace
+
+void scatterInPlace(LoweredModel& model, const std::vector<const Stage*>& roots) {
+  std::unordered_map<const Stage*, const Stage*> lastReaders;
+  for (const Stage* kernel : model.stored) {
+    for (const Stage* source : sourcesOf(kernel->body)) lastReaders[source] = kernel;
+  }
+  for (const Stage* root : roots) lastReaders[root] = nullptr;
+  std::unordered_map<const Stage*, size_t> places;
+  for (const Stage* kernel : model.stored) places.emplace(kernel, places.size());
+
+  std::unordered_set<const Stage*> needless;
+  for (Stage* kernel : model.stored) {
+    const Stage* base = kernel->body->opcode == Opcode::Scatter ? kernel->body->operands[0]->stage : nullptr;
+    const auto isFree = [&](const Stage& stage, const Stage* lastReader) {
+      return stage.body && stage.segment == kernel->segment && lastReaders[&stage] == lastReader &&
+             ownerOf(stage).body && !updatesFrom(*kernel, stage);
+    };
+    if (!base || kernel->storage || !isFree(*base, kernel)) continue;
+    // The base is a copy that the operator made for itself, so nothing else reads it.
+    if (const Stage* original = originalOf(*base); original && original->segment == kernel->segment) {
+      const Stage* reader = lastReaders[original];
+      if (reader && places.at(reader) < places.at(kernel) && isFree(*original, reader) &&
+          std::ranges::count(sourcesOf(kernel->body), original) == 0) {
+        kernel->body = replaceNode(kernel->body, kernel->body->operands[0], wholeStage(*original));
+        needless.insert(base);
+        base = original;
+      }
+    }
+    kernel->storage = base;
+  }
+  std::erase_if(model.stored, [&](const Stage* kernel) { return needless.contains(kernel); });
+}
+
+}  // namespace kiln

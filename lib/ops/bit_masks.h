@@ -1,0 +1,23 @@
+// Flags that are packed 32 to a word, the first in the lowest bit.
+#pragma once
+
+#include "lib/ops/common.h"
+
+namespace kiln::ops {
+
+inline constexpr int64_t wordBits = 32;
+
+/// The uint32 that has only this bit set, or none if `flag` is false.
+Value bitIf(const Value& flag, const Expr& bit);
+Value hasBit(const Value& word, const Expr& bit);
+/// These two count set bits, as an int32.
+Value countBits(const Value& word);
+Value countBitsBelow(const Value& word, const Expr& bit);
+
+using Flag = std::function<Value(const Expr&)>;
+
+const Stage& packFlags(OpBuilder& op, const Expr& length, const Flag& flag);
+/// The int32 positions of the true flags. The run waits to learn how many there are.
+const Stage& positionsWhere(OpBuilder& op, const Expr& length, const Flag& flag);
+
+}  // namespace kiln::ops
