@@ -27,11 +27,13 @@ void registerRandom();
 void registerRanges();
 void registerRecurrent();
 void registerReductions();
+void registerRegions();
 void registerReshapes();
 void registerResize();
 void registerScatters();
 void registerSelection();
 void registerSignals();
+void registerSuppression();
 void registerSlicing();
 
 }  // namespace kiln::ops

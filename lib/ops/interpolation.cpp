@@ -1,4 +1,3 @@
-// GridSample, and the pools over regions of interest.
 #include "lib/ops/interpolation.h"
 
 #include "lib/ops/properties.h"
@@ -8,8 +7,6 @@ namespace {
 
 using enum Opcode;
 using enum ElementType;
-
-Value toIndex(const Value& whole) { return cast(clip(whole, -0x1p29, 0x1p29), Int32); }
 
 Taps nearestTap(const Value& coordinate) {
   return {{toIndex(apply(Round, coordinate)), number(coordinate.type(), 1)}};
@@ -66,119 +63,9 @@ void gridSample(OpBuilder& op) {
   });
 }
 
-/// Returns the largest `count` over all regions, for both spatial axes. Every output loops that far.
-Shape mostSteps(OpBuilder& op, const Expr& regions,
-                const std::function<Value(const Expr&, const Expr&)>& count) {
-  return op.readBack(op.compute(Int32, {2}, [&](const Indices& at) {
-    const Expr region = op.program().index(regions);
-    return apply(Max, reduce(Max, {region}, count(region, at[0])), number(Int32, 0));
-  }));
-}
-
-/// With the channels before the images, one offset from data reaches any element of a channel.
-const Stage& channelsFirst(OpBuilder& op, const Stage& x) {
-  return op.compute(x.type, pick(x.shape, {1, 0, 2, 3}),
-                    [&](const Indices& at) { return x(pick(at, {1, 0, 2, 3})); });
-}
-
-void alignRegions(OpBuilder& op) {
-  const Stage& x = op.input(0, 4, 4);
-  const Expr regions = op.input(1, 2, 2).shape[0];
-  const Stage& boxes = requireShape(op, 1, {regions, 4});
-  const Stage& images = requireShape(op, 2, {regions});
-  const Attributes& attributes = op.attributes();
-  const bool isCentred = attributes.choice("coordinate_transformation_mode",
-                                           {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const Opcode combiner = attributes.choice("mode", {"avg", "max"}) == "avg" ? Add : Max;
-  const Shape bins{attributes.integer("output_height", 1), attributes.integer("output_width", 1)};
-  const int64_t ratio = attributes.integer("sampling_ratio", 0);
-
-  const auto edge = [&](const Expr& region, const Expr& index) {
-    return boxes({region, index}) * attributes.real("spatial_scale", 1) - (isCentred ? 0.5 : 0);
-  };
-  const auto binSize = [&](const Expr& region, const Expr& axis) {
-    const Value length = edge(region, 3 - axis) - edge(region, 1 - axis);
-    return (isCentred ? length : apply(Max, length, number(x.type, 1))) /
-           cast(elementOf(bins, axis), length.type());
-  };
-  const auto sampleCount = [&](const Expr& region, const Expr& axis) {
-    return ratio > 0 ? asInt32(ratio) : toIndex(apply(Ceil, binSize(region, axis)));
-  };
-  const Shape steps = ratio > 0 ? Shape(2, ratio) : mostSteps(op, regions, sampleCount);
-  constexpr int64_t mostSamples = 4096;
-  for (const Expr& count : steps)
-    op.require(mostSamples - count, concat("a bin must be at most ", mostSamples, " samples across"));
-  const Stage& planes = channelsFirst(op, x);
-
-  op.output(x.type, joined({regions, x.shape[1]}, bins), [&](const Indices& at) {
-    const Indices step = op.program().indices(steps);
-    std::vector<Taps> axes{{{cast(images({at[0]}), Int32), number(x.type, 1)}}};
-    Value isSample = number(Bool, 1);
-    Value isInside = isSample;
-    Value samples = number(Int32, 1);
-    for (int64_t axis = 0; axis < 2; ++axis) {
-      const Value count = sampleCount(at[0], axis);
-      const Value size = binSize(at[0], axis);
-      const Value coordinate = edge(at[0], 1 - axis) + countAs(x.type, at[2 + axis]) * size +
-                               (countAs(x.type, step[axis]) + 0.5) * size / cast(count, size.type());
-      const Value dimension = countAs(x.type, x.shape[2 + axis]);
-      isSample = both(isSample, less(asInt32(step[axis]), count));
-      isInside = both(isInside, both(lessEqual(-1, coordinate), lessEqual(coordinate, dimension)));
-      samples = samples * apply(Max, count, number(Int32, 0));
-      axes.push_back(linearTaps(clip(coordinate, 0, dimension - 1)));
-    }
-    const Value value = where(isInside, interpolate(op, planes, {at[1]}, axes, combiner), 0);
-    const Value total =
-        reduce(combiner, step, select(isSample, value, literal(x.type, identityOf(combiner, x.type))));
-    return where(less(0, samples), combiner == Add ? total / cast(samples, total.type()) : total, 0);
-  });
-}
-
-void poolRegions(OpBuilder& op) {
-  const Stage& x = op.input(0, 4, 4);
-  const Expr regions = op.input(1, 2, 2).shape[0];
-  const Stage& boxes = requireShape(op, 1, {regions, 5});
-  const Shape bins = toShape(op.attributes().get<Integers>("pooled_shape"));
-  expectCount(bins.size(), 2, "dimensions in pooled_shape");
-  const auto edge = [&](const Expr& region, const Expr& index) {
-    const Value scaled = boxes({region, index}) * op.attributes().real("spatial_scale", 1);
-    return where(less(scaled, 0), -floor(0.5 - scaled), floor(scaled + 0.5));
-  };
-  const auto binSize = [&](const Expr& region, const Expr& axis) {
-    const Value length = apply(Max, edge(region, 4 - axis) - edge(region, 2 - axis) + 1, number(x.type, 1));
-    return length / cast(elementOf(bins, axis), length.type());
-  };
-  const Shape steps = mostSteps(op, regions, [&](const Expr& region, const Expr& axis) {
-    return apply(Min, toIndex(binSize(region, axis)) + 2, cast(elementOf(sublist(x.shape, 2), axis), Int32));
-  });
-  const Stage& planes = channelsFirst(op, x);
-
-  op.output(x.type, joined({regions, x.shape[1]}, bins), [&](const Indices& at) {
-    const Indices step = op.program().indices(steps);
-    Value offset = toIndex(boxes({at[0], 0}));
-    Value isInside = number(Bool, 1);
-    Value hasAny = isInside;
-    for (int64_t axis = 0; axis < 2; ++axis) {
-      const auto bound = [&](Opcode rounding, const Expr& bin) {
-        return clip(
-            toIndex(apply(rounding, countAs(x.type, bin) * binSize(at[0], axis)) + edge(at[0], 2 - axis)), 0,
-            asInt32(x.shape[2 + axis]));
-      };
-      const Value first = bound(Floor, at[2 + axis]);
-      const Value end = bound(Ceil, at[2 + axis] + 1);
-      offset = offset * asInt32(x.shape[2 + axis]) + first + asInt32(step[axis]);
-      isInside = both(isInside, less(first + asInt32(step[axis]), end));
-      hasAny = both(hasAny, less(first, end));
-    }
-    return where(hasAny,
-                 reduce(Max, step,
-                        select(isInside, loadAtOffset(op, planes, {at[1]}, offset),
-                               literal(x.type, lowestScalar(x.type)))),
-                 0);
-  });
-}
-
 }  // namespace
+
+Value toIndex(const Value& whole) { return cast(clip(whole, -0x1p29, 0x1p29), Int32); }
 
 Taps linearTaps(const Value& coordinate) {
   const Value below = toIndex(floor(coordinate));
@@ -217,9 +104,7 @@ Value interpolate(OpBuilder& op, const Stage& x, const Indices& leading, const s
 
 void registerInterpolation() {
   registerOp("GridSample", gridSample);
-  registerOp("MaxRoiPool", poolRegions);
-  registerOp("RoiAlign", alignRegions);
-  registerProperties({"GridSample", "MaxRoiPool", "RoiAlign"}, {TakesCoordinates});
+  registerProperties({"GridSample"}, {TakesCoordinates});
 }
 
 }  // namespace kiln::ops

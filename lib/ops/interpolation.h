@@ -12,6 +12,8 @@ struct Tap {
 
 using Taps = std::vector<Tap>;
 
+/// A float that is a whole number, as an int32 that leaves room for arithmetic.
+Value toIndex(const Value& whole);
 Taps linearTaps(const Value& coordinate);
 /// Folds weight times element over every combination of one tap from each of the axes that follow `leading`.
 /// An element outside the tensor is 0.

@@ -33,12 +33,14 @@ void registerBuiltinOps() {
     ops::registerRanges();
     ops::registerRecurrent();
     ops::registerReductions();
+    ops::registerRegions();
     ops::registerReshapes();
     ops::registerResize();
     ops::registerScatters();
     ops::registerSelection();
     ops::registerSignals();
     ops::registerSlicing();
+    ops::registerSuppression();
   });
 }
 
