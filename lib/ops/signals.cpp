@@ -1,43 +1,10 @@
-// Fourier transforms, as sums over every sample, and the mel filters.
-#include <numbers>
-
-#include "lib/ops/common.h"
+// DFT, STFT and the mel filters.
+#include "lib/ops/fourier.h"
 
 namespace kiln::ops {
 namespace {
 
 using enum Opcode;
-
-/// The cosine and the sine of each fraction of a turn. Angles are first brought near the closest quarter
-/// turn, which keeps them accurate and makes the zeros exact.
-const Stage& unitCircle(OpBuilder& op, ElementType type, const Expr& length) {
-  return op.compute(type, {length, 2}, [&](const Indices& at) {
-    const Expr quarters = floorDiv(8 * at[0] + length, 2 * length);
-    const Value angle =
-        countAs(type, 4 * at[0] - quarters * length) / countAs(type, length) * (std::numbers::pi / 2);
-    const Expr quadrant = mod(quarters + 3 * at[1], 4);
-    const Value wave = select(equal(asInt32(mod(quadrant, 2)), 0), apply(Cos, angle), apply(Sin, angle));
-    return select(less(asInt32(mod(quadrant + 1, 4)), 2), wave, -wave);
-  });
-}
-
-/// One part, real or imaginary, of the sum of sample j times e^(2 pi i direction j frequency / length).
-/// `sample` takes j and a part.
-Value fourierSum(OpBuilder& op, const Stage& circle, const Shape& samples, int64_t direction,
-                 const Expr& frequency, const Expr& part, const StageBody& sample) {
-  // Kernels multiply positions in 32 bits. Up to `longestPacked`, the factors are packed as a matrix.
-  constexpr int64_t longest = 46340;
-  constexpr int64_t longestPacked = 2048;
-  const Expr& length = circle.shape[0];
-  op.require(min(length - 1, longest - length),
-             concat("its length must be from 1 to ", longest, ", but is ", length));
-  const Indices step = op.program().indices(samples);
-  const Value wave = circle({mod(step[0] * frequency, length), mod(part + step[1], 2)});
-  const Expr gap = part - step[1];
-  const Value factor = wave * countAs(circle.type, 1 - gap * gap + gap * direction);
-  return provablyLess(length, longestPacked + 1) ? contract(step, sample(step), factor)
-                                                 : reduce(Add, step, sample(step) * factor);
-}
 
 Expr partCount(const Stage& x) {
   if (x.shape.back() != 1 && x.shape.back() != 2)
@@ -57,20 +24,20 @@ void fourierTransform(OpBuilder& op) {
                       : takesHalf    ? 2 * (x.shape[axis] - 1)
                                      : x.shape[axis];
   const Expr half = floorDiv(length, 2) + 1;
-  const Stage& circle = unitCircle(op, arithmeticType(x.type), length);
-  const size_t last = x.rank() - 1;
-  op.output(
-      x.type, put(x.shape, {axis, last}, {givesHalf ? half : length, takesHalf ? 1 : 2}),
-      [&](const Indices& at) {
-        const Shape samples{min(x.shape[axis], takesHalf ? half : length), partCount(x)};
-        const Value sum =
-            fourierSum(op, circle, samples, inverse ? 1 : -1, at[axis], at[last], [&](const Indices& step) {
-              const Value sample = x(put(at, {axis, last}, step));
-              // A bin stands for its mirror image too, unless it is its own.
-              return takesHalf ? sample * countAs(x.type, 1 + min(mod(2 * step[0], length), 1)) : sample;
-            });
-        return inverse ? sum / countAs(x.type, length) : sum;
-      });
+  const Axes own{axis, x.rank() - 1};
+  const Shape batch = put(x.shape, own, {1, 1});
+  const Shape samples{product(batch), partCount(x), min(x.shape[axis], takesHalf ? half : length)};
+  const Stage& signals = op.compute(arithmeticType(x.type), samples, [&](const Indices& at) {
+    const Value sample = x(put(unflatten(at[0], batch), own, {at[2], at[1]}));
+    // A bin stands for its mirror image too, unless it is its own.
+    return takesHalf ? sample * countAs(x.type, 1 + min(mod(2 * at[2], length), 1)) : sample;
+  });
+  const Expr bins = givesHalf ? half : length;
+  const Stage& spectra = transformSignals(op, signals, length, bins, inverse ? 1 : -1);
+  op.output(x.type, put(x.shape, own, {bins, takesHalf ? 1 : 2}), [&](const Indices& at) {
+    const Value sum = spectra({flatten(put(at, own, {0, 0}), batch), at.back(), at[axis]});
+    return inverse ? sum / countAs(x.type, length) : sum;
+  });
 }
 
 void shortTimeTransform(OpBuilder& op) {
@@ -84,13 +51,16 @@ void shortTimeTransform(OpBuilder& op) {
   op.require(signal.shape[1] - length, "the signal must be at least one frame long");
   const Expr frames = floorDiv(signal.shape[1] - length, max(hop, 1)) + 1;
   const Expr bins = op.attributes().flag("onesided", true) ? floorDiv(length, 2) + 1 : length;
-  const Stage& circle = unitCircle(op, arithmeticType(x.type), length);
-  op.output(x.type, {signal.shape[0], frames, bins, 2}, [&](const Indices& at) {
-    return fourierSum(op, circle, {length, partCount(signal)}, -1, at[2], at[3], [&](const Indices& step) {
-      const Value sample = signal({at[0], at[1] * hop + step[0], step[1]});
-      return op.hasInput(2) ? sample * op.input(2)({step[0]}) : sample;
-    });
-  });
+  const Shape batch{signal.shape[0], frames};
+  const Stage& windowed =
+      op.compute(arithmeticType(x.type), {product(batch), partCount(signal), length}, [&](const Indices& at) {
+        const Indices frame = unflatten(at[0], batch);
+        const Value sample = signal({frame[0], frame[1] * hop + at[2], at[1]});
+        return op.hasInput(2) ? sample * op.input(2)({at[2]}) : sample;
+      });
+  const Stage& spectra = transformSignals(op, windowed, length, bins, -1);
+  op.output(x.type, joined(batch, {bins, 2}),
+            [&](const Indices& at) { return spectra({flatten(sublist(at, 0, 2), batch), at[3], at[2]}); });
 }
 
 void melWeights(OpBuilder& op) {
