@@ -9,10 +9,13 @@ namespace {
 
 bool isWellFormed(const Step& step, const Bundle& bundle) {
   switch (step.kind) {
-    case Step::Kind::Dispatch:
-      return std::ssize(step.reads) + std::ssize(step.writes) == bundle.kernels[step.kernel].bufferCount &&
-             std::ssize(step.sizes) == bundle.kernels[step.kernel].sizeCount &&
-             !bundle.kernels[step.kernel].hasUniform;
+    case Step::Kind::Dispatch: {
+      const KernelCode& kernel = bundle.kernels[step.kernel];
+      const bool hasTable = !step.table.empty();
+      return std::ssize(step.reads) + std::ssize(step.writes) + (hasTable ? 1 : 0) == kernel.bufferCount &&
+             std::ssize(step.sizes) == kernel.sizeCount &&
+             kernel.hasUniform == (hasTable && kernel.access == BufferAccess::Descriptors);
+    }
     case Step::Kind::Copy:
       return step.reads.size() == 1 && step.writes.size() == 1 && step.reads[0].bytes == step.writes[0].bytes;
     case Step::Kind::Read: return step.reads.size() == 1 && step.reads[0].bytes == 4 * std::ssize(step.names);
@@ -70,6 +73,7 @@ class PlanDecoder {
     if (result.kind == Step::Kind::Jump) result.target = indexBelow(json.at("target"), stepCount + 1, "step");
     if (result.kind == Step::Kind::Dispatch) {
       result.kernel = indexBelow(json.at("kernel"), bundle_.kernels.size(), "kernel");
+      result.table = exprs(listOrNone(json, "table"));
       for (size_t axis = 0; axis < result.grid.size(); ++axis)
         result.grid[axis] = expr(json.at("grid").at(axis));
     }
@@ -94,6 +98,9 @@ class PlanDecoder {
     State result{before.name, before.type, before.shape, exprs(json.at("next_shape")), before.tensor};
     if (result.nextShape.size() != before.shape.size())
       throw InputError("the state ", quote(before.name), " changes its rank");
+    if (json.contains("axis"))
+      result.axis = indexBelow(json.at("axis"), std::max<size_t>(before.shape.size(), 1), "axis");
+    result.isKept = json.value("is_kept", false);
     return result;
   }
 

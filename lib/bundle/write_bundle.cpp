@@ -106,6 +106,9 @@ int64_t earliestVersionFor(const Bundle& bundle, const Json& models) {
   if (std::ranges::any_of(models, [](const Json& model) { return model.contains("named_sizes"); })) return 4;
   for (const Plan& plan : bundle.plans) {
     if (std::ranges::any_of(plan.outputs, [](const Port& port) { return port.rank.has_value(); })) return 4;
+    // An earlier runtime would lose a state that is written in place, when it moved to a larger block.
+    if (std::ranges::any_of(plan.states, &State::grows)) return 4;
+    if (!std::ranges::all_of(plan.steps, [](const Step& step) { return step.table.empty(); })) return 4;
   }
   if (std::ranges::any_of(bundle.kernels, &KernelCode::bindsResult)) return 3;
   return bundle.namedKernels.empty() && bundle.graphs.empty() && bundle.fields.empty() ? 1 : 2;

@@ -86,6 +86,7 @@ class Encoder {
     if (!step.writes.empty()) json["writes"] = encodeAll(step.writes);
     if (!step.names.empty()) json["names"] = step.names;
     if (!step.sizes.empty()) json["sizes"] = encodeAll(step.sizes);
+    if (!step.table.empty()) json["table"] = encodeAll(step.table);
     if (step.kind == Step::Kind::Dispatch) json["grid"] = encodeAll(step.grid);
     if (step.kind == Step::Kind::Jump) json["target"] = step.target;
     if (step.operations != 0) json["operations"] = encode(step.operations);
@@ -98,7 +99,9 @@ class Encoder {
             {"type", toString(state.type)},
             {"shape", encodeAll(state.shape)},
             {"next_shape", encodeAll(state.nextShape)},
-            {"tensor", state.tensor}};
+            {"tensor", state.tensor},
+            {"axis", state.axis},
+            {"is_kept", state.isKept}};
   }
 
   Json encode(const Port& port) {

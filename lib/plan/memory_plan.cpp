@@ -106,7 +106,7 @@ int64_t paddedSize(int64_t bytes) {
   return (bytes + readSlack + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
 }
 
-MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes) {
+MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes, const SizeValues& laterSizes) {
   constexpr int64_t largestTensor = int64_t{1} << 40;  // keeps every sum of sizes far from overflow
   MemoryPlan memory;
   const std::vector<Span> lifetimes = findLifetimes(plan);
@@ -114,11 +114,15 @@ MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes) {
   for (const State& state : plan.states) isState[state.tensor] = true;
   std::vector<Allocation> allocations;
   NamedValues known;
+  NamedValues knownLater;
+  const auto mostOf = [&](const Expr& bytes) {
+    // A tensor of a branch that these sizes do not take may have a size that makes no sense.
+    return std::max({evaluate(bytes, sizes, known),
+                     laterSizes.empty() ? 0 : evaluate(bytes, laterSizes, knownLater), int64_t{0}});
+  };
   for (int64_t tensor = 0; tensor < std::ssize(lifetimes); ++tensor) {
     const bool isOutside = isState[tensor] || mentionsLateSize(plan.tensorBytes[tensor]);
-    // A tensor of a branch that these sizes do not take may have a size that makes no sense.
-    const int64_t bytes =
-        isOutside ? 0 : std::max<int64_t>(evaluate(plan.tensorBytes[tensor], sizes, known), 0);
+    const int64_t bytes = isOutside ? 0 : mostOf(plan.tensorBytes[tensor]);
     if (bytes > largestTensor) throw InputError("a tensor would take ", bytes, " bytes");
     memory.bytes.push_back(bytes);
     memory.offsets.push_back(isOutside ? MemoryPlan::outside : 0);

@@ -26,7 +26,7 @@ struct MemoryPlan {
 /// Each tensor's lifetime. Inputs live from time 0, step N runs at time N + 1, and outputs live to the end.
 std::vector<Span> findLifetimes(const Plan& plan);
 
-/// Tensors whose lifetimes do not overlap may share memory.
-MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes);
+/// Tensors whose lifetimes do not overlap may share memory. Each also has room for `laterSizes`, if given.
+MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes, const SizeValues& laterSizes = {});
 
 }  // namespace kiln

@@ -21,7 +21,7 @@ struct BufferRange {
 /// Steps run in order, but for jumps.
 struct Step {
   enum class Kind : uint8_t {
-    Dispatch,  ///< `kernel` takes `reads`, `writes` and `sizes`, in that order
+    Dispatch,  ///< `kernel` takes `table` if it has one, `reads`, `writes` and `sizes`, in that order
     Copy,      ///< `reads[0]` to `writes[0]`
     Read,      ///< waits, and sets `names` to the int32 values in `reads[0]`
     Set,       ///< `names` to `sizes`, all at once
@@ -40,6 +40,9 @@ struct Step {
   // For profiles, and 0 if unknown
   Expr operations{};
   Expr traffic{};  ///< in bytes
+  /// More sizes, which the kernel reads from a buffer, so they can change without a new recording. Such a
+  /// kernel does nothing in the workgroups that a larger grid adds along the first two axes.
+  std::vector<Expr> table{};
 };
 
 /// A tensor that lasts from one run to the next. Each dimension is a constant or a single size.
@@ -49,6 +52,11 @@ struct State {
   Shape shape;
   Shape nextShape;  ///< after a run; only the first dimension may differ
   int64_t tensor = 0;
+  int64_t axis = 0;  ///< which of the model's axes is stored first
+  /// Most runs leave it as it is, as they do a cross-attention cache. Its length is no number of steps.
+  bool isKept = false;
+
+  bool grows() const { return shape != nextShape; }
 };
 
 /// An input or an output: dense and row-major. Each dimension of an input is a constant or a single size.

@@ -45,7 +45,8 @@ std::vector<Target> listTargets() {
       .fewRows = 2,
       .shortestSharedReduction = 16,
       .movementCost = 12,
-      .resultsToFill = 0};
+      .resultsToFill = 0,
+      .mostSerialWork = 1 << 21};
 
   Target desktop = gpu("desktop",
                        {"shaderInt64", "storageBuffer16BitAccess", "storageBuffer8BitAccess",

@@ -81,6 +81,8 @@ struct Target {
   int64_t cores = 8;
   /// How many multiply-adds take as long as one more dispatch.
   double dispatchCost = 1 << 20;
+  /// One workgroup does this many operations in the time of the few dispatches that would spread them out.
+  int64_t mostSerialWork = 1 << 18;
 
   // The user's options set the rest, on a copy of the target.
   /// Whether float16 matmuls may accumulate in float16.

@@ -228,11 +228,11 @@ Id Builder::load(Id array, ElementType type, const Expr& offset, Id guard, Id is
               .expr = offset});
 }
 
-void Builder::store(Id array, const Expr& offset, Id value, Id condition) {
+void Builder::store(Id array, const Expr& offset, Id value, Id condition, std::optional<ElementType> type) {
   add({.op = Op::Store,
        .type = (*this)[value].type,
        .operands = {array, condition, value},
-       .format = arrayOf(array).type,
+       .format = type.value_or(arrayOf(array).type),
        .expr = offset});
 }
 
@@ -271,6 +271,12 @@ void Builder::when(Id condition, const Body& body, const Body& otherwise) {
 void Builder::block(Instruction opening, const std::function<void(Id)>& body) {
   body(add(std::move(opening)));
   add({.op = Op::End});
+}
+
+void Builder::closing(const Body& body) {
+  const size_t depth = openBlocks_.size();
+  body();
+  while (openBlocks_.size() > depth) add({.op = Op::End});
 }
 
 void rewrite(Shader& shader, const Target& target, const Rule& rule) {

@@ -77,7 +77,8 @@ class Builder {
   /// An element of a tensor. Where `guard` is false the offset may be anything, and the result is 0. Where
   /// `isUseful` is false the offset and the result may both be anything; it is never false in the first lane.
   Id load(Id array, ElementType type, const Expr& offset, Id guard = {}, Id isUseful = {});
-  void store(Id array, const Expr& offset, Id value, Id condition = {});
+  /// Only a store to a pool needs the `type`.
+  void store(Id array, const Expr& offset, Id value, Id condition = {}, std::optional<ElementType> type = {});
   /// A shared array is accessed with one width only, and its offsets count vectors of that width.
   Id loadShared(Id array, const Expr& offset, int width = 1);
   void storeShared(Id array, const Expr& offset, Id value);
@@ -90,6 +91,8 @@ class Builder {
   void when(Id condition, const Body& body, const Body& otherwise = {});
   /// Any other block. `body` is given the value of the instruction that opens it.
   void block(Instruction opening, const std::function<void(Id)>& body);
+  /// Runs `body`, and then ends the blocks that it has left open.
+  void closing(const Body& body);
 
  private:
   struct Facts {

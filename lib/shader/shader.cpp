@@ -22,6 +22,8 @@ std::vector<int> Shader::arguments() const {
   }
   std::ranges::stable_partition(places,
                                 [&](int place) { return arrays[place].space != Array::Space::Result; });
+  std::ranges::stable_partition(places,
+                                [&](int place) { return arrays[place].space == Array::Space::Sizes; });
   return places;
 }
 

@@ -60,7 +60,8 @@ enum class Op : uint8_t {
   Array,        ///< `number` is its place in `Shader::arrays`
   Address,      ///< of [array], as an int64
   Size,         ///< `number` is its place in `Shader::sizes`
-  Bind,         ///< high: gives [int32] the `name` by which expressions refer to it
+  TableSize,    ///< `number` is its place in `Shader::table`
+  Bind,         ///< high: gives [int32] the `name` of an index or a size, for expressions to refer to
   Index,        ///< high: the value of `expr`
   NonNegative,  ///< high: whether `expr` >= 0
   Apply,        ///< `opcode` of the kernel IR, on operands of type `from`, with a result of type `format`
@@ -92,7 +93,7 @@ enum class Op : uint8_t {
   AtomicAnd,
   AtomicOr,
   Poke,     ///< [array, address, value], like `Peek`
-  Barrier,  ///< for the workgroup and its shared memory
+  Barrier,  ///< for the workgroup and its shared memory; with a `number` of 1, for the result too
   // The matrix instructions work on a shared array of uint32, and count its places in vectors of four.
   MatrixClear,     ///< [rows, columns]: a tile of float32 sums, held in cooperative matrices
   MatrixMultiply,  ///< [sums, array, pitch, depth]: the array has a line of float16 for each row, then each
@@ -138,7 +139,7 @@ struct Array {
     Result,
     Shared,
     Zeros,  ///< where a guarded load through an address is sent
-    Sizes,  ///< the sizes that do not fit in the push constants
+    Sizes,  ///< holds `Shader::table`
   };
   Space space = Space::Source;
   ElementType type = ElementType::Float32;
@@ -161,14 +162,17 @@ struct Shader {
   std::vector<Array> arrays;
   int64_t workgroupSize = 0;
   std::array<Expr, 3> grid;
+  /// One workgroup does the work of all, and reads what it has written to the result.
+  bool isSerial = false;
 
   // Passes fill in the rest.
-  std::vector<Expr> sizes;         ///< the int32 push constants
-  std::vector<Expr> spilledSizes;  ///< the elements of the array in the space `Sizes`
-  bool pairsWords = false;         ///< it has no 64-bit integers
-  bool bindsResult = false;        ///< it uses addresses, but also takes its result as a binding
+  std::vector<Expr> sizes;   ///< the int32 push constants
+  std::vector<Expr> table;   ///< the sizes that are in a buffer instead
+  bool pairsWords = false;   ///< it has no 64-bit integers
+  bool bindsResult = false;  ///< it uses addresses, but also takes its result as a binding
 
-  /// The places of the arrays that the runtime passes, in the order of the arguments. The result is last.
+  /// The places of the arrays that the runtime passes, in the order of the arguments. The table of sizes
+  /// is first, and the result is last.
   std::vector<int> arguments() const;
   int64_t pushConstantBytes(const Target& target) const;
 };

@@ -76,7 +76,7 @@ class ScratchModel {
 bool runImporter(const std::string& bytes) {
   static const ScratchModel scratch;
   const std::string path = scratch.write(bytes);
-  takes([&] { outlineModel(path); });
+  takes([&] { outlineModel({path}); });
   return takes([&] { importModel({path})->verify(); });
 }
 

@@ -27,7 +27,7 @@ Written write(LoweredModel model, const std::string& targetName, Kind kind, bool
     for (const Schedule& schedule : codegen::candidateSchedules(kernel, target)) {
       if (schedule.kind != kind) continue;
       prepareWeights(kernel, schedule, target, model.program);
-      return {schedule, writeShader(kernel, schedule, target, model.program, {usesMatrices}).shader};
+      return {schedule, writeShader(kernel, schedule, target, model.program, usesMatrices).shader};
     }
   }
   throw std::logic_error("no kernel has such a schedule");

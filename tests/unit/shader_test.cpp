@@ -142,19 +142,29 @@ TEST_CASE("division by a size takes a multiplier from the host") {
   const Expr n = Expr::size("n");
   f.store(f.b.index(floorDiv(f.local, n)));
   lowerStorage(f.shader, f.target);
-  lowerIndices(f.shader, f.target, false);
+  lowerIndices(f.shader, f.target);
   CHECK(f.calls("quotientBy"));
   REQUIRE(f.shader.sizes.size() == 2);
   CHECK(evaluate(f.shader.sizes[1], {{"n", 7}}) == INT32_MAX / 7);
 }
 
-TEST_CASE("sizes that are spilled leave room in the push constants") {
+TEST_CASE("sizes that do not fit in the push constants go in the table") {
   Fixture f("portable", Int32);
   for (int i = 0; i < 40; ++i) f.store(f.b.index(Expr::size(concat('n', i))));
-  lowerShader(f.shader, f.target, {.spillsSizes = true});
+  lowerShader(f.shader, f.target);
   CHECK(f.shader.pushConstantBytes(f.target) <= f.target.mostPushConstantBytes);
-  CHECK(f.shader.sizes.size() + f.shader.spilledSizes.size() == 40);
-  CHECK(f.count(Op::Fetch) == f.shader.spilledSizes.size());
+  CHECK(f.shader.sizes.size() + f.shader.table.size() == 40);
+  CHECK(f.count(Op::TableSize) == f.shader.table.size());
+}
+
+TEST_CASE("what depends on a growing size is in the table, and the rest in push constants") {
+  Fixture f("desktop", Int32);
+  const Expr past = Expr::size("past");
+  const Expr batch = Expr::size("batch");
+  f.store(f.b.index(batch + min(past, batch)));
+  lowerShader(f.shader, f.target, {.growingSizes = {past}});
+  CHECK(f.shader.sizes == std::vector{batch});
+  CHECK(f.shader.table == std::vector{min(past, batch)});
 }
 
 TEST_CASE("an array that is larger than a binding is reached through each of its parts") {

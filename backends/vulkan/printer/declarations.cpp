@@ -68,6 +68,7 @@ void Declarations::function(const std::string& name, shader::Type type) {
 
 std::string Declarations::nameOf(int array) const {
   const Space space = shader_.arrays[array].space;
+  if (space == Space::Sizes) return "table";
   return space == Space::Result ? "result" : concat(space == Space::Shared ? "shared" : "source", array);
 }
 
@@ -89,8 +90,9 @@ std::string Declarations::pointer(shader::Type type) {
   std::string name = "To_" + typeName(type);
   if (pointers_.insert(name).second) {
     extension("GL_EXT_buffer_reference");
-    global(concat("layout(buffer_reference, buffer_reference_align = ", byteSize(type.element), ") buffer ",
-                  name, " { ", storageName(type), " value; };"));
+    global(concat("layout(buffer_reference, buffer_reference_align = ", byteSize(type.element), ") ",
+                  shader_.isSerial ? "coherent " : "", "buffer ", name, " { ", storageName(type),
+                  " value; };"));
   }
   return name;
 }
@@ -103,6 +105,27 @@ int64_t Declarations::bindingOf(int array, int part) const {
     binding += shader_.arrays[earlier].bindingCount(target_.bindings);
   }
   return binding;
+}
+
+// The sizes are copied to variables, so that no loop loads them again.
+std::string Declarations::tableText() const {
+  if (shader_.table.empty()) return {};
+  std::string members;
+  for (size_t i = 0; i < shader_.table.size(); ++i) members += concat(" int table", i, ';');
+  const bool hasAddress = target_.access == BufferAccess::Addresses;
+  return concat(hasAddress ? "#extension GL_EXT_buffer_reference : require\n"
+                             "layout(buffer_reference, buffer_reference_align = 4) readonly buffer"
+                           : "layout(binding = 0, std140) uniform",
+                " Table {", members, hasAddress ? " };\n" : " } table;\n", trim(members), '\n');
+}
+
+std::string Declarations::tableLoads() const {
+  const char* table =
+      target_.access == BufferAccess::Addresses ? "Table(uint64_t(arguments.table))" : "table";
+  std::string text;
+  for (size_t i = 0; i < shader_.table.size(); ++i)
+    text += concat("  table", i, " = ", table, ".table", i, ";\n");
+  return text;
 }
 
 std::string Declarations::text() const {
@@ -120,6 +143,7 @@ std::string Declarations::text() const {
   for (size_t i = 0; i < shader_.sizes.size(); ++i) members += concat(" int size", i, ';');
   if (!members.empty())
     text += concat("layout(push_constant) uniform Arguments {", members, " } arguments;\n");
+  text += tableText();
 
   // Two views of one binding may both be `restrict`, since no element is written through one and touched
   // through the other.
@@ -130,6 +154,7 @@ std::string Declarations::text() const {
       continue;
     }
     const char* use = array.space != Space::Result       ? "readonly "
+                      : shader_.isSerial                 ? "coherent "
                       : readArrays_.contains(view.array) ? ""
                                                          : "writeonly ";
     text += concat("layout(binding = ", bindingOf(view.array, view.part), ", std430) restrict ", use,

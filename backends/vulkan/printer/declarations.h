@@ -25,9 +25,12 @@ class Declarations {
   std::string pointer(shader::Type type);
 
   std::string text() const;
+  /// The statements that read the table of sizes, with which `main` begins.
+  std::string tableLoads() const;
 
  private:
   std::string nameOf(int array) const;
+  std::string tableText() const;
   std::string storageName(shader::Type type);
   int64_t bindingOf(int array, int part) const;
 

@@ -28,7 +28,9 @@ std::string bitcastText(const std::string& value, Type from, Type to) {
   if (from.width == 2)
     return to.element == Float64 ? call("packDouble2x32", {value})
                                  : converted(call("packUint2x32", {value}), Uint64, to);
-  if (to.width == 2) return call("unpackDouble2x32", {value});
+  if (to.width == 2)
+    return from.element == Float64 ? call("unpackDouble2x32", {value})
+                                   : call("unpackUint2x32", {converted(value, from, Uint64)});
   if (isReal(to.element))
     return call(to.element == Float64 ? "uint64BitsToDouble" : "uintBitsToFloat", {value});
   return call(from.element == Float64 ? "doubleBitsToUint64" : "floatBitsToUint", {value});
@@ -80,7 +82,7 @@ class Printer {
                           ? statement(instruction, operands)
                           : named(instruction, expression(instruction, operands), place);
     }
-    return concat(declarations_.text(), "\nvoid main() {\n", body_, "}\n");
+    return concat(declarations_.text(), "\nvoid main() {\n", declarations_.tableLoads(), body_, "}\n");
   }
 
  private:
@@ -102,7 +104,8 @@ class Printer {
   /// How its users refer to a value.
   std::string named(const Instruction& value, std::string text, size_t place) {
     constexpr size_t longestInline = 100;
-    if (value.op == Op::Constant || value.op == Op::Array || value.op == Op::Address || value.op == Op::Size)
+    if (value.op == Op::Constant || value.op == Op::Array || value.op == Op::Address ||
+        value.op == Op::Size || value.op == Op::TableSize)
       return text;
     // Without `precise`, a driver may regroup an operation with its neighbours.
     if (value.isExact || !uses_.canInline(place) || text.size() > longestInline)
@@ -187,6 +190,7 @@ class Printer {
       case Op::Array: return {};
       case Op::Address: return declarations_.address(operand(value, 0).number);
       case Op::Size: return concat("arguments.size", value.number);
+      case Op::TableSize: return concat("table", value.number);
       case Op::Apply: return operation(value, x);
       case Op::Convert:
         if (value.type == Type(Float16))
@@ -273,7 +277,7 @@ class Printer {
         break;
       case Op::AtomicAnd: line(call("atomicAnd", {element(statement, x), x[2]}), ';'); break;
       case Op::AtomicOr: line(call("atomicOr", {element(statement, x), x[2]}), ';'); break;
-      case Op::Barrier: line("barrier();"); break;
+      case Op::Barrier: line(statement.number == 1 ? "groupMemoryBarrier(); " : "", "barrier();"); break;
       case Op::MatrixClear:
       case Op::MatrixMultiply:
       case Op::MatrixStore: return matrixStatement(statement, x);

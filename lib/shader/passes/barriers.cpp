@@ -61,7 +61,7 @@ Accesses accessesBeside(const Shader& shader, const std::map<int64_t, int64_t>& 
 void removeNeedlessBarriers(Shader& shader) {
   const auto partners = matchBlocks(shader);
   for (int64_t place = 0; place < std::ssize(shader.code); ++place) {
-    if (shader.code[place].op != Op::Barrier) continue;
+    if (shader.code[place].op != Op::Barrier || shader.code[place].number == 1) continue;
     const Accesses after = accessesBeside(shader, partners, place, 1);
     const auto conflicts = [&](const auto& access) {
       return after.contains(access.first) && (access.second || after.at(access.first));

@@ -15,11 +15,14 @@ constexpr int64_t mostDerivedSizes = 12;
 
 class IndexLowering {
  public:
-  IndexLowering(bool spillsSizes, std::vector<Expr> sizes)
-      : spillsSizes_(spillsSizes), sizes_(std::move(sizes)) {}
+  IndexLowering(Shader& shader, const Target& target, const std::vector<Expr>& growingSizes)
+      : shader_(shader), target_(target), growingSizes_(growingSizes) {}
 
   std::optional<Id> operator()(Builder& b, const Instruction& instruction) {
-    if (instruction.op == Op::Bind) return variables_[instruction.name] = instruction.operands[0];
+    if (instruction.op == Op::Bind) {
+      if (instruction.name.starts_with(lateMark)) ownSizes_.push_back(Expr::size(instruction.name));
+      return variables_[instruction.name] = instruction.operands[0];
+    }
     if (instruction.op == Op::Index) return polynomial(b, instruction.expr, instruction.type.element);
     if (instruction.op == Op::NonNegative)
       return b.apply(LessEqual, {b.integer(0), polynomial(b, instruction.expr)});
@@ -45,7 +48,8 @@ class IndexLowering {
 
   Id valueOf(Builder& b, const AtomPointer& atom) {
     using Kind = Atom::Kind;
-    if (atom->kind == Kind::Index) return variables_.at(atom->name);
+    if (atom->kind == Kind::Index || std::ranges::count(ownSizes_, Expr(atom)) > 0)
+      return variables_.at(atom->name);
     if (isComputedOnHost(*atom) || (!atom->hasIndex && hostCanPass(Expr(atom))))
       return fromHost(b, Expr(atom));
     const Id left = polynomial(b, atom->operands[0]);
@@ -72,34 +76,40 @@ class IndexLowering {
     return hostCanPass(multiplier) ? polynomial(b, multiplier) : Id();
   }
 
+  static bool mentionsAny(const Expr& expr, const std::vector<Expr>& sizes) {
+    return std::ranges::any_of(sizes, [&](const Expr& size) { return expr.mentions(size); });
+  }
+
   bool hostCanPass(const Expr& size) const {
-    return std::ssize(sizes_) < mostDerivedSizes || std::ranges::count(sizes_, size) > 0;
+    const std::vector<Expr> passed = joined(shader_.sizes, shader_.table);
+    return !mentionsAny(size, ownSizes_) &&
+           (std::ssize(passed) < mostDerivedSizes || std::ranges::count(passed, size) > 0);
   }
 
   Id fromHost(Builder& b, const Expr& size) {
-    const auto place = static_cast<int32_t>(std::ranges::find(sizes_, size) - sizes_.begin());
-    const bool isSpilled = spillsSizes_ && place >= mostDerivedSizes;
-    Shader& shader = b.shader();
-    if (place == std::ssize(sizes_)) {
-      sizes_.push_back(size);
-      (isSpilled ? shader.spilledSizes : shader.sizes).push_back(size);
-    }
-    if (!isSpilled) return b.add({.op = Op::Size, .number = place});
-    if (!table_) table_ = b.addArray({Array::Space::Sizes, Int32});
-    shader.arrays[*table_].count = std::ssize(shader.spilledSizes);
-    return b.load(b.array(*table_), Int32, place - mostDerivedSizes);
+    constexpr int64_t sizeAndTableAddress = 4 + 8;
+    const bool isFull =
+        shader_.pushConstantBytes(target_) + sizeAndTableAddress > target_.mostPushConstantBytes;
+    const bool isInTable =
+        std::ranges::count(shader_.sizes, size) == 0 && (isFull || mentionsAny(size, growingSizes_));
+    std::vector<Expr>& list = isInTable ? shader_.table : shader_.sizes;
+    const auto place = static_cast<int32_t>(std::ranges::find(list, size) - list.begin());
+    if (place == std::ssize(list)) list.push_back(size);
+    return b.add({.op = isInTable ? Op::TableSize : Op::Size, .number = place});
   }
 
-  bool spillsSizes_;
-  std::vector<Expr> sizes_;  ///< those in push constants, and then those that are spilled
-  std::optional<int> table_;
+  Shader& shader_;
+  const Target& target_;
+  const std::vector<Expr>& growingSizes_;
+  std::vector<Expr> ownSizes_;  ///< those that the shader sets itself, such as the counter of a loop
   std::unordered_map<std::string, Id> variables_;
 };
 
 }  // namespace
 
-void lowerIndices(Shader& shader, const Target& target, bool spillsSizes) {
-  rewrite(shader, target, IndexLowering(spillsSizes, shader.sizes));
+void lowerIndices(Shader& shader, const Target& target, const std::vector<Expr>& growingSizes) {
+  rewrite(shader, target, IndexLowering(shader, target, growingSizes));
+  if (!shader.table.empty()) shader.arrays.push_back({Array::Space::Sizes, Int32, std::ssize(shader.table)});
 }
 
 }  // namespace kiln::shader

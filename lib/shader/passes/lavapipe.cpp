@@ -52,6 +52,18 @@ class Workarounds {
     if (!coarse.mentions(b.lane())) test = coarse;
   }
 
+  /// A condition as it is in the first lane, if it can hold in no other lane without holding there.
+  static std::optional<Id> inFirstLane(Builder& b, Id condition) {
+    if (!b.varies(condition)) return condition;
+    const Instruction test = b[condition];
+    if (test.op == Op::NonNegative && !b.varies(test.expr + b.lane()))
+      return b.condition({test.expr + b.lane()});
+    if (test.op != Op::Apply || test.opcode != And) return std::nullopt;
+    const std::optional<Id> first = inFirstLane(b, test.operands[0]);
+    const std::optional<Id> second = inFirstLane(b, test.operands[1]);
+    return first && second ? std::optional(b.both(*first, *second)) : std::nullopt;
+  }
+
   /// A load whose address differs by lane is eight scalar loads. So every lane reads the same adjacent
   /// elements and keeps its own, which lavapipe folds into one vector load.
   std::optional<Id> loadLanes(Builder& b, Instruction& load) {
@@ -59,19 +71,20 @@ class Workarounds {
     Id& guard = load.operands[1];
     for (const auto& branch : branches_) guard = b.both(guard, branch[0]);
     const Expr firstLane = load.expr - b.lane();
-    if (isLane_.empty() || byteSize(load.format) != 4 || b.varies(guard) || b.varies(firstLane))
-      return std::nullopt;
+    if (isLane_.empty() || byteSize(load.format) != 4 || b.varies(firstLane)) return std::nullopt;
+    const std::optional<Id> firstGuard = inFirstLane(b, guard);
+    if (!firstGuard) return std::nullopt;
     Id value;
     for (int first = 0; first < lanes_; first += quad) {
       const Id four = b.add({.op = Op::Load,
                              .type = {load.type.element, quad},
-                             .operands = {load.operands[0], guard, {}},
+                             .operands = {load.operands[0], *firstGuard, {}},
                              .format = load.format,
                              .expr = firstLane + first});
       for (int i = 0; i < quad; ++i)
         value = value ? b.select(isLane_[first + i], b.component(four, i), value) : b.component(four, i);
     }
-    return value;
+    return b.varies(guard) ? b.select(guard, value, b.zero(load.type)) : value;
   }
 
   /// A store through an address is eight scalar stores, even if all lanes agree. Only to a binding does

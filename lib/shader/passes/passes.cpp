@@ -6,9 +6,7 @@ void lowerShader(Shader& shader, const Target& target, const LoweringChoices& ch
   workAroundLavapipe(shader, target);
   vectoriseAccesses(shader, target);
   lowerStorage(shader, target);
-  lowerIndices(shader, target, choices.spillsSizes);
-  // The loads of spilled sizes are at constant offsets, so lowering them leaves no new index.
-  if (!shader.spilledSizes.empty()) lowerStorage(shader, target);
+  lowerIndices(shader, target, choices.growingSizes);
   splitBindings(shader, target);
   enforceFloatContract(shader, target);
   lowerSmallTypes(shader, target);

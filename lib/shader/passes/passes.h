@@ -6,8 +6,8 @@
 namespace kiln::shader {
 
 struct LoweringChoices {
-  /// Pass most sizes through a buffer, since they are too many for the push constants.
-  bool spillsSizes = false;
+  /// The sizes that change at each step of a decoder. Whatever depends on them goes in the table.
+  std::vector<Expr> growingSizes{};
   /// Keep 64-bit integers even if the target lacks them, since a plugin's code is written for them.
   bool keepsInt64 = false;
 };
@@ -31,8 +31,8 @@ void lowerStorage(Shader& shader, const Target& target);
 bool isStoredAsWords(const Array& array, const Target& target);
 
 /// Replaces expressions with integer arithmetic, and chooses the sizes that the host passes, after any that
-/// the shader lists already. A spilled size becomes a `Load`.
-void lowerIndices(Shader& shader, const Target& target, bool spillsSizes);
+/// the shader lists already. Those that do not fit in the push constants go in the table.
+void lowerIndices(Shader& shader, const Target& target, const std::vector<Expr>& growingSizes = {});
 
 /// Sends each access of an array that takes several bindings to the one that has the element.
 void splitBindings(Shader& shader, const Target& target);

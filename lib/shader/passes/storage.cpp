@@ -74,8 +74,20 @@ Id readFromWords(Builder& b, Id array, ElementType type, Id index) {
                   type);
 }
 
-/// This is atomic because other invocations write the rest of the word.
 void writeToWords(Builder& b, const Instruction& store, Id index) {
+  const auto put = [&](Id place, Id word) {
+    b.add({.op = Op::Put, .type = Uint32, .operands = {store.operands[0], place, word}, .format = Uint32});
+  };
+  const Id value = store.operands[2];
+  if (byteSize(store.format) == 4)
+    return put(index, isReal(store.format) ? b.bitcast(value, Uint32) : b.convert(value, Uint32));
+  if (byteSize(store.format) == 8) {
+    const Id first = b.apply(Mul, {index, b.integer(2)});
+    const Id words = b.bitcast(value, {Uint32, 2});
+    put(first, b.component(words, 0));
+    return put(b.apply(Add, {first, b.integer(1)}), b.component(words, 1));
+  }
+  // This is atomic because other invocations write the rest of the word.
   const auto [word, shift, bits] = placeInWords(b, store.format, index);
   const Id code = b.convert(toCode(b, store.operands[2], store.format), Uint32);
   const Id hole = b.add({Op::InsertBits, Uint32, {b.word(UINT32_MAX), b.word(0), shift, bits}});
@@ -137,6 +149,7 @@ void lowerStore(Builder& b, const Instruction& store) {
 
 bool isStoredAsWords(const Array& array, const Target& target) {
   const int bits = 8 * byteSize(array.type);
+  if (target.access == BufferAccess::Addresses) return false;
   return array.isPool || (bits < 32 && !target.allows(concat("storageBuffer", bits, "BitAccess")));
 }
 

@@ -59,8 +59,9 @@ std::optional<Id> lower(Builder& b, Instruction& instruction) {
   }
   if (op == Op::Convert && (isLong(instruction.from) || isLong(type)))
     return convertPair(b, instruction.operands[0], instruction.from, type);
-  // Such a target has no float64, so a bitcast to a 64-bit integer can only be from its two words.
-  if (instruction.opcode == Bitcast && isLong(type)) return instruction.operands[0];
+  // Such a target has no float64, so a bitcast can only be between a 64-bit integer and its two words.
+  if (instruction.opcode == Bitcast && (isLong(type) || isLong(instruction.from)))
+    return instruction.operands[0];
   if (op == Op::Apply && isLong(instruction.from))
     return applyToPairs(b, instruction.opcode, instruction.from == Int64, instruction.operands);
   if (isLong(type)) instruction.type = pair;
