@@ -33,8 +33,8 @@ DeviceNeeds compileCode(KernelCode& code, const Target& target) {
 
 }  // namespace
 
-BundleBuilder::BundleBuilder(const Target& target, Program& program)
-    : target_(target), program_(program), writer_(target, program) {
+BundleBuilder::BundleBuilder(const Target& target, LoweredModel& model)
+    : target_(target), writer_(target, model) {
   bundle_.producer = concat("kiln ", version);
   bundle_.target = target.name;
   bundle_.needs = target.baseNeeds();
@@ -65,7 +65,7 @@ std::vector<BufferRange> BundleBuilder::makeRanges(const std::vector<Binding>& b
 
 void BundleBuilder::addCopy(const Stage& source, const Stage& destination, const Expr& offset) {
   const Expr bytes = storageBytes(source);
-  if (bytes == 0) return;
+  if (bytes == 0 || &ownerOf(source) == &ownerOf(destination)) return;
   plan_.steps.push_back({.kind = Step::Kind::Copy,
                          .label = destination.label,
                          .reads = {{false, tensorIndex(source), 0, bytes}},
@@ -85,6 +85,10 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
                      target_.bindings.largestRange, " bytes, and the target ", target_.name, " has ",
                      target_.bindings.mostBuffers, "; use smaller tensors, or a target that has more");
   }
+  if (!shader.table.empty()) {
+    ++code.bufferCount;
+    code.hasUniform = target_.access == BufferAccess::Descriptors;
+  }
   if (!shader.matrixText.empty()) {
     code.withMatrices = MatrixCode{.tile = {shader.matrixSide, shader.matrixSide, shader.matrixSide},
                                    .workgroupSize = schedule.workgroupSize(),
@@ -97,39 +101,31 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
   });
 }
 
-void BundleBuilder::writeSizes(const std::vector<Expr>& sizes, const Stage& table) {
-  constexpr size_t sizesPerKernel = 8;
-  for (size_t first = 0; first < sizes.size(); first += sizesPerKernel) {
-    const std::vector<Expr> part = sublist(sizes, first, std::min(first + sizesPerKernel, sizes.size()));
-    Stage& stage = program_.compute(table.type, {std::ssize(part)}, [&](const Indices& at) {
-      return cast(elementOf(part, at[0]), table.type);
-    });
-    LoweredKernel kernel(stage);
-    addDispatch(kernel, {});
-    addCopy(stage, table, static_cast<int64_t>(first));
-  }
-}
-
 void BundleBuilder::addDispatch(LoweredKernel& lowered, const Schedule& schedule) {
   const Stage& kernel = *lowered.stage;
   if (usesFloat64(kernel)) target_.checkNeeds({{"shaderFloat64"}, {}});
   const Expr operations = countOperations(lowered);
   const KernelShader shader = writer_.write(lowered, schedule);
+  addShader(shader, kernel.label, operations, countTraffic(kernel));
+}
+
+void BundleBuilder::addShader(const KernelShader& shader, const std::string& label, const Expr& operations,
+                              const Expr& traffic) {
   for (const auto& [source, home] : shader.pooled) {
     if (!source->data) addCopy(*source, *home.pool, home.start);
   }
-  if (shader.sizeTable) writeSizes(shader.spilledSizes, *shader.sizeTable);
   const auto [place, isNew] = kernels_.emplace(shader.text + shader.matrixText, code_.size());
   plan_.steps.push_back({.kind = Step::Kind::Dispatch,
-                         .label = kernel.label,
+                         .label = label,
                          .reads = makeRanges(shader.reads),
                          .writes = makeRanges(shader.writes),
                          .sizes = shader.sizes,
                          .kernel = place->second,
                          .grid = shader.grid,
                          .operations = operations,
-                         .traffic = countTraffic(kernel)});
-  if (isNew) addCode(shader, kernel.label);
+                         .traffic = traffic,
+                         .table = shader.table});
+  if (isNew) addCode(shader, label);
 }
 
 Bundle BundleBuilder::finish() {

@@ -9,7 +9,7 @@ namespace kiln::codegen {
 
 class BundleBuilder {
  public:
-  BundleBuilder(const Target& target, Program& program);
+  BundleBuilder(const Target& target, LoweredModel& model);
 
   Plan& plan() { return plan_; }
   /// Equal weights are stored once.
@@ -19,16 +19,18 @@ class BundleBuilder {
   void addCopy(const Stage& source, const Stage& destination, const Expr& offset);
   /// Packs the kernel's weights, which changes its body.
   void addDispatch(LoweredKernel& kernel, const Schedule& schedule);
+  /// The steps that run a written shader.
+  void addShader(const KernelShader& shader, const std::string& label, const Expr& operations,
+                 const Expr& traffic);
+  KernelWriter& writer() { return writer_; }
   /// Waits for the shaders to compile. The builder cannot be used afterwards.
   Bundle finish();
 
  private:
   std::vector<BufferRange> makeRanges(const std::vector<Binding>& bindings);
-  void writeSizes(const std::vector<Expr>& sizes, const Stage& table);
   void addCode(const KernelShader& shader, const std::string& label);
 
   const Target& target_;
-  Program& program_;
   KernelWriter writer_;
   Bundle bundle_;
   Plan plan_;

@@ -1,7 +1,10 @@
 #include "lib/codegen/compile.h"
 
+#include <algorithm>
+
 #include "kiln/kernel/traversal.h"
 #include "lib/codegen/bundle_builder.h"
+#include "lib/codegen/serial_steps.h"
 #include "lib/lower/analysis.h"
 #include "lib/lower/split_keys.h"
 #include "lib/schedule/candidates.h"
@@ -16,7 +19,7 @@ using codegen::chooseSchedule;
 class ModelCompiler {
  public:
   ModelCompiler(LoweredModel& model, const Target& target)
-      : target_(target), model_(model), builder_(target, model.program), plan_(builder_.plan()) {}
+      : target_(target), model_(model), builder_(target, model), plan_(builder_.plan()) {}
 
   Bundle build(const std::string& name) {
     plan_.name = name;
@@ -28,8 +31,10 @@ class ModelCompiler {
         port.defaultShape = fallback->shape();
       }
     }
-    for (const auto& [name, stage, nextShape] : model_.states)
-      plan_.states.push_back({name, stage->type, stage->shape, nextShape, builder_.tensorIndex(*stage)});
+    for (const auto& [name, stage, nextShape, axis, isKept] : model_.states) {
+      plan_.states.push_back({name, stage->type, stage->shape, nextShape, builder_.tensorIndex(*stage),
+                              static_cast<int64_t>(axis), isKept});
+    }
     addSteps();
     for (const LoweredPort& output : model_.outputs) plan_.outputs.push_back(makePort(output));
     return builder_.finish();
@@ -61,15 +66,41 @@ class ModelCompiler {
     return result;
   }
 
+  void addJump(const Expr& condition, size_t segment) {
+    jumps_.emplace_back(plan_.steps.size(), segment);
+    plan_.steps.push_back({.kind = Step::Kind::Jump, .sizes = {condition}});
+    checkedCounts_.clear();  // a jump may skip a check
+  }
+
+  void requireOfSegments(size_t first, size_t last) {
+    for (auto entry = model_.requirements.lower_bound(first); entry != model_.requirements.upper_bound(last);
+         ++entry)
+      require(entry->second);
+  }
+
+  /// Adds the serial form of the loop that starts here, if it has one. Returns the loop if every run takes
+  /// that form.
+  const CountedLoop* addSerialLoop() {
+    const auto serial =
+        std::ranges::find(model_.serialLoops, segment_, [](const auto& each) { return each.loop.exit; });
+    const auto shader = serial == model_.serialLoops.end() ? std::nullopt : builder_.writer().write(*serial);
+    if (!shader) return nullptr;
+    const CountedLoop& loop = serial->loop;
+    const bool isAlwaysUsed = serial->isUsed == 1;
+    if (!isAlwaysUsed) addJump(1 - serial->isUsed, loop.exit);
+    addSerialSteps(builder_, *serial, *shader, model_.program.controls()[loop.exit].values[0],
+                   [&] { requireOfSegments(loop.exit + 1, loop.back); });
+    if (!isAlwaysUsed) addJump(1, loop.back + 1);
+    return isAlwaysUsed ? &loop : nullptr;
+  }
+
   void addControl(const Control& control) {
     Strings names;
     for (const Expr& size : control.sizes) names.push_back(size.asAtom()->name);
     if (control.kind == Control::Kind::Copy) {
       builder_.addCopy(*control.source, *control.destination, control.values[0]);
     } else if (control.kind == Control::Kind::Jump) {
-      plan_.steps.push_back({.kind = Step::Kind::Jump,
-                             .sizes = control.values,
-                             .target = static_cast<int64_t>(control.target)});
+      addJump(control.values[0], control.target);
     } else if (control.kind == Control::Kind::Read) {
       const BufferRange range{false, builder_.tensorIndex(*control.source), 0, storageBytes(*control.source)};
       plan_.steps.push_back(
@@ -81,30 +112,26 @@ class ModelCompiler {
 
   void addSteps() {
     const auto& controls = model_.program.controls();
-    Integers firstSteps;
-    auto kernel = model_.kernels.begin();
+    Integers firstSteps(controls.size() + 1);
     for (segment_ = 0; segment_ <= controls.size(); ++segment_) {
-      firstSteps.push_back(std::ssize(plan_.steps));
-      const auto [first, last] = model_.requirements.equal_range(segment_);
-      for (auto entry = first; entry != last; ++entry) require(entry->second);
-      for (; kernel != model_.kernels.end() && kernel->stage->segment == segment_; ++kernel) {
-        if (product(kernel->stage->shape) != 0)
-          withContext(quote(kernel->stage->label), [&] { addDispatch(*kernel); });
+      if (const CountedLoop* whole = addSerialLoop()) segment_ = whole->back + 1;
+      firstSteps[segment_] = std::ssize(plan_.steps);
+      requireOfSegments(segment_, segment_);
+      const auto segmentOf = [](const LoweredKernel& kernel) { return kernel.stage->segment; };
+      for (const LoweredKernel& kernel : std::ranges::equal_range(model_.kernels, segment_, {}, segmentOf)) {
+        if (product(kernel.stage->shape) != 0)
+          withContext(quote(kernel.stage->label), [&] { addDispatch(kernel); });
       }
-      if (segment_ == controls.size()) break;
-      addControl(controls[segment_]);
-      if (controls[segment_].kind == Control::Kind::Jump) checkedCounts_.clear();  // a jump may skip a check
+      if (segment_ < controls.size()) addControl(controls[segment_]);
     }
-    for (Step& step : plan_.steps) {
-      if (step.kind == Step::Kind::Jump) step.target = firstSteps[step.target];
-    }
+    for (const auto& [step, segment] : jumps_) plan_.steps[step].target = firstSteps[segment];
   }
 
   void addDispatch(const LoweredKernel& lowered) {
     const Stage& kernel = *lowered.stage;
     requireIndexable(kernel);
     if (lowered.as<Scatter>()) {
-      builder_.addCopy(*kernel.body->operands[0]->stage, kernel, 0);
+      if (const Stage* base = kernel.body->operands[0]->stage) builder_.addCopy(*base, kernel, 0);
       if (product(extentsOf(kernel.body->indices)) == 0) return;
     }
     for (const Stage* source : sourcesOf(kernel.body)) {
@@ -131,6 +158,7 @@ class ModelCompiler {
   Plan& plan_;
   std::set<Expr> checkedCounts_;
   size_t segment_ = 0;
+  std::vector<std::pair<size_t, size_t>> jumps_;  ///< each step, and the segment that it goes to
 };
 
 }  // namespace

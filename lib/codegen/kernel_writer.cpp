@@ -18,7 +18,7 @@ using Space = shader::Array::Space;
 constexpr size_t mostKernelBytes = 1 << 20;
 
 void addBindings(const Stage& stage, const BindingLimits& limits, std::vector<Binding>& bindings) {
-  const Expr bytes = storageBytes(stage);
+  const Expr bytes = stage.start * byteSize(stage.type) + storageBytes(stage);
   const int64_t count = bindingsFor(stage, limits);
   for (int64_t part = 0; part < count; ++part) {
     const int64_t offset = part * limits.largestRange;
@@ -28,21 +28,16 @@ void addBindings(const Stage& stage, const BindingLimits& limits, std::vector<Bi
 
 }  // namespace
 
-KernelWriter::KernelWriter(const Target& target, Program& program)
+KernelWriter::KernelWriter(const Target& target, LoweredModel& model)
     : target_(target),
-      program_(program),
-      zeros_(program.constant(
-          {ElementType::Uint8, {shader::zeroPageBytes}, Buffer(std::string(shader::zeroPageBytes, '\0'))})) {}
+      program_(model.program),
+      zeros_(program_.constant(
+          {ElementType::Uint8, {shader::zeroPageBytes}, Buffer(std::string(shader::zeroPageBytes, '\0'))})),
+      growingSizes_(model.growingSizes) {}
 
-KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule& schedule,
-                                    const KernelShader* scalarForm, bool spillsSizes) {
-  auto [shader, stages, pooled] =
-      writeShader(kernel, schedule, target_, program_, {scalarForm != nullptr, spillsSizes ? 1 : 0});
-  if (scalarForm) shader.sizes = scalarForm->sizes;
-  lowerShader(shader, target_,
-              {.spillsSizes = spillsSizes, .keepsInt64 = kernel.as<PluginKernel>() != nullptr});
-  if (!spillsSizes && !scalarForm && shader.pushConstantBytes(target_) > target_.mostPushConstantBytes)
-    return writeOne(kernel, schedule, nullptr, true);
+KernelShader KernelWriter::finish(ScheduledShader scheduled, const Schedule& schedule, bool keepsInt64) {
+  auto& [shader, stages, pooled] = scheduled;
+  lowerShader(shader, target_, {growingSizes_, keepsInt64});
   KernelShader result{.schedule = schedule,
                       .text = backendFor(target_).print(shader, target_),
                       .pooled = pooled,
@@ -50,18 +45,30 @@ KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule&
                       .grid = shader.grid,
                       .pushConstantBytes = shader.pushConstantBytes(target_),
                       .bindsResult = shader.bindsResult,
-                      .spilledSizes = shader.spilledSizes};
+                      .table = shader.table};
   for (const int place : shader.arguments()) {
-    const shader::Array& array = shader.arrays[place];
-    if (array.space == Space::Zeros) stages[place] = &zeros_;
-    if (array.space == Space::Sizes) {
-      program_.setLabel(kernel.stage->label);
-      stages[place] = result.sizeTable = &program_.input(array.type, {array.count});
-    }
-    addBindings(*stages.at(place), target_.bindings,
-                array.space == Space::Result ? result.writes : result.reads);
+    const Space space = shader.arrays[place].space;
+    if (space == Space::Sizes) continue;
+    addBindings(space == Space::Zeros ? zeros_ : *stages.at(place), target_.bindings,
+                space == Space::Result ? result.writes : result.reads);
   }
   return result;
+}
+
+KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule& schedule,
+                                    const KernelShader* scalarForm) {
+  ScheduledShader scheduled = writeShader(kernel, schedule, target_, program_, scalarForm != nullptr);
+  if (scalarForm) {
+    scheduled.shader.sizes = scalarForm->sizes;
+    scheduled.shader.table = scalarForm->table;
+  }
+  return finish(std::move(scheduled), schedule, kernel.as<PluginKernel>() != nullptr);
+}
+
+std::optional<KernelShader> KernelWriter::write(const SerialLoop& loop) {
+  KernelShader shader = finish(writeSerialLoop(loop, target_, program_), {Schedule::Kind::SerialLoop}, false);
+  const bool fits = std::ssize(shader.reads) < target_.bindings.mostBuffers && isWithinLimit(shader.text);
+  return fits ? std::optional(std::move(shader)) : std::nullopt;
 }
 
 // Compiled code is two to four times as long as its source, so only a close call is compiled to find out.
@@ -73,15 +80,15 @@ bool KernelWriter::isWithinLimit(const std::string& text) const {
 
 // The two forms take the same arguments, so the sizes that only this one needs come after the others.
 void KernelWriter::addMatrixForm(const LoweredKernel& kernel, KernelShader& shader) {
-  if (shader.sizeTable) return;
   KernelShader other = writeOne(kernel, shader.schedule, &shader);
-  if (other.pushConstantBytes > target_.mostPushConstantBytes) return;
+  if (other.table.empty() != shader.table.empty()) return;
   if (other.grid != shader.grid ||
       !std::ranges::equal(other.reads, shader.reads, {}, &Binding::bytes, &Binding::bytes))
     throw InternalError("the two forms of a matmul take different arguments");
   shader.matrixText = std::move(other.text);
   shader.matrixSide = isReal(kernel.reduction.type()) ? shader::matrixSide : 0;
   shader.sizes = std::move(other.sizes);
+  shader.table = std::move(other.table);
   shader.pushConstantBytes = other.pushConstantBytes;
 }
 
@@ -116,8 +123,8 @@ KernelShader KernelWriter::write(LoweredKernel& kernel, const Schedule& schedule
   }
 
   KernelShader shader = writeWithinLimit(kernel, schedule, hasMatrices);
-  // A pool and a table of sizes belong to this kernel alone.
-  if (shader.pooled.empty() && !shader.sizeTable) written_.emplace(std::move(key), Written{shader, sources});
+  // A pool belongs to this kernel alone.
+  if (shader.pooled.empty()) written_.emplace(std::move(key), Written{shader, sources});
   return shader;
 }
 

@@ -29,24 +29,25 @@ struct KernelShader {
   std::array<Expr, 3> grid{};
   int64_t pushConstantBytes = 0;
   bool bindsResult = false;
-  /// The sizes that do not fit in the push constants. They must be written to `sizeTable` first.
-  std::vector<Expr> spilledSizes{};
-  const Stage* sizeTable = nullptr;
+  std::vector<Expr> table{};  ///< see `Step::table`
 };
 
 /// The layers of a model repeat, so this remembers what it has written.
 class KernelWriter {
  public:
-  KernelWriter(const Target& target, Program& program);
+  KernelWriter(const Target& target, LoweredModel& model);
 
   /// Packs the kernel's weights, which changes its body.
   KernelShader write(LoweredKernel& kernel, const Schedule& schedule);
+  /// Returns nothing if the loop is too much for one shader.
+  std::optional<KernelShader> write(const SerialLoop& loop);
 
  private:
   KernelShader writeWithinLimit(const LoweredKernel& kernel, Schedule schedule, bool hasMatrices);
   /// Given the scalar form, it writes the one with cooperative matrices.
   KernelShader writeOne(const LoweredKernel& kernel, const Schedule& schedule,
-                        const KernelShader* scalarForm = nullptr, bool spillsSizes = false);
+                        const KernelShader* scalarForm = nullptr);
+  KernelShader finish(ScheduledShader scheduled, const Schedule& schedule, bool keepsInt64);
   void addMatrixForm(const LoweredKernel& kernel, KernelShader& shader);
   bool isWithinLimit(const std::string& text) const;
 
@@ -58,6 +59,7 @@ class KernelWriter {
   const Target& target_;
   Program& program_;
   const Stage& zeros_;
+  std::vector<Expr> growingSizes_;
   std::unordered_map<std::string, Written> written_;
 };
 

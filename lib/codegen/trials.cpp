@@ -19,6 +19,7 @@ void fixSizes(Plan& plan, const SizeValues& sizes) {
   std::ranges::for_each(plan.tensorBytes, fix);
   for (Step& step : plan.steps) {
     std::ranges::for_each(step.sizes, fix);
+    std::ranges::for_each(step.table, fix);
     std::ranges::for_each(step.grid, fix);
     fix(step.operations);
     for (auto* ranges : {&step.reads, &step.writes}) {
@@ -97,7 +98,7 @@ void Trials::chooseStateSizes() {
 Bundle Trials::compile(const Trial& trial) {
   Program& program = model_.program;
   const size_t stageCount = program.stages().size();
-  BundleBuilder builder(target_, program);
+  BundleBuilder builder(target_, model_);
   Plan& plan = builder.plan();
   const auto addPort = [&](std::vector<Port>& ports, const char* kind, const Stage& stage) {
     ports.push_back({concat(kind, ports.size()),
@@ -112,6 +113,7 @@ Bundle Trials::compile(const Trial& trial) {
   for (const Schedule& candidate : trial.candidates) {
     LoweredKernel kernel(copies.emplace_back(*trial.kernel));
     copies.back().storage = nullptr;
+    copies.back().start = 0;
     builder.addDispatch(kernel, candidate);
     addPort(plan.outputs, "result", copies.back());
   }

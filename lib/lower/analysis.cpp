@@ -97,6 +97,8 @@ Expr storageOffset(const Stage& stage, const Indices& position) {
 
 Expr storageBytes(const Stage& stage) { return product(stage.shape) * byteSize(stage.type); }
 
+const Stage& ownerOf(const Stage& stage) { return *(stage.storage ? &ownerOf(*stage.storage) : &stage); }
+
 bool isContiguousAlong(const Value& load, const Expr& variable) {
   return !variable.isConstant() && stepsByOne(storageOffset(*load->stage, load->indices), variable);
 }

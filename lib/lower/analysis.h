@@ -16,6 +16,8 @@ std::vector<size_t> storageOrder(const Stage& stage);
 /// Where an element is stored, counted in elements.
 Expr storageOffset(const Stage& stage, const Indices& position);
 Expr storageBytes(const Stage& stage);
+/// The stage whose memory this one is in, which is usually itself.
+const Stage& ownerOf(const Stage& stage);
 
 /// Whether the load moves to the next element in memory when `variable` steps, at least between wrap-arounds.
 bool isContiguousAlong(const Value& load, const Expr& variable);

@@ -68,11 +68,20 @@ void Lowering::addBranch(const Op& op) {
     stages_[output] = &program_.input(output->type(), output->shape());
   const auto addSide = [&](const char* name) {
     const Graph& body = *op.attributes().get<Graph*>(name);
+    std::vector<State> states = statesOfBranch(op, body);
+    states_.swap(states);
     addBody(op, body);
+    states_.swap(states);
     Stages results;
-    for (const Tensor* output : body.outputs()) results.push_back(&pinned(output));
+    for (size_t i = 0; i < body.outputs().size(); ++i)
+      results.push_back(isStateOfBranches(*op.output(i)) ? nullptr : &pinned(body.outputs()[i]));
+    finishStates(states);
     Assignment extents;
     for (size_t i = 0; i < results.size(); ++i) {
+      if (!results[i]) {
+        matchStateSize(*op.output(i), body, extents.sizes, extents.values);
+        continue;
+      }
       program_.copy(*results[i], *stages_[op.output(i)]);
       extents.match(op.output(i)->shape(), results[i]->shape);
     }
@@ -135,7 +144,7 @@ void Lowering::addLoop(const Op& op) {
     if (i < carried) next.match(places[i]->shape, values[i]->shape);
   }
   program_.set(next.sizes, next.values);
-  program_.jumpIf(1, top);
+  program_.describeLoop({toEnd, program_.jumpIf(1, top), iteration, most, goesOn});
   program_.land(toEnd);
 
   Assignment last;

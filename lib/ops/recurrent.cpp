@@ -77,7 +77,7 @@ class Recurrence {
           return select(less(asInt32(step), lengthOf(at)), (*next[i])(at), (*present[i])(at));
         });
       }
-      next[0] = &program.pin(*next[0]);
+      for (const Stage*& state : next) state = &program.pin(*state);
       program.copy(*next[0], history, step * product(shape_));
       return next;
     });
@@ -215,23 +215,25 @@ void longShortTermMemory(OpBuilder& op) {
   Recurrence layer(op, 4, {"Sigmoid", "Tanh", "Tanh"});
   layer.run(2, [&](const Stages& states, const StageBody& fromInput) -> Stages {
     const Stage& fromHidden = layer.fromHidden(*states[0], 0, 4);
-    const auto gate = [&](const Indices& at, Gate index, const Stage& memory) {
+    const auto gate = [&](const Indices& at, Gate index, const Value& memory) {
       const Indices place = layer.gate(at, index);
       Value sum = fromInput(place) + fromHidden(place);
       if (op.hasInput(7) && index != Candidate)
-        sum = sum + requireShape(op, 7, {memory.shape[0], 3 * layer.units()})({at[0], place[2]}) * memory(at);
+        sum = sum + requireShape(op, 7, {states[0]->shape[0], 3 * layer.units()})({at[0], place[2]}) * memory;
       return layer.activated(index == Candidate ? 1 : 0, at, sum);
     };
-    const Stage& old = *states[1];
-    const Stage& memory = layer.state([&](const Indices& at) {
+    // The output computes the memory again, so that neither kernel waits for the other.
+    const StageBody memoryAt = [&](const Indices& at) {
+      const Value old = (*states[1])(at);
       const Value admitted = gate(at, Input, old);
-      return (op.attributes().flag("input_forget") ? 1 - admitted : gate(at, Forget, old)) * old(at) +
+      return (op.attributes().flag("input_forget") ? 1 - admitted : gate(at, Forget, old)) * old +
              admitted * gate(at, Candidate, old);
-    });
+    };
     return {&layer.state([&](const Indices& at) {
-              return gate(at, Output, memory) * layer.activated(2, at, memory(at), false);
+              const Value memory = memoryAt(at);
+              return gate(at, Output, memory) * layer.activated(2, at, memory, false);
             }),
-            &memory};
+            &layer.state(memoryAt)};
   });
 }
 

@@ -11,9 +11,9 @@ namespace kiln::codegen {
 namespace {
 
 using Kind = Schedule::Kind;
-constexpr std::array kindNames{"custom",         "scatter",      "map",
-                               "register_tiles", "shared_tiles", "matrix_vector",
-                               "row_reduction",  "attention",    "attention_tiles"};
+constexpr std::array kindNames{"custom",          "scatter",       "map",           "register_tiles",
+                               "shared_tiles",    "matrix_vector", "row_reduction", "attention",
+                               "attention_tiles", "serial_loop"};
 
 }  // namespace
 

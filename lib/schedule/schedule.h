@@ -17,7 +17,8 @@ struct Schedule {
     MatrixVector,
     Rows,
     Attention,
-    AttentionTiles
+    AttentionTiles,
+    SerialLoop
   };
   Kind kind = Kind::Map;
 

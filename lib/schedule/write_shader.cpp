@@ -23,6 +23,7 @@ void emitScheduled(Builder& b, Tensors& tensors, const LoweredKernel& kernel, co
     case Kind::Rows: return emitRows(emitter, kernel, schedule);
     case Kind::Attention: return emitAttention(emitter, kernel, schedule);
     case Kind::AttentionTiles: return emitAttentionTiles(emitter, kernel, schedule, usesMatrices);
+    case Kind::SerialLoop: break;
   }
 }
 
@@ -50,34 +51,35 @@ void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Targe
   kernel = LoweredKernel(*kernel.stage);
 }
 
+void emitKernel(Builder& b, Tensors& tensors, const LoweredKernel& kernel, const Schedule& schedule,
+                bool usesMatrices) {
+  const Target& target = b.target();
+  const auto emit = [&](const Schedule& chosen) {
+    b.closing([&] { emitScheduled(b, tensors, kernel, chosen, usesMatrices); });
+  };
+  const auto few = scheduleForFewRows(kernel, target, schedule);
+  if (!few) return emit(schedule);
+
+  b.localIndex(target.isSimd() ? target.workgroupSize : schedule.workgroupSize());
+  std::array<Expr, 3>& grid = b.shader().grid;
+  std::array<Expr, 3> fewGrid;
+  const auto emitFew = [&] {
+    emit(few->schedule);
+    fewGrid = grid;
+  };
+  b.when(b.apply(Opcode::LessEqual, {b.integer(0), b.index(few->nonNegative)}), emitFew,
+         [&] { emit(schedule); });
+  const Expr isFew = clamp(few->nonNegative + 1, 0, 1);
+  for (size_t axis = 0; axis < grid.size(); ++axis)
+    grid[axis] = isFew * fewGrid[axis] + (1 - isFew) * grid[axis];
+}
+
 ScheduledShader writeShader(const LoweredKernel& kernel, const Schedule& schedule, const Target& target,
-                            Program& program, const ShaderChoices& choices) {
+                            Program& program, bool usesMatrices) {
   shader::Shader shader;
   Builder b(shader, target);
-  BindingLimits limits = target.bindings;
-  limits.mostBuffers -= choices.spareBindings;
-  Tensors tensors(
-      b, *kernel.stage,
-      target.access == BufferAccess::Descriptors ? poolSources(*kernel.stage, limits, program) : Pooled());
-  const auto emit = [&](const Schedule& chosen) {
-    emitScheduled(b, tensors, kernel, chosen, choices.usesMatrices);
-  };
-
-  if (const auto few = scheduleForFewRows(kernel, target, schedule)) {
-    b.localIndex(target.isSimd() ? target.workgroupSize : schedule.workgroupSize());
-    std::array<Expr, 3> fewGrid;
-    const auto emitFew = [&] {
-      emit(few->schedule);
-      fewGrid = shader.grid;
-    };
-    b.when(b.apply(Opcode::LessEqual, {b.integer(0), b.index(few->nonNegative)}), emitFew,
-           [&] { emit(schedule); });
-    const Expr isFew = clamp(few->nonNegative + 1, 0, 1);
-    for (size_t axis = 0; axis < fewGrid.size(); ++axis)
-      shader.grid[axis] = isFew * fewGrid[axis] + (1 - isFew) * shader.grid[axis];
-  } else {
-    emit(schedule);
-  }
+  Tensors tensors(b, *kernel.stage, poolSources(*kernel.stage, target, program));
+  emitKernel(b, tensors, kernel, schedule, usesMatrices);
   return {std::move(shader), tensors.stages(), tensors.pooled()};
 }
 

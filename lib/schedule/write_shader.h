@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/lower/lowered_kernel.h"
-#include "lib/schedule/emit/pooling.h"
+#include "lib/schedule/emit/tensors.h"
 #include "lib/schedule/schedule.h"
 #include "lib/shader/shader.h"
 
@@ -14,12 +14,6 @@ struct ScheduledShader {
   Pooled pooled;
 };
 
-struct ShaderChoices {
-  bool usesMatrices = false;
-  /// Bindings to leave for arrays that a pass will add.
-  int64_t spareBindings = 0;
-};
-
 /// Whether the kernel also gets a form with cooperative matrices or integer dot products. Ask before the
 /// weights are packed.
 bool offersMatrices(const LoweredKernel& kernel, const Schedule& schedule, const Target& target);
@@ -28,6 +22,12 @@ void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Targe
 
 /// No pass has run on the result.
 ScheduledShader writeShader(const LoweredKernel& kernel, const Schedule& schedule, const Target& target,
-                            Program& program, const ShaderChoices& choices = {});
+                            Program& program, bool usesMatrices = false);
+/// The same for the trips of one dispatch of a loop. The result is its pool.
+ScheduledShader writeSerialLoop(const SerialLoop& loop, const Target& target, Program& program);
+
+/// Adds one kernel to a shader.
+void emitKernel(Builder& b, Tensors& tensors, const LoweredKernel& kernel, const Schedule& schedule,
+                bool usesMatrices = false);
 
 }  // namespace kiln::codegen

@@ -104,6 +104,18 @@ void indexing(Case& c) {
   c.output(c.addOp("TopK", {x, Integers{5}}, {}, 2)->output(1));
 }
 
+void sorts(Case& c) {
+  c.output(c.addOp("TopK", {c.input({2, 5003}), Integers{7}}, {}, 2)->output(1));
+  c.output(c.addOp("TopK", {c.input({1301}), Integers{1000}}, {}, 2)->output(1));
+  c.output(c.add("ScatterElements", {c.input({37}), c.input(c.values({700}, 0, 37, Int64)), c.input({700})},
+                 {{"reduction", "add"}}));
+}
+
+void recurrence(Case& c) {
+  c.output(c.add("GRU", {c.input({19, 2, 5}), c.weight({1, 39, 5}, 0.5), c.weight({1, 39, 13}, 0.5)},
+                 {{"hidden_size", 13}}));
+}
+
 /// Ordinary values, and those at which devices' own functions go wrong.
 Array trickyFloats(Case& c) {
   std::vector<double> values = c.weight({97}, 3).reals();
@@ -186,6 +198,8 @@ std::vector<SelftestCase> selftestCases() {
                    {{"pads", Integers{1, 1, 1, 1}}}));
   });
   add("scatters, scans and sorts", Float32, indexing);
+  add("long sorts", Float32, sorts);
+  add("recurrence", Float32, recurrence);
   add("unary functions", Float32, unaryFunctions);
   add("binary functions", Float32, binaryFunctions);
   add("integers", Float32, integers);

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "lib/lower/analysis.h"
 #include "lib/lower/split_keys.h"
 #include "tests/unit/kernels.h"
 
@@ -82,4 +83,29 @@ TEST_CASE("the keys of attention are split only while there are few queries and 
   CHECK(evaluate(isUsed, {{"q", 1}, {"k", 100}}) == 0);
   CHECK(evaluate(isUsed, {{"q", 64}, {"k", 2048}}) == 0);
   CHECK(split(q, q) == 0);
+}
+
+TEST_CASE("a chain of scatters works in one tensor") {
+  const auto model = lowered("cpu", {{8, 4}, {1, 4}}, [](GraphBuilder& b, const Tensors& x) {
+    Tensor* result = x[0];
+    for (const int64_t row : {1, 5, 2})
+      result = b.add("ScatterND", {result, Array::ofIntegers(ElementType::Int64, {1, 1}, {row}), x[1]});
+    return b.add("Neg", {result});
+  });
+  std::set<const Stage*> owners;
+  for (const LoweredKernel& kernel : model.kernels) {
+    if (kernel.as<Scatter>()) owners.insert(&ownerOf(*kernel.stage));
+  }
+  CHECK(owners.size() == 1);
+}
+
+TEST_CASE("a recurrent layer is a serial loop only while its trips are small") {
+  const Recipe layer = [](GraphBuilder& b, const Tensors& x) {
+    return b.add("RNN", {x[0], x[1], x[2]}, {{"hidden_size", 32}});
+  };
+  const auto model = lowered("desktop", {{100, Expr::size("batch"), 8}, {1, 32, 8}, {1, 32, 32}}, layer);
+  REQUIRE(model.serialLoops.size() == 1);
+  CHECK(evaluate(model.serialLoops[0].isUsed, {{"batch", 1}}) == 1);
+  CHECK(evaluate(model.serialLoops[0].isUsed, {{"batch", 4096}}) == 0);
+  CHECK(lowered("desktop", {{100, 4096, 8}, {1, 32, 8}, {1, 32, 32}}, layer).serialLoops.empty());
 }

@@ -51,7 +51,19 @@ void emitFrom(Builder& b, const Shape& shape, const Integers& factors, const Ind
 }
 
 void returnFrom(Builder& b, Id index, const Expr& count) {
+  if (b.shader().isSerial) {
+    b.add({.op = shader::Op::If, .operands = {b.apply(Opcode::Less, {index, b.index(count)})}});
+    return;
+  }
   b.when(b.apply(Opcode::LessEqual, {b.index(count), index}), [&] { b.add({shader::Op::Return}); });
+}
+
+Expr openLoopOverGroups(Builder& b, const Expr& count) {
+  if (count == 1) return 0;
+  if (const Id hasAny = b.condition({count - 1})) b.add({.op = shader::Op::If, .operands = {hasAny}});
+  const Id group = b.add({.op = shader::Op::Loop, .operands = {b.index(count)}});
+  b.barrier();  // The group before may still be reading the shared memory.
+  return b.bind(group, count);
 }
 
 }  // namespace
@@ -83,13 +95,14 @@ void emitLoops(Builder& b, const Shape& shape, int64_t mostSteps,
 
 Expr groupIndex(Builder& b, const Expr& count) {
   using enum shader::Builtin;
+  if (b.shader().isSerial) return openLoopOverGroups(b, count);
   const Expr layers = max(ceilDiv(count, b.target().mostGroupsPerAxis), 1);
   const Expr width = ceilDiv(count, layers);
   b.shader().grid = {width, layers, 1};
-  if (layers == 1) return b.bind(b.builtin(GroupX), count);
+  if (layers == 1 && count.isConstant()) return b.bind(b.builtin(GroupX), count);
   const Id group = b.apply(
       Opcode::Add, {b.apply(Opcode::Mul, {b.builtin(GroupY), b.builtin(GroupCountX)}), b.builtin(GroupX)});
-  if (width * layers != count) returnFrom(b, group, count);
+  if (width * layers != count || !count.isConstant()) returnFrom(b, group, count);
   return b.bind(group, count);
 }
 

@@ -13,7 +13,8 @@ void emitLoop(Builder& b, const Expr& count, const std::function<void(const Expr
 void emitLoops(Builder& b, const Shape& shape, int64_t mostSteps,
                const std::function<void(const Indices&)>& step, const std::function<void()>& afterSteps = {});
 
-/// Gives each of `count` workgroups its number, over as many axes of the grid as that takes.
+/// Gives each of `count` workgroups its number, over as many axes of the grid as that takes. In a
+/// serial shader, this and the next function open blocks instead, for `Builder::closing` to end.
 Expr groupIndex(Builder& b, const Expr& count);
 /// Gives each of `count` invocations its number, and ends any others.
 Expr invocationIndex(Builder& b, const Expr& count);

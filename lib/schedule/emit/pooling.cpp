@@ -28,7 +28,9 @@ void addPool(std::vector<const Stage*> members, Program& program, Pooled& pooled
 
 }  // namespace
 
-Pooled poolSources(const Stage& kernel, const BindingLimits& limits, Program& program) {
+Pooled poolSources(const Stage& kernel, const Target& target, Program& program) {
+  if (target.access == BufferAccess::Addresses) return {};
+  const BindingLimits& limits = target.bindings;
   std::vector<const Stage*> sources = sourcesOf(kernel.body);
   int64_t excess = bindingsFor(kernel, limits) - limits.mostBuffers;
   for (const Stage* source : sources) excess += bindingsFor(*source, limits);

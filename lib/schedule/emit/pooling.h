@@ -13,6 +13,6 @@ struct PoolPlace {
 /// Constants are joined when compiling. The others must be copied to their pool before the kernel runs.
 using Pooled = std::vector<std::pair<const Stage*, PoolPlace>>;
 
-Pooled poolSources(const Stage& kernel, const BindingLimits& limits, Program& program);
+Pooled poolSources(const Stage& kernel, const Target& target, Program& program);
 
 }  // namespace kiln::codegen

@@ -5,8 +5,8 @@
 namespace kiln::codegen {
 
 Tensors::Tensors(Builder& builder, const Stage& result, Pooled pooled)
-    : b_(builder), result_(result), pooled_(std::move(pooled)) {
-  arrayFor(result, false);
+    : b_(builder), result_(result), destination_(&result), pooled_(std::move(pooled)) {
+  arrayFor(result, b_.shader().isSerial);
 }
 
 Id Tensors::arrayFor(const Stage& stage, bool isPool) {
@@ -17,19 +17,22 @@ Id Tensors::arrayFor(const Stage& stage, bool isPool) {
   const bool isResult = &stage == &result_;
   const int place = b_.addArray({.space = isResult ? Space::Result : Space::Source,
                                  .type = stage.type,
-                                 .count = product(stage.shape),
+                                 .count = stage.start + product(stage.shape),
                                  .isPool = isPool,
                                  .isPinned = stage.isPinned,
-                                 .isUpdated = isResult && stage.body->opcode == Opcode::Scatter});
+                                 .isUpdated = isResult && (isPool || stage.body->opcode == Opcode::Scatter)});
   stages_[place] = &stage;
   return b_.array(place);
 }
 
-Id Tensors::loadAt(const Stage& stage, const Expr& offset, Id guard, Id isUseful) {
+PoolPlace Tensors::homeOf(const Stage& stage) const {
   const auto found = std::ranges::find(pooled_, &stage, &Pooled::value_type::first);
-  const bool isPooled = found != pooled_.end();
-  const PoolPlace home = isPooled ? found->second : PoolPlace{&stage, 0};
-  return b_.load(arrayFor(*home.pool, isPooled), stage.type, home.start + offset, guard, isUseful);
+  return found == pooled_.end() ? PoolPlace{&stage, stage.start} : found->second;
+}
+
+Id Tensors::loadAt(const Stage& stage, const Expr& offset, Id guard, Id isUseful) {
+  const PoolPlace home = homeOf(stage);
+  return b_.load(arrayFor(*home.pool, home.pool != &stage), stage.type, home.start + offset, guard, isUseful);
 }
 
 Id Tensors::load(const Stage& stage, const Indices& position, const Activity& activity) {
@@ -45,7 +48,8 @@ Id Tensors::load(const Stage& stage, const Indices& position, const Activity& ac
 }
 
 void Tensors::store(const Indices& position, Id value, Id condition) {
-  b_.store(arrayFor(result_, false), storageOffset(result_, position), value, condition);
+  b_.store(arrayFor(result_, false), homeOf(*destination_).start + storageOffset(*destination_, position),
+           value, condition, destination_->type);
 }
 
 }  // namespace kiln::codegen

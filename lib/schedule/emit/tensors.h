@@ -31,6 +31,8 @@ class Tensors {
   /// The element at an offset in storage order.
   Id loadAt(const Stage& stage, const Expr& offset, Id guard = {}, Id isUseful = {});
   void store(const Indices& position, Id value, Id condition = {});
+  /// In a serial shader the result is a pool, and this says which of its members to store to from now on.
+  void storeTo(const Stage& member) { destination_ = &member; }
 
   /// The stage behind each array that this has added, by the array's place in the shader.
   const std::map<int, const Stage*>& stages() const { return stages_; }
@@ -38,9 +40,11 @@ class Tensors {
 
  private:
   Id arrayFor(const Stage& stage, bool isPool);
+  PoolPlace homeOf(const Stage& stage) const;
 
   Builder& b_;
   const Stage& result_;
+  const Stage* destination_;
   Pooled pooled_;
   std::map<int, const Stage*> stages_;
 };

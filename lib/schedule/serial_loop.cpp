@@ -1,0 +1,99 @@
+// Each kernel of the loop keeps its own schedule. Its workgroups become the trips of an inner loop.
+#include <algorithm>
+
+#include "kiln/kernel/traversal.h"
+#include "lib/schedule/candidates.h"
+#include "lib/schedule/write_shader.h"
+
+namespace kiln::codegen {
+namespace {
+
+using Kind = Schedule::Kind;
+
+/// All the kernels must take workgroups of one size.
+Schedule chooseSerialSchedule(const LoweredKernel& kernel, const Target& target) {
+  Schedules schedules = candidateSchedules(kernel, target);
+  std::erase_if(schedules, [](const Schedule& schedule) { return schedule.kind == Kind::SharedTiles; });
+  if (schedules[0].kind == Kind::Rows) schedules[0].partitions = target.workgroupSize;
+  return schedules[0];
+}
+
+/// Puts a barrier before each kernel that conflicts with an earlier one.
+class Barriers {
+ public:
+  explicit Barriers(Builder& b) : b_(b) {}
+
+  void before(const Stage& kernel) {
+    std::vector<const Stage*> sources = sourcesOf(kernel.body);
+    for (const Stage*& source : sources) source = &ownerOf(*source);
+    const Stage* result = &ownerOf(kernel);
+    if (read_.contains(result) || written_.contains(result) ||
+        std::ranges::any_of(sources, [&](const Stage* source) { return written_.contains(source); }))
+      add();
+    read_.insert(sources.begin(), sources.end());
+    written_.insert(result);
+  }
+
+  void add() {
+    b_.add({.op = shader::Op::Barrier, .number = 1});
+    read_.clear();
+    written_.clear();
+  }
+
+ private:
+  Builder& b_;
+  std::set<const Stage*> read_;
+  std::set<const Stage*> written_;
+};
+
+}  // namespace
+
+ScheduledShader writeSerialLoop(const SerialLoop& loop, const Target& target, Program& program) {
+  // Packing changes a kernel's body, and the plan may need the original for larger trips.
+  std::deque<Stage> stages;
+  std::vector<std::pair<LoweredKernel, Schedule>> kernels;
+  Pooled places;
+  for (const auto& [stage, start] : loop.starts) places.push_back({stage, {loop.pool, start}});
+  Node sources{.opcode = Opcode::PluginCode};
+  for (const LoweredKernel& original : loop.kernels) {
+    LoweredKernel kernel(stages.emplace_back(*original.stage));
+    const Schedule schedule = chooseSerialSchedule(kernel, target);
+    prepareWeights(kernel, schedule, target, program);
+    kernels.emplace_back(kernel, schedule);
+    places.push_back({kernel.stage, {loop.pool, loop.startOf(*original.stage)}});
+    for (const Stage* source : sourcesOf(kernel.stage->body)) {
+      if (std::ranges::count(places, source, &Pooled::value_type::first) == 0)
+        sources.operands.push_back(wholeStage(*source));
+    }
+  }
+  Stage whole = *loop.pool;
+  whole.body = Value(std::move(sources));
+  const Pooled pooled = poolSources(whole, target, program);
+  places.insert(places.end(), pooled.begin(), pooled.end());
+
+  shader::Shader shader;
+  shader.isSerial = true;
+  Builder b(shader, target);
+  Tensors tensors(b, *loop.pool, places);
+  b.localIndex(target.workgroupSize);
+  b.block({.op = shader::Op::Loop, .operands = {b.index(loop.trips)}}, [&](Id trip) {
+    b.add({.op = shader::Op::Bind,
+           .operands = {b.apply(Opcode::Add, {b.index(loop.first), trip})},
+           .name = loop.loop.counter.asAtom()->name});
+    Barriers barriers(b);
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      barriers.before(*loop.kernels[i].stage);
+      tensors.storeTo(*kernels[i].first.stage);
+      emitKernel(b, tensors, kernels[i].first, kernels[i].second);
+    }
+    barriers.add();
+    if (!loop.status) return;
+    const Id isOver = b.apply(Opcode::LessEqual, {tensors.load(*loop.status, {1}), b.integer(0)});
+    barriers.add();  // The next trip writes the status again.
+    b.when(isOver, [&] { b.add({shader::Op::Break}); });
+  });
+  shader.grid = {1, 1, 1};
+  return {std::move(shader), tensors.stages(), pooled};
+}
+
+}  // namespace kiln::codegen
