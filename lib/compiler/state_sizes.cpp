@@ -10,7 +10,8 @@ namespace {
 struct Dimension {
   const Tensor* input;
   size_t axis;
-  Expr next;  ///< This is its size in the next run.
+  std::vector<Expr> next;  ///< This is its size in the next run, after each branch that may set it.
+  bool isLone;             ///< No other dimension of its tensor changes.
 };
 
 /// Groups the dynamic dimensions of the inputs, by the name of their size. Those that do not grow come first.
@@ -20,12 +21,21 @@ std::map<std::string, std::vector<Dimension>> dimensionsOf(const Graph& graph,
   for (const Tensor* input : graph.inputs()) {
     const auto pair = std::ranges::find(states, input->name(), &StatePair::input);
     const Tensor* output = pair == states.end() ? nullptr : graph.findTensor(pair->output);
-    const Shape& next = output && output->rank() == input->rank() ? output->shape() : input->shape();
+    const std::vector<Shape> shapes = output && output->rank() == input->rank()
+                                          ? nextShapesOf(*input, *output)
+                                          : std::vector<Shape>{input->shape()};
     for (size_t axis = 0; axis < input->rank(); ++axis) {
-      const Atom* size = input->shape()[axis].asAtom();
-      if (!size) continue;
-      std::vector<Dimension>& list = byName[size->name];
-      list.insert(next[axis] == input->shape()[axis] ? list.begin() : list.end(), {input, axis, next[axis]});
+      const Expr& size = input->shape()[axis];
+      if (size.isConstant()) continue;
+      Dimension dimension{input, axis, {}, true};
+      for (const Shape& shape : shapes) {
+        dimension.next.push_back(shape[axis]);
+        dimension.isLone = dimension.isLone && replaced(shape, axis, size) == input->shape();
+      }
+      const bool stays = dimension.next == Shape(shapes.size(), size);
+      if (stays) dimension.next = {size};
+      std::vector<Dimension>& list = byName[size.asAtom()->name];
+      list.insert(stays ? list.begin() : list.end(), dimension);
     }
   }
   return byName;
@@ -43,8 +53,15 @@ bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, Imp
   const auto byName = dimensionsOf(graph, states);
   bool isChanged = false;
   for (const auto& [name, dimensions] : byName) {
-    std::map<Expr, std::string> names{{dimensions[0].next, name}};
-    for (const auto& [input, axis, next] : dimensions) {
+    std::map<std::vector<Expr>, std::string> names{{dimensions[0].next, name}};
+    for (const auto& [input, axis, next, isLone] : dimensions) {
+      // Only one dimension can grow, so another that becomes a constant always was one, as genai's head size
+      // is.
+      if (!isLone && next[0].isConstant() && next == Shape(next.size(), next[0])) {
+        options.inputShapes[input->name()][axis] = next[0].constant();
+        isChanged = true;
+        continue;
+      }
       std::string fresh = concat(input->name(), "_dim", axis);
       if (fresh.starts_with(lateMark)) fresh.insert(0, "size");
       while (byName.contains(fresh)) fresh += '_';
@@ -63,6 +80,7 @@ std::unique_ptr<Ir> importWithStates(const ModelSource& source, ImportOptions op
     options.variesRanks = false;  // A state has one rank, and sizes that are known in advance.
     options.bindsNames = true;    // A fresh state takes its batch from the inputs that share the name.
   }
+  for (const StatePair& pair : states) options.stateInputs.push_back(pair.input);
   std::unique_ptr<Ir> ir = importModel(source, options);
   // Separating two states can show that others, which are computed from them, differ too.
   while (!states.empty() && separateSizes(ir->getMainGraph(), states, options))

@@ -13,6 +13,27 @@ bool multipliesHalves(const Op& op) {
          std::ranges::all_of(op.inputs(), isWidenedHalf);
 }
 
+/// A size that gives a layer its number of rows is that of one step, and usually stays the same.
+std::vector<Expr> findGrowingSizes(const LoweredModel& model) {
+  std::set<Expr> sizes;
+  for (const LoweredState& state : model.states) {
+    if (state.nextShape != state.stage->shape) sizes.insert(state.stage->shape[0]);
+  }
+  if (model.states.empty()) return {};
+  const auto countsRows = [&](const Expr& size) {
+    return std::ranges::any_of(model.kernels, [&](const LoweredKernel& kernel) {
+      const auto* layer = kernel.as<Contraction>();
+      return layer && product(kernel.stage->shape).mentions(size) && isCompileTimeConstant(layer->right);
+    });
+  };
+  for (const LoweredPort& input : model.inputs) {
+    for (const Expr& size : input.stage->shape) {
+      if (!size.isConstant() && !countsRows(size)) sizes.insert(size);
+    }
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
 }  // namespace
 
 bool isWidenedHalf(const Tensor* tensor) {
@@ -64,6 +85,7 @@ void Lowering::addPlainOp(const Op& op) {
   }
   for (size_t i = 0; i < built.requirementSegments().size(); ++i)
     require(op, built.traits().requirements[i], built.requirementSegments()[i]);
+  updateStatesInPlace(op, firstNew);
 }
 
 void Lowering::addOp(const Op& op) {
@@ -71,7 +93,7 @@ void Lowering::addOp(const Op& op) {
     addBranch(op);
   } else if (op.type() == "Loop") {
     addLoop(op);
-  } else if (!appendToState(op)) {
+  } else {
     addPlainOp(op);
   }
 }
@@ -89,7 +111,7 @@ void Lowering::addModel(const Graph& graph, const std::vector<StatePair>& states
     if (std::ranges::count(states_, output, &State::output) == 0)
       model_.outputs.push_back({output, &pinned(output)});
   }
-  finishStates();
+  finishStates(states_);
 }
 
 LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePair>& states) {
@@ -97,6 +119,7 @@ LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePa
   model.ir = ir.clone();
   decompose(*model.ir,
             [](const Op&, const Decomposition& decomposition) { return decomposition.hasNoKernel; });
+  model.program.setForManyThreads(!target.isSimd());
   Lowering(model, target).addModel(model.ir->getMainGraph(), states);
   Stages roots;
   for (const Control& control : model.program.controls()) {
@@ -114,7 +137,10 @@ LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePa
   fuseGroupStatistics(model, target);
   splitContractions(model, target);
   splitDynamicReductions(model, target);
+  scatterInPlace(model, roots);
   for (Stage* stage : model.stored) model.kernels.emplace_back(*stage);
+  model.serialLoops = findSerialLoops(model, target);
+  model.growingSizes = findGrowingSizes(model);
   return model;
 }
 

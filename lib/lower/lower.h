@@ -4,6 +4,7 @@
 #include "kiln/ir/ir.h"
 #include "kiln/kernel/program.h"
 #include "lib/lower/lowered_kernel.h"
+#include "lib/lower/serial_loops.h"
 #include "lib/lower/state.h"
 #include "lib/plan/target.h"
 
@@ -26,6 +27,8 @@ struct LoweredState {
   std::string name;
   const Stage* stage;
   Shape nextShape;
+  size_t axis;          ///< which of the tensor's axes that is
+  bool isKept = false;  ///< see `State` in lib/plan
 };
 
 struct LoweredModel {
@@ -40,6 +43,9 @@ struct LoweredModel {
   std::vector<Stage*> stored;
   /// The same, once the passes are done with them.
   std::vector<LoweredKernel> kernels;
+  std::vector<SerialLoop> serialLoops;
+  /// The sizes that change from one step of a decoder to the next, such as the length of its cache.
+  std::vector<Expr> growingSizes;
 };
 
 /// Throws UsageError for a state that does not fit.

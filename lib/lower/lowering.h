@@ -35,17 +35,29 @@ class Lowering {
 
   // state.cpp
   struct State {
-    const Tensor* input;
+    const Tensor* input;  ///< null in a branch that does not read it
     const Tensor* output;
     const Stage* stage;
     std::vector<size_t> order;  ///< the tensor's axes, as they are stored
-    bool isAppended = false;
+    bool isInBranch = false;
+    /// The latest tensor that is in the state's own memory, and that memory with the tensor's size.
+    const Tensor* current = input;
+    const Stage* held = stage;
   };
   void addState(const Graph& graph, const StatePair& pair);
-  const Stage& inStorageOrder(const State& state, const Stage& stage);
-  const Stage& inTensorOrder(const State& state, const Stage& stored);
-  bool appendToState(const Op& op);
-  void finishStates();
+  Stage& inStorageOrder(const State& state, const Stage& stage);
+  const Stage& inTensorOrder(const State& state, const Stage& stored, ElementType type);
+  void updateStatesInPlace(const Op& op, size_t firstNew);
+  void appendInPlace(State& state, const Tensor& tensor, Stage& longer);
+  void scatterIntoState(State& state, const Op& op, const Stage& scattered);
+  /// Whether this output of an If is a state that its branches write themselves.
+  bool isStateOfBranches(const Tensor& output) const;
+  /// Adds the size that stands for such a state's length, if there is one, with its value after the branch.
+  void matchStateSize(const Tensor& output, const Graph& body, std::vector<Expr>& sizes,
+                      std::vector<Expr>& values) const;
+  /// The states that the If sets, as they are inside one of its branches.
+  std::vector<State> statesOfBranch(const Op& op, const Graph& body) const;
+  void finishStates(const std::vector<State>& states);
 
   LoweredModel& model_;
   Program& program_;

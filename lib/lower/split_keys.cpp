@@ -81,6 +81,7 @@ class Splitter {
     joining.minorAxis = kernel_.minorAxis;
     joining.isPinned = kernel_.isPinned;
     joining.storage = &kernel_;
+    joining.start = kernel_.start;
     joining.body =
         replaceNode(replaceNode(kernel_.body, attention_.mixing.reduction, sum), attention_.total, total);
     return joining;

@@ -10,6 +10,10 @@ struct StatePair {
   std::string output;
 };
 
+/// The shapes that the state may have after a run: that of `output`, or one for each branch of the If that
+/// sets it.
+std::vector<Shape> nextShapesOf(const Tensor& input, const Tensor& output);
+
 /// Throws UsageError if a state names an input or an output that the graph lacks.
 void checkStateNames(const Graph& graph, const std::vector<StatePair>& states);
 

@@ -65,11 +65,12 @@ void expectKnownAttributes(const std::string& type, const Attributes& attributes
   }
 }
 
-Tensors addExpandedOperator(Graph& graph, const OpSpec& spec) {
+Tensors addExpandedOperator(Graph& graph, const OpSpec& spec, const Strings& stateInputs) {
   const ExpandedOperator& definition = operators().at(spec.type);
   expectKnownAttributes(spec.type, spec.attributes);
   expectKnownInputs(definition, spec);
   NodeExpansion expansion(graph, spec);
+  expansion.stateInputs = stateInputs;
   return definition.expand(expansion);
 }
 

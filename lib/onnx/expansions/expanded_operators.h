@@ -13,6 +13,6 @@ bool isExpandedOperator(const std::string& type, int64_t opset);
 /// Throws InputError for an attribute, or a value of one, that kiln would otherwise ignore.
 void expectKnownAttributes(const std::string& type, const Attributes& attributes);
 /// Returns the outputs, which have generated names.
-Tensors addExpandedOperator(Graph& graph, const OpSpec& spec);
+Tensors addExpandedOperator(Graph& graph, const OpSpec& spec, const Strings& stateInputs = {});
 
 }  // namespace kiln

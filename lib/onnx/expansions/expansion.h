@@ -13,6 +13,7 @@ class NodeExpansion : public GraphBuilder {
       : GraphBuilder(graph, spec.name), attributes(spec.attributes), spec_(spec) {}
 
   const Attributes& attributes;
+  Strings stateInputs;  ///< see `ImportOptions`
 
   Tensor* optional(size_t index) const { return index < spec_.inputs.size() ? spec_.inputs[index] : nullptr; }
 

@@ -174,7 +174,7 @@ class GroupedAttention {
     // A window may drop entries that this step still reads, so its keys are not those of the new cache.
     Tensor* slots = slides_ ? b_.add("Add", {oldestKept(past_), b_.upTo(b_.add("Add", {held_, length_}))})
                             : b_.withAxes(b_.upTo(b_.add("Max", {total_, held_})), {0});
-    Tensors cache = entriesAt(slots);
+    Tensors cache = isUpdatedInPlace() ? Tensors{updated(3, key_), updated(4, value_)} : entriesAt(slots);
     Tensor* allowed = visible(slots);
     Tensor* scores = scoresOf(b_, query_, shared(cache[0]));
     Tensor* bias = biasAt(slots);
@@ -275,6 +275,24 @@ class GroupedAttention {
       return b_.add("Where", {b_.withAxes(isUsed, {1, 3}), entries, 0.0});
     };
     return {gathered(3, key_), gathered(4, value_)};
+  }
+
+  bool isUpdatedInPlace() const {
+    const auto isState = [&](size_t index) {
+      return b_.optional(index) && std::ranges::count(b_.stateInputs, b_.input(index)->name()) > 0;
+    };
+    return isState(3) && isState(4) && !slides_ && !b_.optional(16) && key_->shape()[2] == query_->shape()[2];
+  }
+
+  /// Unlike `entriesAt`, this leaves what a state holds beyond an item's new entries, which no query sees.
+  Tensor* updated(size_t index, Tensor* current) {
+    Tensor* past = b_.input(index, 4);
+    if (!past->shape()[3].isConstant()) past = b_.add("Reshape", {past, Integers{0, 0, 0, widthOf(current)}});
+    Tensor* missing = b_.withAxes(b_.add("Max", {b_.add("Sub", {total_, held_}), 0.0}), {0});
+    Tensor* longer =
+        b_.add("Pad", {past, b_.add("Concat", {Integers(6, 0), missing, Integers{0}}, {{"axis", 0}})});
+    Tensor* rows = b_.add("Expand", {b_.withAxes(positions_, {1, 3}), b_.add("Shape", {current})});
+    return b_.add("ScatterElements", {longer, rows, current}, {{"axis", 2}});
   }
 
   /// Whether each query sees each slot. A query that is padding sees what the last token does.

@@ -345,7 +345,7 @@ ImportedList NodeImporter::importCall(NodeCall& call) {
   for (const Imported& input : call.inputs)
     spec.inputs.push_back(input.exists() ? input.asTensor() : nullptr);
   if (squeezesAll(node, call.scope)) spec.inputs[0] = withoutUnitSizes(call.input(0).asTensor(), call.scope);
-  if (isExpanded) return toImported(addExpandedOperator(*call.scope.graph, spec));
+  if (isExpanded) return toImported(addExpandedOperator(*call.scope.graph, spec, stateInputs_));
   if (const onnx::OpSchema* schema = linkedSchema(type, call.scope.opset); schema && !isImportable(type))
     return expand(standardFunction(*schema, node, spec.inputs, call.scope.opset), call);
   return toImported(addUpgraded(*call.scope.graph, std::move(spec), call.scope.opset));

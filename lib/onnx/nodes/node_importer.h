@@ -105,8 +105,11 @@ Tensor* joinAll(GraphBuilder& builder, const Tensors& sequence, int64_t axis, bo
 /// Carries on past a node that fails, so that one error can list all that is wrong with a model.
 class NodeImporter {
  public:
-  NodeImporter(const onnx::ModelProto& model, std::string folder, bool variesRanks)
-      : model_(model), folder_(std::move(folder)), variesRanks_(variesRanks) {}
+  NodeImporter(const onnx::ModelProto& model, std::string folder, bool variesRanks, Strings stateInputs)
+      : model_(model),
+        folder_(std::move(folder)),
+        variesRanks_(variesRanks),
+        stateInputs_(std::move(stateInputs)) {}
 
   /// The nodes may be in any order. Afterwards the scope has at least the names in `results`, if they exist.
   void importNodes(const Nodes& nodes, Scope& scope, const Strings& results);
@@ -152,6 +155,7 @@ class NodeImporter {
   const onnx::ModelProto& model_;
   std::string folder_;
   bool variesRanks_;
+  Strings stateInputs_;
   std::map<std::string, Strings> unsupported_;  ///< the nodes of each type
   struct Problem {
     std::string text;
