@@ -6,6 +6,7 @@
 #include "lib/codegen/compile.h"
 #include "lib/compiler/plugins.h"
 #include "lib/compiler/size_bounds.h"
+#include "lib/compiler/state_names.h"
 #include "lib/compiler/state_sizes.h"
 #include "lib/compiler/transform.h"
 #include "lib/verify/error_budget.h"
@@ -131,10 +132,12 @@ void checkOptions(const CompileOptions& options) {
     throw UsageError("--expect_dir needs as many folders as --input_dir, in the same order");
 }
 
-Compilation compile(const ModelSource& model, const CompileOptions& options, const Listener& listener,
+Compilation compile(const ModelSource& model, const CompileOptions& given, const Listener& listener,
                     const std::function<void(Phase)>& begin) {
-  checkOptions(options);
+  checkOptions(given);
   const auto lock = lockRegistries();
+  CompileOptions options = given;
+  options.states = expandStates(model, given.states);
   BuildSettings build = buildSettingsFor(options, listener);
   Compilation result;
   result.tuning = readTuning(options, build.target.name);

@@ -21,7 +21,7 @@ struct Compilation {
 /// Writes no files but those of `dumpDirectory` and the kernel cache. Any number of threads may call it at
 /// once. Throws Error.
 Compilation compile(
-    const ModelSource& model, const CompileOptions& options, const Listener& listener = {},
+    const ModelSource& model, const CompileOptions& given, const Listener& listener = {},
     const std::function<void(Phase)>& begin = [](Phase) {});
 
 /// Throws UsageError if options contradict each other or name what does not exist. `compile` does this too.

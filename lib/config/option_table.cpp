@@ -36,7 +36,11 @@ Options interface() {
       {"bind", Assignments, "NAME=FILE", "Make an input a constant, from .npy or .pb"},
       {"checkpoints", Names, "A,B", "Make these tensors outputs too"},
       {"remove_outputs", Names, "A,B", "Drop these outputs, and the nodes that only they need"},
-      {"state", Assignments, "IN=OUT", "Keep an output on the device as an input of the next run"},
+      {"state", Assignments, "IN=OUT",
+       "Keep an output on the device as an input of the next run; a * matches any text, and auto pairs past "
+       "with present"},
+      {"last_position", Names, "A,B",
+       "Compute only the last position of these outputs, as generation needs of logits"},
       {"batches_per_step", Value, "N", "Loop over a new leading axis of this size", 0, {"batch_per_step"}},
       {"loss", Value, "NAME", "Also output the gradients of this tensor"},
       {"wrt", Names, "A,B", "What to differentiate by (default: every float weight)"},

@@ -9,6 +9,7 @@
 #include "lib/onnx/expansions/expanded_operators.h"
 #include "lib/onnx/external_data.h"
 #include "lib/onnx/input_shapes.h"
+#include "lib/onnx/last_position.h"
 #include "lib/onnx/model_file.h"
 #include "lib/onnx/nodes/node_importer.h"
 #include "lib/onnx/opsets/opsets.h"
@@ -30,7 +31,7 @@ class Importer {
         namesakes_(namesakes),
         ir_(ir),
         graph_(ir.getMainGraph()),
-        nodes_(file.model, folder, options.variesRanks),
+        nodes_(file.model, folder, options.variesRanks, options.stateInputs),
         scope_{&graph_} {}
 
   void run() {
@@ -225,8 +226,10 @@ std::unique_ptr<Ir> importOnce(const ModelSource& source, const ImportOptions& o
   try {
     Strings dataFiles = findExternalData(file.model, source);
     chooseOutputs(*file.model.mutable_graph(), options.addedOutputs, options.removedOutputs);
+    const auto renamed = keepLastPositions(*file.model.mutable_graph(), options.lastPositions);
     ir->rules() = options.rules;
     Importer(file, std::filesystem::path(path).parent_path(), options, namesakes, *ir).run();
+    restoreOutputNames(ir->getMainGraph(), renamed);
     ir->info().dataFiles = std::move(dataFiles);
   } catch (const InputError& error) {
     throw error.within(quote(path));
@@ -270,8 +273,8 @@ Strings importableOperators() {
   return {types.begin(), types.end()};
 }
 
-ModelOutline outlineModel(const std::string& path) {
-  const onnx::ModelProto model = readModel({path}).model;
+ModelOutline outlineModel(const ModelSource& source) {
+  const onnx::ModelProto model = readModel(source).model;
   ModelOutline outline;
   outline.opset = standardOpset(model.opset_import()).value_or(0);
   std::set<std::string> weights;

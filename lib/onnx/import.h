@@ -31,6 +31,10 @@ struct ImportOptions {
   /// Whether all the axes that share a dim_param must be equal. If not, only those that the model ties
   /// together.
   bool bindsNames = false;
+  /// The inputs that are kept on the device. Their caches are spelled so that they can be updated in place.
+  Strings stateInputs;
+  /// The outputs of which only the last position is wanted.
+  Strings lastPositions;
 };
 
 /// An ONNX model in a file, or in memory.
@@ -65,6 +69,6 @@ struct ModelOutline {
   int64_t weightElements = 0;
 };
 
-ModelOutline outlineModel(const std::string& path);
+ModelOutline outlineModel(const ModelSource& source);
 
 }  // namespace kiln

@@ -121,8 +121,10 @@ NamedArrays Checker::withFreshState(const NamedArrays& inputs) const {
   for (const State& state : plan().states) {
     for (const Expr& dimension : state.shape)
       forEachVariable(dimension, [&](const Atom& size) { sizes.emplace(size.name, 0); });
-    const Integers shape = evaluate(reference_->getMainGraph().findTensor(state.name)->shape(), sizes);
-    all.emplace(state.name, Array(state.type, shape, Buffer(std::string(countBytes(state.type, shape), 0))));
+    const Tensor& input = *reference_->getMainGraph().findTensor(state.name);
+    const Integers shape = evaluate(input.shape(), sizes);
+    all.emplace(state.name,
+                Array(input.type(), shape, Buffer(std::string(countBytes(input.type(), shape), 0))));
   }
   return all;
 }

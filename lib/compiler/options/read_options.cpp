@@ -77,6 +77,7 @@ SizeValues sizesFrom(const OptionValues& values, const std::string& option) {
 ImportOptions importOptionsFrom(const OptionValues& values) {
   ImportOptions options;
   options.inputShapes = parseInputShapes(values.words("input_shape"));
+  options.lastPositions = values.words("last_position");
   options.typicalSizes = sizesFrom(values, "typical_size");
   for (const std::string& word : values.words("bind")) {
     const auto [name, path] = parseAssignment(word, "--bind");
@@ -148,7 +149,8 @@ JobOptions readOptions(OptionValues values, const std::optional<ModelSource>& mo
   options.keepsRecord = values.has("report") || lowerCase(values.text("logging_level")) == "debug";
   options.dumpDirectory = values.text("dump_ir");
   for (const std::string& word : values.words("state")) {
-    const auto [input, output] = parseAssignment(word, "--state");
+    const auto [input, output] =
+        lowerCase(word) == "auto" ? std::pair(word, std::string()) : parseAssignment(word, "--state");
     options.states.push_back({input, output});
   }
   options.check = {values.has("check") || values.has("error_budget"),

@@ -45,7 +45,7 @@ int inspectCommand(const std::string& path, const Words& sizes, bool json) {
     description = withContext(quote(path), [&] { return describeBundle(readBundle(file), sizes, json); });
   } else {
     if (!sizes.empty()) throw UsageError("--size is for a bundle, and ", quote(path), " is not one");
-    description = describeModel(outlineModel(path));
+    description = describeModel(outlineModel({path}));
   }
   if (json) {
     printLine(toText(description));

@@ -27,7 +27,7 @@ void showBytes(const char* role, const Tensors& tensors) {
 }  // namespace
 
 void showPorts(const std::string& path) {
-  const ModelOutline model = outlineModel(path);
+  const ModelOutline model = outlineModel({path});
   for (const ModelOutline::Port& port : model.inputs) showPort("Input", port);
   for (const ModelOutline::Port& port : model.outputs) showPort("Output", port);
 }
