@@ -1,9 +1,15 @@
 #include "lib/runtime/system.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
+#include <sched.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 
@@ -30,6 +36,53 @@ void* findSymbol(void* library, const char* name) { return library ? dlsym(libra
 bool isSetInEnvironment(const char* name) {
   const char* value = std::getenv(name);
   return value && *value != '\0';
+}
+
+static std::vector<int> listThreads() {
+  std::vector<int> threads;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc/self/task"), closedir);
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    if (const auto number = parseInteger(entry->d_name)) threads.push_back(static_cast<int>(*number));
+  }
+  return threads;
+}
+
+std::string nameOfThread(int thread) {
+  std::array<char, 32> name{};
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(
+      std::fopen(concat("/proc/self/task/", thread, "/comm").c_str(), "re"), std::fclose);
+  return file && std::fgets(name.data(), name.size(), file.get()) ? std::string(trim(name.data())) : "";
+}
+
+// A new thread inherits the name of the one that starts it.
+std::vector<int> threadsStartedBy(const std::function<void()>& start, const std::string& name,
+                                  const std::string& prefix) {
+  const std::vector<int> before = listThreads();
+  std::array<char, 16> ownName{};
+  prctl(PR_GET_NAME, ownName.data());
+  prctl(PR_SET_NAME, name.c_str());
+  start();
+  prctl(PR_SET_NAME, ownName.data());
+  std::vector<int> threads = listThreads();
+  std::erase_if(threads, [&](int thread) {
+    if (std::ranges::count(before, thread) > 0) return true;
+    const std::string found = nameOfThread(thread);
+    return found != name && !found.starts_with(prefix);
+  });
+  return threads;
+}
+
+void keepApart(const std::vector<int>& threads) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < std::ssize(threads))
+    return;
+  std::vector<cpu_set_t> shares(threads.size());
+  for (size_t processor = 0, turn = 0; processor < CPU_SETSIZE; ++processor) {
+    if (!CPU_ISSET(processor, &allowed)) continue;
+    cpu_set_t& share = shares[turn++ % shares.size()];
+    CPU_SET(processor, &share);
+  }
+  for (size_t i = 0; i < threads.size(); ++i) sched_setaffinity(threads[i], sizeof(cpu_set_t), &shares[i]);
 }
 
 void noteOpenDevice() { processWithDevices = getpid(); }

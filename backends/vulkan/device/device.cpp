@@ -6,6 +6,7 @@
 #include "backends/vulkan/device/device_features.h"
 #include "backends/vulkan/device/kernels/loop_watch.h"
 #include "backends/vulkan/device/memory_pool.h"
+#include "backends/vulkan/device/worker_threads.h"
 #include "kiln/support/error.h"
 #include "lib/bundle/zip.h"
 #include "lib/runtime/system.h"
@@ -39,7 +40,10 @@ VulkanDevice::VulkanDevice(const Adapter& adapter)
   info.pQueueCreateInfos = &queue;
   info.enabledExtensionCount = features.extensions.size();
   info.ppEnabledExtensionNames = features.extensions.data();
-  check(api().vkCreateDevice(adapter_.handle, &info, nullptr, &handle_), "open the device");
+  VkResult result = VK_SUCCESS;
+  const auto create = [&] { result = api().vkCreateDevice(adapter_.handle, &info, nullptr, &handle_); };
+  adapter_.has(Quirk::CrowdsWorkers) ? spreadWorkersOf(create) : create();
+  check(result, "open the device");
   api().vkGetDeviceQueue(handle_, adapter_.queueFamily, 0, &queue_);
 }
 

@@ -18,7 +18,7 @@ struct Rule {
   bool (*applies)(const DriverIdentity&);
 };
 
-constexpr std::array<Rule, 6> rules{{
+constexpr std::array<Rule, 7> rules{{
     // This holds for Qualcomm's own driver and for Turnip.
     {Quirk::BrokenMatrices, [](const DriverIdentity& it) { return it.vendor == qualcomm; }},
     // AMD's own drivers offer matrices before RDNA3, which is also the first to have these dot products.
@@ -31,6 +31,7 @@ constexpr std::array<Rule, 6> rules{{
      [](const DriverIdentity& it) { return it.vendor == intel && it.smallestSubgroup < 16; }},
     {Quirk::CutsLoopsShort,
      [](const DriverIdentity& it) { return it.lavapipeRelease > 0 && it.lavapipeRelease < 26; }},
+    {Quirk::CrowdsWorkers, [](const DriverIdentity& it) { return it.lavapipeRelease > 0; }},
     {Quirk::MapsEachSet, [](const DriverIdentity& it) { return it.lavapipeRelease > 0; }},
     {Quirk::SlowSoftwareKernels,
      [](const DriverIdentity& it) { return it.lavapipeRelease > 0 && it.lavapipeRelease < 23; }},

@@ -10,6 +10,7 @@ enum class Quirk : uint8_t {
   BrokenMatrices,       ///< cooperative matrices, or the full subgroups that they need, fail
   SlowMatrices,         ///< cooperative matrices are emulated, or are slower than scalar code
   CutsLoopsShort,       ///< see loop_watch.h
+  CrowdsWorkers,        ///< see worker_threads.h
   MapsEachSet,          ///< every descriptor set takes one of the process's memory mappings
   SlowSoftwareKernels,  ///< it takes minutes to compile kernels for software devices, and runs them slowly
 };
