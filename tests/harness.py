@@ -243,8 +243,8 @@ def operator_types(path):
     return [node.op_type for node in onnx.load(path, load_external_data=False).graph.node]
 
 
-def inspect(path):
-    return json.loads(kiln("inspect", path, "--json").out)
+def inspect(path, *flags):
+    return json.loads(kiln("inspect", path, *flags, "--json").out)
 
 
 def count_dispatches(bundle):

@@ -28,7 +28,8 @@ typedef enum kiln_status {
   KILN_ERROR_USAGE = 2,    /* a wrong argument or name */
   KILN_ERROR_INPUT = 3,    /* a damaged bundle, or a tensor that does not fit the model */
   KILN_ERROR_RESOURCE = 4, /* the device or memory failed, or the device lacks a feature */
-  KILN_ERROR_INTERNAL = 5
+  KILN_ERROR_INTERNAL = 5,
+  KILN_ERROR_CANCELLED = 6 /* only from kiln_context_run */
 } kiln_status;
 
 /* The same numbers as ONNX's TensorProto.DataType. A bool takes one byte. */
@@ -129,9 +130,24 @@ kiln_status kiln_context_input(const kiln_context* context, size_t index, kiln_t
  * have a default may be left out. A run with the same shapes as the last allocates nothing on the device. */
 kiln_status kiln_context_run(kiln_context* context, const kiln_tensor* inputs, size_t count);
 
+/* Makes the run that is in progress fail with KILN_ERROR_CANCELLED, and does nothing if there is none. Any
+ * thread may call it. Work that the device already has is not stopped, so a short run may still succeed. */
+void kiln_context_cancel(kiln_context* context);
+/* How many runs had to record their commands. The others replayed them. */
+uint64_t kiln_context_recording_count(const kiln_context* context);
+
 /* Resets the state that `--state` keeps on the device between runs: a state that grows becomes empty, and any
  * other is filled with zeros. A run that fails after it has started also resets it. */
 kiln_status kiln_context_reset_state(kiln_context* context);
+/* Copies a state from the device. It has the name of its input, and is valid until the next such call. After
+ * a reset, `data` is NULL and dynamic dimensions are -1. */
+size_t kiln_context_state_count(const kiln_context* context);
+kiln_status kiln_context_read_state(kiln_context* context, size_t index, kiln_tensor* state);
+/* Replaces all the states, which are given by name or by position, in the types that they are read in. */
+kiln_status kiln_context_write_state(kiln_context* context, const kiln_tensor* states, size_t count);
+/* Keeps only the first `length` steps of each state that grows, such as the tokens of a decoder's cache. */
+kiln_status kiln_context_truncate_state(kiln_context* context, int64_t length);
+
 /* An output of the last run, valid until the next. Before a run has succeeded, `data` is NULL and dynamic
  * dimensions are -1. */
 kiln_status kiln_context_output(const kiln_context* context, size_t index, kiln_tensor* output);

@@ -219,7 +219,21 @@ class Context : public detail::Handle<kiln_context, kiln_context_free> {
     for (size_t i = 0; i < outputs.size(); ++i) check(kiln_context_output(get(), i, &outputs[i]));
     return outputs;
   }
+  void cancel() const { kiln_context_cancel(get()); }
+  uint64_t recordingCount() const { return kiln_context_recording_count(get()); }
+
   void resetState() const { check(kiln_context_reset_state(get())); }
+  size_t stateCount() const { return kiln_context_state_count(get()); }
+  /// The result is valid until the next state is read.
+  kiln_tensor readState(size_t index) const {
+    kiln_tensor state{};
+    check(kiln_context_read_state(get(), index, &state));
+    return state;
+  }
+  void writeState(const std::vector<kiln_tensor>& states) const {
+    check(kiln_context_write_state(get(), states.data(), states.size()));
+  }
+  void truncateState(int64_t length) const { check(kiln_context_truncate_state(get(), length)); }
 };
 
 class Stream : public detail::Handle<kiln_stream, kiln_stream_free> {

@@ -60,12 +60,32 @@ kiln_tensor Context::output(size_t index) const {
 }
 
 void Context::resetState() {
-  execution_.resetState();
+  execution_.states().reset();
   if (!plan_.states.empty()) recorder_.forbidReplay();
+}
+
+void Context::writeState(std::span<const kiln_tensor> given) {
+  recorder_.forbidReplay();  // a state may move to a larger block
+  execution_.states().write(given);
+}
+
+void Context::prepareRecording(SizeValues sizes, const std::vector<std::optional<size_t>>& sources) {
+  recorder_.forbidReplay();
+  inputStaging_.reset();
+  SizeValues later = foreseeSizes(plan_, lastRun_.sizes, sizes);
+  lastRun_ = {
+      .sizes = std::move(sizes), .inputs = {}, .laterSizes = std::move(later), .isCancelled = &isCancelled_};
+  const SizeValues& largest = lastRun_.laterSizes.empty() ? lastRun_.sizes : lastRun_.laterSizes;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Port& port = plan_.inputs[i];
+    lastRun_.inputs.push_back(
+        sources[i] ? inputStaging_.take(countBytes(port.type, evaluate(port.shape, largest))) : Place());
+  }
 }
 
 void Context::execute(const Execution::Run& run) {
   bool hasRecorded = false;
+  ++recordingCount_;
   try {
     recorder_.submit([&] {
       execution_.record(run, recorder_);
@@ -81,13 +101,14 @@ void Context::execute(const Execution::Run& run) {
     recorder_.wait();
   } catch (...) {
     hasResults_ = false;
-    if (hasRecorded) execution_.resetState();
+    if (hasRecorded) execution_.states().reset();
     throw;
   }
 }
 
 void Context::run(std::span<const kiln_tensor> given) {
   hasResults_ = false;
+  isCancelled_ = false;
   const std::vector<std::optional<size_t>> sources = arrangeByName(signature_, given);
   SizeValues sizes;
   bool hasSameInputs = lastRun_.inputs.size() == sources.size();
@@ -103,19 +124,16 @@ void Context::run(std::span<const kiln_tensor> given) {
     signature_.takeSizes(i, elementTypeOfCode(input.type), shape, sizes);
     checkData([&] { return signature_.describe(i); }, input.data, input.bytes, countBytes(port.type, shape));
   }
-  sizes = execution_.withStateSizes(std::move(sizes));
+  sizes = execution_.states().withSizes(std::move(sizes));
 
-  if (!hasSameInputs || sizes != lastRun_.sizes || !recorder_.canReplay()) {
-    recorder_.forbidReplay();
-    inputStaging_.reset();
-    lastRun_ = {std::move(sizes), {}};
-    for (const std::optional<size_t>& source : sources)
-      lastRun_.inputs.push_back(source ? inputStaging_.take(static_cast<int64_t>(given[*source].bytes))
-                                       : Place());
+  if (hasSameInputs && recorder_.canReplay() && execution_.adaptTo(sizes)) {
+    lastRun_.sizes = std::move(sizes);
+  } else {
+    prepareRecording(std::move(sizes), sources);
   }
   for (size_t i = 0; i < sources.size(); ++i) {
-    const Place& place = lastRun_.inputs[i];
-    if (place.bytes > 0) std::memcpy(place.host(), given[*sources[i]].data, place.bytes);
+    if (sources[i] && given[*sources[i]].bytes > 0)
+      std::memcpy(lastRun_.inputs[i].host(), given[*sources[i]].data, given[*sources[i]].bytes);
   }
   if (recorder_.canReplay()) {
     recorder_.replay();
@@ -132,6 +150,7 @@ std::vector<double> Context::profile() {
   if (!module_->device().info().hasTimestamps) throw ResourceError("the device has no timestamps");
   std::vector<double> milliseconds(plan_.steps.size());
   Execution::Run run = lastRun_;
+  run.isCancelled = nullptr;
   run.aroundStep = [&](int64_t index, const std::function<void()>& recordStep) {
     if (plan_.steps[index].writes.empty()) return recordStep();
     milliseconds[index] += recorder_.time(recordStep);

@@ -1,6 +1,7 @@
 #include "lib/runtime/execution.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kiln/support/array.h"
 #include "kiln/support/error.h"
@@ -38,6 +39,7 @@ Execution::Execution(const Module& module, const Plan& plan)
     : module_(module),
       plan_(plan),
       memory_(module_.device(), plan),
+      states_(module_.device(), plan, memory_),
       readBack_(module_.device(), Memory::Host) {
   for (const Step& step : plan.steps) {
     for (const std::string& name : step.names) {
@@ -59,20 +61,66 @@ std::vector<int64_t> Execution::valuesOf(std::span<const Expr> sizes) const {
 void Execution::setSize(const std::string& name, int64_t value) {
   sizes_[name] = value;
   namedValues_.clear();
+  std::erase_if(tables_,
+                [](const auto& entry) { return std::ranges::any_of(entry.first, mentionsLateSize); });
+}
+
+int64_t Execution::fixedValue(const Expr& size) {
+  const int64_t value = valueOf(size);
+  assumptions_.add(size, {value, value});
+  return value;
+}
+
+void Execution::fillTable(const std::vector<Expr>& table, const Place& place) const {
+  for (size_t i = 0; i < table.size(); ++i) {
+    const int64_t value = valueOf(table[i]);
+    if (!std::in_range<int32_t>(value))
+      throw InputError("it has the size ", value, ", which does not fit in 32 bits; use smaller inputs");
+    storeScalar(ElementType::Int32, place.host(), static_cast<int64_t>(i), Scalar::ofInteger(value));
+  }
+}
+
+Place Execution::placeOfTable(const std::vector<Expr>& table, Recorder& recorder) {
+  if (const auto found = tables_.find(table); found != tables_.end()) return found->second;
+  constexpr int64_t sizesInRow = 4;  // a uniform buffer is made of rows of 16 bytes
+  const auto [onHost, forKernels] = recorder.stage(4 * sizesInRow * (std::ssize(table) / sizesInRow + 1));
+  fillTable(table, onHost);
+  if (std::ranges::count_if(table, [&](const Expr& size) { return assumptions_.isFollowed(size); }) > 0) {
+    for (const Expr& size : table) {
+      // Only the sizes of a run are known when it is replayed.
+      if (mentionsLateSize(size)) recorder.forbidReplay();
+    }
+    changingTables_.emplace_back(&table, onHost);
+  }
+  return tables_[table] = forKernels;
+}
+
+void Execution::recordDispatch(const Step& step, std::vector<Place> places, const std::vector<int64_t>& sizes,
+                               Recorder& recorder) {
+  const bool hasTable = !step.table.empty();
+  std::vector<int64_t> grid;
+  for (const Expr& count : step.grid)
+    grid.push_back(hasTable && grid.size() < 2 ? roomFor(count) : fixedValue(count));
+  if (hasTable) places.insert(places.begin(), placeOfTable(step.table, recorder));
+  recorder.dispatch(module_.pipeline(step.kernel), places, places.size() - step.writes.size(), sizes, grid,
+                    valueOf(step.operations));
 }
 
 std::vector<Place> Execution::placesOf(const Step& step, Recorder& recorder) {
   std::vector<Place> places;
   for (const auto* ranges : {&step.reads, &step.writes}) {
     for (const BufferRange& range : *ranges) {
-      const int64_t offset = valueOf(range.offset);
-      const int64_t bytes = valueOf(range.bytes);
+      const int64_t offset = fixedValue(range.offset);
+      const int64_t bytes =
+          step.kind == Step::Kind::Dispatch ? roomFor(range.bytes) : fixedValue(range.bytes);
       if (range.isWeight) {
         const Place& whole = module_.weight(range.index);
         if (offset < 0 || bytes < 0 || bytes > whole.bytes - offset)
           throw InputError("it reaches outside a weight");
         places.push_back(whole.part(offset, bytes));
       } else {
+        if (memory_.isState(range.index) && offset >= 0)
+          memory_.reserveState(range.index, offset + bytes, recorder);
         places.push_back(ranges == &step.reads ? memory_.toRead(range.index, offset, bytes)
                                                : memory_.toWrite(range.index, offset, bytes, recorder));
       }
@@ -90,40 +138,31 @@ void Execution::readSizesBack(const Step& step, const Place& place, Recorder& re
     setSize(step.names[i], std::max<int64_t>(loadScalar(ElementType::Int32, staging.host(), i).integer(), 0));
 }
 
+void Execution::check(const Expr& nonNegative, const std::string& message) {
+  if (valueOf(nonNegative) < 0) throw unmetRequirement(plan_, nonNegative, message, sizes_);
+  assumptions_.add(nonNegative, {0, INT64_MAX});
+}
+
 void Execution::recordStep(const Step& step, Recorder& recorder) {
   if (step.kind == Step::Kind::Jump) return;
-  const std::vector<int64_t> values = valuesOf(step.sizes);
-  if (step.kind == Step::Kind::Check) {
-    if (values[0] < 0) throw unmetRequirement(plan_, step.sizes[0], step.label, sizes_);
-    return;
-  }
+  if (step.kind == Step::Kind::Check) return check(step.sizes[0], step.label);
+  std::vector<int64_t> values;
+  for (const Expr& size : step.sizes) values.push_back(fixedValue(size));
   if (step.kind == Step::Kind::Set) {
     for (size_t i = 0; i < values.size(); ++i) setSize(step.names[i], values[i]);
     return;
   }
   try {
-    const std::vector<Place> places = placesOf(step, recorder);
+    std::vector<Place> places = placesOf(step, recorder);
     if (step.kind == Step::Kind::Copy) {
       recorder.copy(places[0], places[1]);
     } else if (step.kind == Step::Kind::Read) {
       readSizesBack(step, places[0], recorder);
     } else {
-      recorder.dispatch(module_.pipeline(step.kernel), places, step.reads.size(), values, valuesOf(step.grid),
-                        valueOf(step.operations));
+      recordDispatch(step, std::move(places), values, recorder);
     }
   } catch (const Error& error) {
     throw error.within(quote(step.label));
-  }
-}
-
-void Execution::startState(Recorder& recorder) {
-  // Commands that start or extend a state must not run twice.
-  const auto grows = [](const State& state) { return state.shape != state.nextShape; };
-  if (!persistentSizes_.empty() || std::ranges::any_of(plan_.states, grows)) recorder.forbidReplay();
-  for (size_t i = 0; !stateSizes_ && i < plan_.states.size(); ++i) {
-    const State& state = plan_.states[i];
-    recorder.zero(memory_.toWrite(state.tensor, 0, countBytes(state.type, valuesOf(state.shape)), recorder));
-    recorder.forbidReplay();
   }
 }
 
@@ -142,6 +181,7 @@ void Execution::placePorts(const Run& run, Recorder& recorder) {
   for (size_t i = 0; i < run.inputs.size(); ++i) {
     const Port& port = plan_.inputs[i];
     const Place& input = run.inputs[i].buffer ? run.inputs[i] : module_.weight(*port.defaultWeight);
+    assumptions_.add(plan_.tensorBytes[port.tensor], {0, input.bytes});
     if (!writtenTensors_.contains(port.tensor) && canUseInPlace(input) && memory_.lend(port.tensor, input)) {
       taken.push_back(input);
     } else {
@@ -161,19 +201,20 @@ void Execution::placePorts(const Run& run, Recorder& recorder) {
 }
 
 void Execution::record(const Run& run, Recorder& recorder) {
-  NamedValues known;
-  for (const auto& [nonNegative, message] : plan_.requirements) {
-    if (evaluate(nonNegative, run.sizes, known) < 0)
-      throw unmetRequirement(plan_, nonNegative, message, run.sizes);
-  }
-  memory_.plan(run.sizes, recorder);
   sizes_ = run.sizes;
-  namedValues_ = std::move(known);
+  namedValues_.clear();
+  tables_.clear();
+  changingTables_.clear();
+  assumptions_.reset(run.sizes, run.laterSizes);
+  for (const auto& [nonNegative, message] : plan_.requirements) check(nonNegative, message);
+  memory_.plan(run.sizes, run.laterSizes, recorder);
   sizes_.insert(persistentSizes_.begin(), persistentSizes_.end());
+  if (!persistentSizes_.empty()) recorder.forbidReplay();
   try {
-    startState(recorder);
+    states_.start(recorder);
     placePorts(run, recorder);
     for (int64_t index = 0; index < std::ssize(plan_.steps);) {
+      if (run.isCancelled && *run.isCancelled) throw Error(ErrorKind::Cancelled, "the run was cancelled");
       const Step& step = plan_.steps[index];
       if (run.aroundStep) {
         run.aroundStep(index, [&] { recordStep(step, recorder); });
@@ -181,11 +222,16 @@ void Execution::record(const Run& run, Recorder& recorder) {
         recordStep(step, recorder);
       }
       memory_.finishStep(index);
-      index = step.kind == Step::Kind::Jump && valueOf(step.sizes[0]) != 0 ? step.target : index + 1;
-      recorder.flushIfLong();
+      index = step.kind == Step::Kind::Jump && fixedValue(step.sizes[0]) != 0 ? step.target : index + 1;
+      recorder.flushIfLong(run.isCancelled != nullptr);
+    }
+    for (const State& state : plan_.states)
+      memory_.reserveState(state.tensor, roomFor(product(state.nextShape) * byteSize(state.type)), recorder);
+    for (const Port& output : plan_.outputs) {
+      for (const Expr& size : joined(output.shape, {output.rank.value_or(0)})) fixedValue(size);
     }
   } catch (...) {
-    resetState();  // it may be half written, or half moved to a larger block
+    states_.reset();  // it may be half written, or half moved to a larger block
     throw;
   }
 }
@@ -202,42 +248,18 @@ Place Execution::output(size_t index) {
   return memory_.toRead(port.tensor, 0, countBytes(port.type, outputShape(index)));
 }
 
-SizeValues Execution::withStateSizes(SizeValues sizes) const {
-  for (const State& state : plan_.states) {
-    for (size_t axis = 0; axis < state.shape.size(); ++axis) {
-      const Atom* size = state.shape[axis].asAtom();
-      if (!size) continue;
-      const bool grows = state.shape[axis] != state.nextShape[axis];
-      if (!stateSizes_ && !grows) {
-        if (sizes.contains(size->name)) continue;
-        throw InputError("no input gives the state ", quote(state.name), " its size ", size->name,
-                         "; pin it with --input_shape");
-      }
-      const int64_t held = stateSizes_ ? stateSizes_->at(size->name) : 0;
-      if (sizes.emplace(size->name, held).first->second == held) continue;
-      throw InputError("the inputs make ", size->name, ' ', sizes[size->name], ", but it is ", held,
-                       " in the state ", quote(state.name), "; reset the state first");
-    }
-  }
-  return sizes;
+bool Execution::adaptTo(const SizeValues& sizes) {
+  NamedValues known;
+  if (!assumptions_.holdFor(sizes, known)) return false;
+  for (const auto& [name, value] : sizes) sizes_[name] = value;
+  namedValues_ = std::move(known);
+  for (const auto& [table, place] : changingTables_) fillTable(*table, place);
+  return true;
 }
 
 void Execution::advanceState() {
   for (auto& [name, value] : persistentSizes_) value = sizes_.at(name);
-  stateSizes_.emplace();
-  for (const State& state : plan_.states) {
-    for (size_t axis = 0; axis < state.shape.size(); ++axis) {
-      const Atom* size = state.shape[axis].asAtom();
-      if (!size) continue;
-      const int64_t next = valueOf(state.nextShape[axis]);
-      const int64_t others = stateSizes_->emplace(size->name, next).first->second;
-      if (next == others) continue;
-      // Only an earlier release gave one size to states that grow differently.
-      resetState();
-      throw InputError("the state ", quote(state.name), " makes ", size->name, ' ', next,
-                       ", and another makes it ", others, "; convert the model again");
-    }
-  }
+  states_.advance([&](const Expr& size) { return valueOf(size); });
 }
 
 }  // namespace kiln::runtime

@@ -7,11 +7,19 @@
 
 namespace kiln::runtime {
 
+Recorder::Recorder(const Device& device)
+    : device_(device),
+      hostScratch_(device, Memory::Host),
+      deviceScratch_(device, Memory::Device),
+      commands_(device.createCommands()) {}
+
 void Recorder::submit(const std::function<void()>& record, void* external) {
   try {
     commands_->wait();
     begin(external);
     kept_.clear();
+    hostScratch_.reset();
+    deviceScratch_.reset();
     canReplay_ = device_.info().canReplay && !external;
     record();
     commands_->end();
@@ -41,7 +49,7 @@ void Recorder::begin(void* external) {
   read_.clear();
   written_.clear();
   size_ = 0;
-  work_ = 0;
+  unwaitedWork_ = work_ = 0;
 }
 
 void Recorder::flush() {
@@ -57,9 +65,20 @@ void Recorder::flush() {
   begin(nullptr);
 }
 
-void Recorder::flushIfLong() {
+void Recorder::flushIfLong(bool mayBeCancelled) {
   constexpr size_t mostCommands = 1 << 18;
-  if ((size_ > mostCommands || commands_->isFull()) && !isExternal_) flush();
+  constexpr double slowestDeviceWork = 1e10;  // for a device that has no watchdog
+  const double cut = device_.info().workPerSubmission;
+  const bool isSlow = mayBeCancelled && unwaitedWork_ > 16 * (std::isinf(cut) ? slowestDeviceWork : cut);
+  if ((size_ > mostCommands || commands_->isFull() || isSlow) && !isExternal_) flush();
+}
+
+Recorder::Staged Recorder::stage(int64_t bytes) {
+  const Place onHost = hostScratch_.take(bytes);
+  if (device_.info().sharesHostMemory) return {onHost, onHost};
+  const Place onDevice = deviceScratch_.take(bytes);
+  copy(onHost, onDevice);
+  return {onHost, onDevice};
 }
 
 double Recorder::time(const std::function<void()>& record) {
@@ -80,6 +99,7 @@ void Recorder::order(std::span<const Place> places, size_t readCount, int64_t op
     work_ = 0;
   }
   work_ += work;
+  unwaitedWork_ += work;
 
   constexpr size_t mostUnordered = 1024;  // a barrier costs less than searching longer lists
   bool hazard = read_.size() + written_.size() > mostUnordered;

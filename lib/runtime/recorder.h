@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/runtime/device.h"
+#include "lib/runtime/memory/scratch.h"
 
 namespace kiln::runtime {
 
@@ -9,7 +9,7 @@ namespace kiln::runtime {
 /// no watchdog minds. Its destructor waits for the device, so declare it after whatever its commands use.
 class Recorder {
  public:
-  explicit Recorder(const Device& device) : device_(device), commands_(device.createCommands()) {}
+  explicit Recorder(const Device& device);
 
   /// Waits for the last submission, calls `record` for new commands, and starts them. If `external` is given,
   /// the commands go to that command buffer, and the application submits them.
@@ -31,10 +31,17 @@ class Recorder {
                 std::span<const int64_t> sizes, const std::vector<int64_t>& grid, int64_t operations = 0);
   /// Runs the commands so far and waits for them. Throws UsageError if they are in the application's buffer.
   void flush();
-  /// Flushes a recording that has grown long, which bounds the memory that a long loop takes.
-  void flushIfLong();
+  /// Flushes a recording that has grown long, which bounds the memory that a long loop takes. If the run may
+  /// be cancelled, seconds of work count as long too.
+  void flushIfLong(bool mayBeCancelled = false);
   /// Runs the commands of `record` on their own, and returns the milliseconds that the device took.
   double time(const std::function<void()>& record);
+  /// Memory that the host fills before each submission of these commands, and where kernels then find it.
+  struct Staged {
+    Place onHost;
+    Place forKernels;
+  };
+  Staged stage(int64_t bytes);
   /// Keeps something that the commands use alive until the next recording begins.
   void keep(std::shared_ptr<const void> resource) { kept_.push_back(std::move(resource)); }
 
@@ -44,9 +51,12 @@ class Recorder {
 
   const Device& device_;
   std::vector<std::shared_ptr<const void>> kept_;
+  Scratch hostScratch_;
+  Scratch deviceScratch_;
   bool canReplay_ = false;
   bool isExternal_ = false;
   size_t size_ = 0;
+  double unwaitedWork_ = 0;             ///< since the recording began
   double work_ = 0;                     ///< since the last cut
   std::vector<Place> read_;             ///< since the last barrier
   std::vector<Place> written_;          ///< since the last barrier

@@ -3,6 +3,7 @@
 from kiln import runtime
 from kiln._api import KilnError
 from kiln._objects import Device, Function, GraphParameter, Module, Ndarray, Parameter, Stream
+from kiln.generation import generate
 from kiln.runtime import Runner
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "Parameter",
     "Runner",
     "Stream",
+    "generate",
     "runtime",
 ]

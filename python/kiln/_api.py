@@ -29,7 +29,8 @@ SUB_BYTE_SIGNED = ("int4", "int2")
 
 
 class KilnError(RuntimeError):
-    """`status` is a kiln_status: 2 for a wrong call, 3 for a wrong input, 4 for the device, 5 for a fault."""
+    """`status` is a kiln_status: 2 for a wrong call, 3 for a wrong input, 4 for the device, 5 for a fault,
+    and 6 for a run that was cancelled."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -45,6 +46,12 @@ class Tensor(ctypes.Structure):
         ("data", c_void_p),
         ("bytes", c_size_t),
     )
+
+    def to_array(self) -> Array:
+        dtype = dtype_of(self.type)
+        array = empty_storage(tuple(self.shape[: self.rank]), dtype)
+        ctypes.memmove(array.ctypes.data, self.data, self.bytes)
+        return array.astype(dtype, copy=False)
 
 
 class Parameter(ctypes.Structure):
@@ -99,6 +106,8 @@ def library() -> ctypes.CDLL:
     loaded.kiln_last_error.restype = c_char_p
     loaded.kiln_module_function_count.restype = c_size_t
     loaded.kiln_module_field_count.restype = c_size_t
+    loaded.kiln_context_state_count.restype = c_size_t
+    loaded.kiln_context_recording_count.restype = c_uint64
     loaded.kiln_stream_recording_count.restype = c_uint64
     return loaded
 

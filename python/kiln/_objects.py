@@ -299,12 +299,7 @@ class Stream(Handle):
     def _result(self, launch: int, index: int) -> Array | None:
         tensor = _api.Tensor()
         call("stream_result", self._handle, launch, index, byref(tensor))
-        if tensor.data is None:
-            return None
-        dtype = _api.dtype_of(tensor.type)
-        array = _api.empty_storage(tuple(tensor.shape[: tensor.rank]), dtype)
-        ctypes.memmove(array.ctypes.data, tensor.data, tensor.bytes)
-        return array.astype(dtype, copy=False)
+        return None if tensor.data is None else tensor.to_array()
 
     def reset_state(self) -> None:
         call("stream_reset_state", self._handle)

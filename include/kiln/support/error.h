@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-enum class ErrorKind : uint8_t { Usage = 2, Input = 3, Resource = 4, Internal = 5 };
+enum class ErrorKind : uint8_t { Usage = 2, Input = 3, Resource = 4, Internal = 5, Cancelled = 6 };
 
 class Error : public std::runtime_error {
  public:

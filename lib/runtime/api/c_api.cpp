@@ -148,6 +148,33 @@ kiln_status kiln_context_reset_state(kiln_context* context) {
   return guarded({context}, [&] { context->context.resetState(); });
 }
 
+size_t kiln_context_state_count(const kiln_context* context) {
+  return context ? context->context.plan().states.size() : 0;
+}
+
+kiln_status kiln_context_read_state(kiln_context* context, size_t index, kiln_tensor* state) {
+  return guarded({context, state}, [&] { *state = context->context.readState(index); });
+}
+
+kiln_status kiln_context_write_state(kiln_context* context, const kiln_tensor* states, size_t count) {
+  return guarded({context}, [&] {
+    if (count > 0 && !states) throw UsageError("the states are NULL");
+    context->context.writeState({states, count});
+  });
+}
+
+kiln_status kiln_context_truncate_state(kiln_context* context, int64_t length) {
+  return guarded({context}, [&] { context->context.truncateState(length); });
+}
+
+void kiln_context_cancel(kiln_context* context) {
+  if (context) context->context.cancel();
+}
+
+uint64_t kiln_context_recording_count(const kiln_context* context) {
+  return context ? context->context.recordingCount() : 0;
+}
+
 kiln_status kiln_context_profile(kiln_context* context, double* milliseconds, size_t count) {
   return guarded({context}, [&] {
     const size_t steps = kiln_context_step_count(context);

@@ -1,5 +1,6 @@
 #include "lib/runtime/launch/binder.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -40,7 +41,7 @@ void Binder::writeValues() const {
 }
 
 void Binder::resetStates() {
-  for (const auto& [plan, model] : models_) model.execution->resetState();
+  for (const auto& [plan, model] : models_) model.execution->states().reset();
 }
 
 SizeValues Binder::sizesOf(const Function& function, const Arguments& arguments) {
@@ -173,7 +174,9 @@ Binder::Action Binder::bindModel(const Function& function, const Arguments& argu
   }
   return [this, &function, &execution = executionOf(function), arguments, sizes, results, inputCount,
           run]() mutable {
-    run.sizes = execution.withStateSizes(sizes);
+    run.sizes = execution.states().withSizes(sizes);
+    // A stream replays without looking at the sizes of states.
+    if (std::ranges::any_of(function.plan->states, &State::grows)) recorder_.forbidReplay();
     execution.record(run, recorder_);
     execution.advanceState();
     for (size_t i = 0; i < run.outputs.size(); ++i) {

@@ -8,15 +8,22 @@
 
 namespace kiln::runtime {
 
-void TensorMemory::plan(const SizeValues& sizes, Recorder& recorder) {
-  if (plannedSizes_ != sizes) {
+constexpr int64_t largestTensor = int64_t{1} << 40;
+
+TensorMemory::TensorMemory(const Device& device, const Plan& plan)
+    : device_(device), plan_(plan), isState_(plan.tensorBytes.size()), held_(plan.tensorBytes.size()) {
+  for (const State& state : plan.states) isState_[state.tensor] = true;
+}
+
+void TensorMemory::plan(const SizeValues& sizes, const SizeValues& laterSizes, Recorder& recorder) {
+  if (plannedSizes_ != std::pair(sizes, laterSizes)) {
     plannedSizes_.reset();
-    layout_ = planMemory(plan_, sizes);
+    layout_ = planMemory(plan_, sizes, laterSizes);
     if (const int64_t held = arena_ ? arena_->bytes : 0; held < layout_.arenaBytes) {
       arena_.reset();  // first, so that the old and the new need not fit together
       arena_ = device_.allocate(roomToGrow(device_, held, layout_.arenaBytes), Memory::Device);
     }
-    plannedSizes_ = sizes;
+    plannedSizes_ = {sizes, laterSizes};
   }
   recorder.keep(arena_);  // a later run in the same recording may replace it
   lent_.clear();
@@ -41,6 +48,18 @@ void TensorMemory::release(int64_t tensor) {
   if (const DeviceBuffer* block = std::exchange(held_[tensor], nullptr)) free_.emplace(block->bytes, block);
 }
 
+void TensorMemory::reserveState(int64_t tensor, int64_t bytes, Recorder& recorder) {
+  if (bytes < 0 || bytes > largestTensor) throw InputError("a state would take ", bytes, " bytes");
+  const Place old = blockOf(tensor);
+  if (old.bytes >= paddedSize(bytes)) return;
+  const DeviceBuffer* block = take(bytes);
+  recorder.copy(old, {block, 0, old.bytes});
+  recorder.zero({block, old.bytes, block->bytes - old.bytes});
+  recorder.forbidReplay();
+  release(tensor);
+  held_[tensor] = block;
+}
+
 Place TensorMemory::toRead(int64_t tensor, int64_t offset, int64_t bytes) {
   const bool isOutside = layout_.offsets[tensor] == MemoryPlan::outside;
   if (isOutside && !held_[tensor]) held_[tensor] = take(0);
@@ -52,9 +71,8 @@ Place TensorMemory::toRead(int64_t tensor, int64_t offset, int64_t bytes) {
 }
 
 Place TensorMemory::toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder) {
-  constexpr int64_t largest = int64_t{1} << 40;
   const DeviceBuffer* old = held_[tensor];
-  if (std::min(offset, bytes) < 0 || std::max(offset, bytes) > largest)
+  if (std::min(offset, bytes) < 0 || std::max(offset, bytes) > largestTensor)
     throw InputError("a tensor would take ", bytes, " bytes");
   if (layout_.offsets[tensor] == MemoryPlan::outside && (!old || old->bytes < paddedSize(offset + bytes))) {
     const DeviceBuffer* block = take(offset + bytes);

@@ -10,13 +10,17 @@ namespace kiln::runtime {
 /// takes a block from a pool when it is first written, and a larger one when it outgrows that.
 class TensorMemory {
  public:
-  TensorMemory(const Device& device, const Plan& plan)
-      : device_(device), plan_(plan), held_(plan.tensorBytes.size()) {}
+  TensorMemory(const Device& device, const Plan& plan);
 
-  /// Starts a run. Only states keep their places.
-  void plan(const SizeValues& sizes, Recorder& recorder);
+  /// Starts a run, with room for `laterSizes` too. Only states keep their places.
+  void plan(const SizeValues& sizes, const SizeValues& laterSizes, Recorder& recorder);
   /// Puts the tensor in the caller's `place` for this run. Returns false if it cannot go there.
   bool lend(int64_t tensor, const Place& place);
+  bool isState(int64_t tensor) const { return isState_[tensor]; }
+  /// Gives a state room for `bytes`. It keeps all that it holds, and any new room is zeroed.
+  void reserveState(int64_t tensor, int64_t bytes, Recorder& recorder);
+  /// All the room that a state has.
+  Place blockOf(int64_t tensor) const { return {held_[tensor], 0, held_[tensor] ? held_[tensor]->bytes : 0}; }
   Place toRead(int64_t tensor, int64_t offset, int64_t bytes);
   /// If the tensor has to move to a larger block, the bytes before `offset` are copied along.
   Place toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder);
@@ -29,7 +33,8 @@ class TensorMemory {
 
   const Device& device_;
   const Plan& plan_;
-  std::optional<SizeValues> plannedSizes_;
+  std::vector<bool> isState_;  ///< by tensor
+  std::optional<std::pair<SizeValues, SizeValues>> plannedSizes_;
   MemoryPlan layout_;
   std::shared_ptr<const DeviceBuffer> arena_;
   std::map<int64_t, Place> lent_;  ///< by tensor
