@@ -25,7 +25,8 @@ minilm = downloading("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
 def from_optimum(repository: str, name: str, path: Path) -> None:
     run_module("optimum.exporters.onnx", "--model", repository, path.parent)
-    (path.parent / name).rename(path)
+    if name != path.name:
+        path.hardlink_to(path.parent / name)
 
 
 def silero_vad(path: Path) -> None:

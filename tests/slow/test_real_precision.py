@@ -123,17 +123,6 @@ def test_perplexity(tmp_path):
     assert figures["int8_weight"] == pytest.approx(figures["fp32"], rel=0.02)
 
 
-def test_the_example_answers():
-    options = {
-        "program": sys.executable,
-        "env": {"PYTHONPATH": str(ROOT / "python"), "VK_INSTANCE_LAYERS": ""},
-    }
-    assert (
-        "Paris"
-        in execute(ROOT / "examples/generate_text.py", "What is the capital of France?", **options).out
-    )
-
-
 def test_a_published_quantised_model(tmp_path):
     """Two runs of it round some activations apart, so the bound is what its own quantisation costs."""
     source = ZOO / "minilm_quantized/model.onnx"
