@@ -20,7 +20,7 @@ LAYERS = {
     "lib/popart": "lib/ir",
     "lib/ops": "lib/ir",
     "lib/onnx": "lib/ops",
-    "transforms": "lib/ops",
+    "transforms": "lib/ops lib/host",
     "lib/lower": "lib/ir lib/plan",
     "lib/shader": "lib/kernel lib/plan",
     "lib/schedule": "lib/lower lib/shader",

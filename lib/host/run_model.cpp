@@ -53,14 +53,6 @@ class Interpreter {
     return results;
   }
 
- private:
-  void noteSizes(const Tensor& tensor, const Array& value) {
-    for (size_t axis = 0; axis < std::min(tensor.rank(), value.shape().size()); ++axis) {
-      const Atom* size = tensor.shape()[axis].asAtom();
-      if (size && size->kind == Atom::Kind::Size) sizes_[size->name] = value.shape()[axis];
-    }
-  }
-
   Arrays runOp(const Op& op, const Operands& operands) {
     constexpr double workToDefine = 1e6;
     run_.spend(workToDefine);
@@ -86,6 +78,14 @@ class Interpreter {
       throw;
     } catch (const Error& error) {
       throw error.within(describe(op));
+    }
+  }
+
+ private:
+  void noteSizes(const Tensor& tensor, const Array& value) {
+    for (size_t axis = 0; axis < std::min(tensor.rank(), value.shape().size()); ++axis) {
+      const Atom* size = tensor.shape()[axis].asAtom();
+      if (size && size->kind == Atom::Kind::Size) sizes_[size->name] = value.shape()[axis];
     }
   }
 
@@ -147,6 +147,12 @@ class Interpreter {
 void Run::spend(double amount) {
   work += amount;
   if (work > mostWork) throw TooMuchWork();
+}
+
+std::vector<Array> runOnConstants(const Op& op, Run& run) {
+  Operands operands;
+  for (const Tensor* input : op.inputs()) operands.push_back(input ? &*input->facts().value : nullptr);
+  return Interpreter(run).runOp(op, operands);
 }
 
 NamedArrays runModel(const Ir& ir, const NamedArrays& inputs, const Strings& exposed, Run& run) {

@@ -29,5 +29,7 @@ struct TooMuchWork : ResourceError {
 /// Returns the outputs, and the tensors of the main graph that are `exposed`. Throws Error if the inputs do
 /// not fit, or if the model has an operator that only a device can run.
 NamedArrays runModel(const Ir& ir, const NamedArrays& inputs, const Strings& exposed, Run& run);
+/// Returns the outputs of an operator that has no body, and whose inputs are all constants.
+std::vector<Array> runOnConstants(const Op& op, Run& run);
 
 }  // namespace kiln::host

@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx
-from harness import check_model, normal, operator_types, parse
+from harness import check_model, infer_outputs, normal, operator_types, parse
 
 NORM = {"g": normal(8), "b": normal(8, scale=2), "m": normal(8, scale=3), "v": abs(normal(8, scale=4))}
 
@@ -30,6 +30,17 @@ def test_what_would_grow_is_not_folded(tmp_path):
         size=[300, 300],
     )
     assert operator_types(simplified(model, tmp_path, {"x": normal(300, 300)})) == ["Expand", "Add"]
+
+
+def test_a_low_rank_update_folds_into_its_weight(tmp_path):
+    weights = {
+        "a": normal(600, 16, scale=0.1),
+        "b": normal(16, 500, scale=0.1),
+        "w": normal(600, 500, scale=0.1),
+    }
+    body = "d = MatMul(a, b)  e = Mul(d, two)  v = Add(w, e)  y = MatMul(x, v)"
+    model = infer_outputs("float[1,600] x", body, two=np.float32(2), **weights)
+    assert operator_types(simplified(model, tmp_path, {"x": normal(1, 600)})) == ["MatMul"]
 
 
 def test_the_static_part_of_a_dynamic_shape_folds(tmp_path):

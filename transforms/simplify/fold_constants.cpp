@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "kiln/ir/inference.h"
+#include "lib/host/run_model.h"
+#include "lib/ops/properties.h"
 #include "transforms/transforms.h"
 
 namespace kiln {
@@ -42,6 +44,35 @@ bool expandsWeight(const Op& op) {
          byteSize(op.output()->type()) > byteSize(weight->type());
 }
 
+/// How large the results may be without enlarging the model. A low-rank update is larger than its factors,
+/// but is then added to a weight that is as large, and folded into that.
+int64_t roomFor(const Op& op, int64_t inputBytes) {
+  const Tensor* result = op.output();
+  const Op* next = op.outputs().size() == 1 && result->consumers().size() == 1 && !result->isOutput()
+                       ? *result->consumers().begin()
+                       : nullptr;
+  const auto isKnown = [&](const Tensor* input) { return !input || input == result || input->facts().value; };
+  if (!next || !std::ranges::all_of(next->inputs(), isKnown)) return inputBytes;
+  Tensors others = next->inputs();
+  std::erase(others, result);
+  const auto bytes = totalBytes(others);
+  return totalBytes(next->outputs()) == totalBytes(op.outputs()) && bytes
+             ? roomFor(*next, inputBytes + *bytes)
+             : inputBytes;
+}
+
+/// The host multiplies matrices far faster than it evaluates anything else, so they may be much more work.
+std::optional<std::vector<Array>> evaluateProduct(const Op& op) {
+  constexpr double mostWork = 5e10;
+  if (!ops::hasProperty(op, ops::Expensive)) return std::nullopt;
+  try {
+    host::Run run{.mostWork = mostWork};
+    return host::runOnConstants(op, run);
+  } catch (const host::TooMuchWork&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 bool foldShapes(Graph& graph) {
@@ -66,13 +97,13 @@ bool foldConstants(Graph& graph) {
     const auto before = totalBytes(op->inputs());
     const auto after = totalBytes(op->outputs());
     if (!before || !after || expandsWeight(*op) || breaksUsersLimit(*op)) continue;
-    const int64_t room = std::max(*before, graph.getIr().rules().foldedBytes.value_or(0));
-    if (*after > std::max(room, alwaysSmallBytes)) continue;
-    if (const auto values =
-            evaluateOp(*op, alwaysCheapWork + 4 * static_cast<double>(std::max(*before, *after)))) {
-      replaceWithWeights(graph, op, *values);
-      changed = true;
-    }
+    const int64_t room = std::max(alwaysSmallBytes, graph.getIr().rules().foldedBytes.value_or(0));
+    if (*after > room && *after > roomFor(*op, *before)) continue;
+    auto values = evaluateOp(*op, alwaysCheapWork + 4 * static_cast<double>(std::max(*before, *after)));
+    if (!values) values = evaluateProduct(*op);
+    if (!values) continue;
+    replaceWithWeights(graph, op, *values);
+    changed = true;
   }
   return changed;
 }
