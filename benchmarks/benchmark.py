@@ -13,15 +13,30 @@ from commands import CannotRunError, note, output_of
 from conversion import measure_bundle, measure_export, measure_scaling
 from iree_runtime import Iree
 from latency import measure_latency
+from litert_runtime import LiteRt
+from llama_cpp_runtime import LlamaCpp
 from ncnn_runtime import Ncnn
-from runtimes import Cuda, Kiln, Machine, Onnxruntime, Runtime
+from runtimes import Cuda, Kiln, KilnForGpus, Machine, Onnxruntime, Runtime, WebGpu
 from tables import markdown
-from workloads import TITLES, obtain
+from workloads import APPLICATIONS, TITLES, obtain
 
 ROOT = Path(__file__).resolve().parent.parent
-PEERS = {"ncnn": Ncnn, "iree": Iree, "onnxruntime": Onnxruntime, "cuda": Cuda}
+PEERS = {
+    "desktop": KilnForGpus,
+    "ncnn": Ncnn,
+    "litert": LiteRt,
+    "webgpu": WebGpu,
+    "iree": Iree,
+    "llama.cpp": LlamaCpp,
+    "onnxruntime": Onnxruntime,
+    "cuda": Cuda,
+}
 RUN_MODELS = [name for name in TITLES if name != "deep_encoder"]
-DEFAULT_MODELS = {"latency": RUN_MODELS, "export": ["minilm", "deep_encoder"], "bundle": RUN_MODELS}
+DEFAULT_MODELS = {
+    "latency": RUN_MODELS,
+    "export": ["minilm", "deep_encoder"],
+    "bundle": [name for name in RUN_MODELS if name not in APPLICATIONS],
+}
 PARTS = [*DEFAULT_MODELS, "scaling"]
 
 
@@ -32,6 +47,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", nargs="+", metavar="NAME", help=f"{', '.join(TITLES)}, or a classifier of torchvision's")
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
+    add(
+        "--unpinned_peers",
+        action="store_true",
+        help="leaves lavapipe's workers in the peers where Linux puts them",
+    )
     add("--rounds", type=int, default=6, help="how many turns each runtime takes")
     add("--conversions", type=int, default=2, help="how many times each conversion is timed")
     add(
@@ -60,6 +80,7 @@ def describe_machine(kiln: Path) -> Machine:
 
 def measure(arguments: argparse.Namespace, kept: Path) -> dict[str, Any]:
     machine = describe_machine(arguments.kiln)
+    machine.pins_peers = not arguments.unpinned_peers
     kiln = Kiln(machine)
     versions, skipped = {kiln.name: kiln.version()}, {}
     peers: list[Runtime] = []
@@ -93,6 +114,7 @@ def measure(arguments: argparse.Namespace, kept: Path) -> dict[str, Any]:
     return {
         "device": machine.device,
         "cores": os.cpu_count(),
+        "pins_peers": machine.pins_peers,
         "versions": versions,
         "skipped": skipped,
         **results,

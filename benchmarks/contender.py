@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -25,10 +26,29 @@ Samples = dict[str, list[float]]  # milliseconds, by case
 
 @dataclass
 class Start:
-    first_result_seconds: float
-    error: float
+    """None stands for what could not be measured."""
+
+    first_result_seconds: float | None
+    error: float | None
     device_bytes: int | None
-    resident_bytes: int
+    resident_bytes: int | None
+
+
+def pin_lavapipe_workers(process: int) -> None:
+    """Does for a peer what kiln's runtime does for itself. The workers are started just after as many rasterisers."""
+    with suppress(OSError):  # The process or a thread may end meanwhile.
+        threads = sorted(map(int, os.listdir(f"/proc/{process}/task")))
+        names = [Path(f"/proc/{process}/task/{thread}/comm").read_text() for thread in threads]
+        processors, count = sorted(os.sched_getaffinity(0)), 0
+        for place, name in enumerate(names):
+            if name.startswith("llvmpipe-"):
+                count += 1
+                continue
+            for index, worker in enumerate(
+                threads[place : place + count] if count <= len(processors) else []
+            ):
+                os.sched_setaffinity(worker, processors[index::count])
+            count = 0
 
 
 def resident_bytes() -> int:
@@ -39,25 +59,31 @@ def resident_bytes() -> int:
     return 1024 * sum(map(int, anonymous + nameless))
 
 
-def error_in(session: Session, step: Step) -> float:
+def error_in(session: Session, step: Step, *, is_unordered: bool) -> float:
     output = session.run(step.inputs)
     if output.shape != step.expected.shape:
         raise CannotRunError(f"its output is {list(output.shape)}, not {list(step.expected.shape)}")
-    return float(np.abs(output - step.expected).max() / np.abs(step.expected).max())
+    expected = step.expected
+    if is_unordered:
+        output, expected = np.sort(output, axis=None), np.sort(expected, axis=None)
+    return float(np.abs(output - expected).max() / np.abs(expected).max())
 
 
 def start(runtime: Runtime, work: Workload, setting: str) -> tuple[Session, Start]:
     importlib.import_module(runtime.module)
     held, began = resident_bytes(), time.perf_counter()
     session = runtime.load(work, setting)
-    errors = [error_in(session, work.steps[0])]
+    errors = [error_in(session, work.steps[0], is_unordered=work.is_unordered)]
     seconds, growth, device_bytes = (
         time.perf_counter() - began,
         resident_bytes() - held,
         session.device_bytes(),
     )
-    error = float(np.max(errors + [error_in(session, step) for step in work.steps[1:]]))
-    if not error <= runtime.tolerance:
+    if runtime.machine.pins_peers and runtime.module != "kiln":
+        pin_lavapipe_workers(os.getpid())
+    errors += [error_in(session, step, is_unordered=work.is_unordered) for step in work.steps[1:]]
+    error = float(np.max(errors))
+    if not error <= (Runtime.tolerance if work.is_unordered else runtime.tolerance):
         raise CannotRunError(f"a wrong answer, off by {error:.2g} of the largest output")
     return session, Start(seconds, error, device_bytes, growth)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from commands import CannotRunError, note
 from contender import Contender
+from llama_cpp_runtime import LlamaBench, LlamaCpp
 from runtimes import Kiln, Runtime
 from workloads import Workload
 
@@ -46,8 +47,10 @@ def start_settings(runtime: Runtime, work: Workload, known: Record, rounds: int)
     contenders, reasons = [], []
     for setting in [known["setting"]] if known else runtime.settings(work):
         try:
-            contenders.append(Contender(runtime, work, setting))
-            note(f"  {runtime.name} ({setting}) starts in {contenders[-1].start.first_result_seconds:.1f} s")
+            contenders.append(
+                (LlamaBench if isinstance(runtime, LlamaCpp) else Contender)(runtime, work, setting)
+            )
+            note(f"  {runtime.name} ({setting}) has started")
             if runtime.spins_when_idle:
                 race([contenders[-1:]], rounds)
                 contenders[-1].close()
@@ -74,7 +77,8 @@ def race(teams: list[list[Contender]], rounds: int) -> None:
 def summarise(contender: Contender, kiln: Contender, case: str) -> Record:
     times = contender.times(case)
     ratios = [
-        min(own[case]) / min(other[case]) for own, other in zip(contender.turns, kiln.turns, strict=False)
+        np.median(own[case]) / np.median(other[case])
+        for own, other in zip(contender.turns, kiln.turns, strict=False)
     ]
     return {
         "runs": len(times),
@@ -87,6 +91,7 @@ def summarise(contender: Contender, kiln: Contender, case: str) -> Record:
 
 def measure_latency(work: Workload, kiln: Kiln, peers: list[Runtime], rounds: int) -> Record:
     """By runtime: its start and its times for each case, or the reason that it has none."""
+    peers = [peer for peer in peers if peer.takes(work)]
     memos = {peer.name: Memo(peer, work) for peer in peers}
     records: Record = {runtime.name: {} for runtime in [kiln, *peers]}
     teams = {kiln.name: start_settings(kiln, work, {}, rounds)}

@@ -12,11 +12,19 @@ from typing import Any
 
 import torch
 import torchvision
-from workloads import EARLY_TOKEN, LATE_POSITION, LATE_TOKEN, PREFILL, PROMPT_LENGTH, Step, Workload
+from workloads import (
+    EARLY_TOKEN,
+    LATE_POSITION,
+    LATE_TOKEN,
+    PREFILL,
+    PROMPT_LENGTH,
+    TIMED_TOKENS,
+    Step,
+    Workload,
+)
 
 IMAGE = (1, 3, 224, 224)
 SENTENCE_LENGTH = 128
-TIMED_TOKENS = 8
 
 Tensors = dict[str, torch.Tensor]
 

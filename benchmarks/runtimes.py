@@ -1,5 +1,6 @@
 """What the benchmark asks of a runtime, and the runtimes that need only a few lines."""
 
+import ctypes
 import importlib.metadata
 import json
 import os
@@ -11,13 +12,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from commands import CannotRunError, Cost, output_of, run_command
-from workloads import Array, Inputs, Workload
+from workloads import APPLICATIONS, CONVOLUTIONAL, Array, Inputs, Workload
 
 
 @dataclass
 class Machine:
     kiln: Path
     device: dict[str, Any]  # as `kiln devices` describes it
+    pins_peers: bool = True  # as kiln does for itself on lavapipe
 
     @property
     def libraries(self) -> Path:
@@ -47,8 +49,11 @@ def carrying_state(
 
     def run(inputs: Inputs) -> Array:
         first, *rest = call({**inputs, **state})
-        state.update(zip(work.empty_state, rest, strict=True))
-        return to_host(first)
+        # A merged decoder gives an empty batch for a cache that stays as it is.
+        state.update(
+            (name, new) for name, new in zip(work.empty_state, rest, strict=False) if new.shape[0] > 0
+        )
+        return to_host(first[:, -1:] if work.keeps_last_position else first)
 
     return Session(run, lambda: state.update(work.empty_state))
 
@@ -72,6 +77,10 @@ class Runtime:
         except importlib.metadata.PackageNotFoundError as error:
             raise CannotRunError(f"{error.name} is not installed") from error
         return versions[0]
+
+    def takes(self, work: Workload) -> bool:
+        """A peer on Vulkan would take hours over the applications on a software device."""
+        return work.name not in APPLICATIONS
 
     def settings(self, work: Workload) -> list[str]:
         """Those that may be fastest."""
@@ -105,7 +114,8 @@ class Kiln(Runtime):
     def make_bundle(self, work: Workload, *flags: str, target: str = "native") -> Cost:
         pairs = [f"{past}={now}" for past, now in zip(work.empty_state, work.state_outputs, strict=True)]
         states = ["--state", *pairs] if pairs else []
-        return self.convert(work.onnx, "--export_bundle", "--target", target, *states, *flags)
+        last = ["--last_position", "logits"] if work.keeps_last_position else []
+        return self.convert(work.onnx, "--export_bundle", "--target", target, *states, *last, *flags)
 
     def prepare(self, work: Workload) -> None:
         self.make_bundle(work)
@@ -122,6 +132,8 @@ class Kiln(Runtime):
 
     def memory(self, work: Workload) -> dict[str, int]:
         """Of the bundle that `prepare` made, at the sizes of the first step."""
+        if work.name in APPLICATIONS:
+            return {}
         bundle, inputs = work.folder / "executable.kiln", work.steps[0].inputs
         shapes = [f"--input_shape={name}={','.join(map(str, array.shape))}" for name, array in inputs.items()]
         timed = json.loads(output_of(self.machine.kiln, "bench", bundle, *shapes, "--iterations=1", "--json"))
@@ -137,10 +149,33 @@ class Kiln(Runtime):
         }
 
 
+class KilnForGpus(Kiln):
+    """On a software device, this shows how much of kiln's lead comes from kernels that are made for one."""
+
+    name = "kiln, target desktop"
+
+    def version(self) -> str:
+        if self.machine.device["targets"][0] == "desktop":
+            raise CannotRunError("that is the device's own target")
+        return super().version()
+
+    def settings(self, work: Workload) -> list[str]:
+        return ["target desktop"]
+
+    def prepare(self, work: Workload) -> None:
+        self.make_bundle(work, "--output_dir", "desktop", target="desktop")
+
+    def bundle(self, work: Workload, setting: str) -> Path:
+        return work.folder / "desktop/executable.kiln"
+
+
 class Onnxruntime(Runtime):
     name = "onnxruntime on the CPU"
     module = "onnxruntime"
     packages = ("onnxruntime",)
+
+    def takes(self, work: Workload) -> bool:
+        return True
 
     def load(self, work: Workload, setting: str) -> Session:
         import onnxruntime
@@ -149,6 +184,31 @@ class Onnxruntime(Runtime):
         # Threads that spin on after a run would slow whoever is timed next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         runner = onnxruntime.InferenceSession(work.onnx, options, providers=["CPUExecutionProvider"])
+        return carrying_state(work, lambda inputs: runner.run(None, inputs))
+
+
+class WebGpu(Runtime):
+    name = "onnxruntime on WebGPU"
+    module = "onnxruntime"
+    packages = ("onnxruntime-ep-webgpu",)
+
+    def settings(self, work: Workload) -> list[str]:
+        return ["NHWC", "NCHW"] if work.name in CONVOLUTIONAL else ["NHWC"]
+
+    def load(self, work: Workload, setting: str) -> Session:
+        import onnxruntime
+        import onnxruntime_ep_webgpu as provider
+
+        os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+        ctypes.CDLL(str(self.machine.vulkan_loader))  # It opens the loader by name, and then finds this one.
+        onnxruntime.register_execution_provider_library("webgpu", provider.get_library_path())
+        devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == provider.get_ep_name()]
+        if not devices:
+            raise CannotRunError("it does not see the device")
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_provider_for_devices(devices[:1], {"preferredLayout": setting})
+        runner = onnxruntime.InferenceSession(work.onnx, options)
         return carrying_state(work, lambda inputs: runner.run(None, inputs))
 
 

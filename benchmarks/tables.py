@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from workloads import CONVOLUTIONAL, EARLY_TOKEN, LATE_TOKEN, PREFILL, PROMPT_LENGTH, TITLES
+from workloads import CONVOLUTIONAL, EARLY_TOKEN, PREFILL, PROMPT_LENGTH, TITLES
 
 Record = dict[str, Any]
 Row = list[str]
@@ -43,10 +43,10 @@ def latency_rows(latency: Record) -> Iterator[Row]:
     for model, records in latency.items():
         for position, case in enumerate(records["kiln"]["cases"]):
             for name, record in records.items():
-                if "cases" in record:
+                if case in record.get("cases", {}):
                     times = record["cases"][case]
-                    figures = [f"{times[key]:.1f}" for key in ("least_ms", "median_ms")]
-                    ratios = [f"{times[key]:.2f}" for key in ("ratio_of_least", "median_ratio")]
+                    figures = [f"{times[key]:.1f}" for key in ("median_ms", "least_ms")]
+                    ratios = [f"{times[key]:.2f}" for key in ("median_ratio", "ratio_of_least")]
                     yield [
                         title_of(model, case),
                         name,
@@ -55,7 +55,7 @@ def latency_rows(latency: Record) -> Iterator[Row]:
                         *figures,
                         *ratios,
                     ]
-                elif position == 0:
+                elif position == 0 and "reason" in record:
                     yield [title_of(model), name, excuse(record)]
 
 
@@ -66,23 +66,25 @@ def mean_rows(latency: Record) -> Iterator[Row]:
             by_runtime.setdefault(name, []).append(record["cases"][""])
     for name, cases in by_runtime.items():
         if len(cases) == len(CONVOLUTIONAL):
-            keys = ("ratio_of_least", "median_ratio")
+            keys = ("median_ratio", "ratio_of_least")
             yield [name, *(f"{statistics.geometric_mean(case[key] for case in cases):.2f}" for key in keys)]
 
 
 def decoding_rows(latency: Record) -> Iterator[Row]:
-    for _, name, record in runners(latency):
+    for model, name, record in runners(latency):
         if PREFILL in record["cases"]:
-            prompt, early, late = (
-                record["cases"][case]["least_ms"] for case in (PREFILL, EARLY_TOKEN, LATE_TOKEN)
-            )
-            rates = [f"{1e3 * rate:.1f}" for rate in (PROMPT_LENGTH / prompt, 1 / early, 1 / late)]
-            yield [name, *rates, f"{late / early:.2f}"]
+            prompt, early, *late = (case["median_ms"] for case in record["cases"].values())
+            rates = [
+                f"{1e3 * rate:.1f}"
+                for rate in (PROMPT_LENGTH / prompt, *(1 / time for time in (early, *late)))
+            ]
+            yield [title_of(model), name, *rates, *(f"{time / early:.2f}" for time in late)]
 
 
 def start_rows(latency: Record) -> Iterator[Row]:
     for model, name, record in runners(latency):
-        seconds = record["first_result_seconds"]
+        if (seconds := record["first_result_seconds"]) is None:
+            continue
         ratio = seconds / latency[model]["kiln"]["first_result_seconds"]
         memory = [megabytes(record[key]) for key in ("device_bytes", "resident_bytes")]
         yield [title_of(model), name, f"{seconds:.2f}", f"{ratio:.2f}", *memory, f"{record['error']:.0e}"]
@@ -90,6 +92,8 @@ def start_rows(latency: Record) -> Iterator[Row]:
 
 def activation_rows(latency: Record) -> Iterator[Row]:
     for model, records in latency.items():
+        if "weight_bytes" not in records["kiln"]:
+            continue
         sizes = [records["kiln"][key] for key in ("weight_bytes", "activation_bytes", "peak_live_bytes")]
         yield [title_of(model), *map(megabytes, sizes), f"{sizes[1] / sizes[2]:.2f}"]
 
@@ -145,21 +149,23 @@ def scaling_rows(scaling: Record) -> Iterator[Row]:
 def markdown(results: Record) -> str:
     device, latency = results["device"], results["latency"]
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
-    ratios = "Times kiln's least | Median of the rounds' ratios"
+    ratios = "Median of the rounds' ratios | Times kiln's least"
     sections = [
         f"Device: {device['name']}, {device['driver']}; {results['cores']} CPU cores. Versions: {versions}.\n\n",
+        "" if results["pins_peers"] else "lavapipe's workers were not pinned in the peers.\n\n",
         *(f"Skipped {name}: {reason}.\n\n" for name, reason in results["skipped"].items()),
         table(
             "Latency",
-            f"Model | Runtime | Setting | Runs | Least ms | Median ms | {ratios}",
+            f"Model | Runtime | Setting | Runs | Median ms | Least ms | {ratios}",
             latency_rows(latency),
             text_columns=3,
         ),
         table("Geometric mean over the three CNNs", f"Runtime | {ratios}", mean_rows(latency)),
         table(
             "Decoding, in tokens per second",
-            f"Runtime | In a {PREFILL} | A {EARLY_TOKEN} | A {LATE_TOKEN} | Late time over early",
+            f"Model | Runtime | In a {PREFILL} | A {EARLY_TOKEN} | A late token | Late time over early",
             decoding_rows(latency),
+            text_columns=2,
         ),
         table(
             "First result with a cold driver cache",

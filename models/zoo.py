@@ -25,6 +25,16 @@ def from_timm(name: str) -> Callable[[], torch.nn.Module]:
     return calibrated(lambda: timm.create_model(name))
 
 
+def detector(name: str, path: Path) -> None:
+    """One of torchvision's, with seeded weights and its own post-processing."""
+    torch.manual_seed(0)
+    # An untrained head gives every class about the same score, which is below Faster R-CNN's usual threshold.
+    model = torchvision.models.get_model(name, weights_backbone=None, box_score_thresh=0.015)
+    calibrated(lambda: model.backbone)()
+    names = {"input_names": ["input"], "output_names": ["boxes"]}
+    torch.onnx.export(model.eval(), (torch.rand(1, 3, 320, 320),), path, dynamo=False, **names)
+
+
 class Encoder(torch.nn.Module):
     """Two seeded layers of one of transformers' architectures."""
 
@@ -103,6 +113,8 @@ MODELS: dict[str, Writer] = {
     "llama": from_transformers("llama"),
     "vit": pretrained.vit,
     "detr": pretrained.detr,
+    "ssdlite": partial(detector, "ssdlite320_mobilenet_v3_large"),
+    "faster_rcnn": partial(detector, "fasterrcnn_mobilenet_v3_large_320_fpn"),
     "distilgpt2": partial(pretrained.decoder, "distilbert/distilgpt2"),
     "smollm2": partial(pretrained.decoder, SMOLLM2),
     "smollm2_genai_cpu": partial(from_genai, "cpu"),
