@@ -4,7 +4,16 @@ import math
 
 import numpy as np
 import pytest
-from harness import TARGETS, assert_same, convert, lacks_float64, operator_types, parse, run_bundle
+from harness import (
+    TARGETS,
+    assert_same,
+    convert,
+    infer_outputs,
+    lacks_float64,
+    operator_types,
+    parse,
+    run_bundle,
+)
 
 SPECIAL = [0, 1, 0.5, 0.29, 0.31, 0.999, 1.001, 2, 7.5, 30, 88, 1e-20, 1e-6, 1e-3, 1e12, np.inf]
 REALS = np.float32([*SPECIAL, *np.negative(SPECIAL), np.nan])
@@ -166,3 +175,19 @@ def test_a_conversion_rounds_though_the_next_undoes_it(tmp_path):
 def test_zeros_of_padding_do_not_cancel_nan(tmp_path):
     body = "p = Constant<value_ints=[3, -3]>()  z = Pad(x, p)  m = Mul(z, x)  d = Div(x, z)  y = Add(m, d)"
     check(body, np.float32([np.inf, np.nan, np.nan]), tmp_path, x=np.float32([1, np.inf, 0]))
+
+
+@pytest.mark.parametrize("target", [target for target in TARGETS if target in ("cpu", "desktop")])
+def test_large_doubles_round(target, tmp_path):
+    x = np.array(
+        [0, 0.3, 0.5, 1.5, 2.5, 2**24 + 1.5, 2**31 + 0.5, 1e14 + 0.7, 2**52 - 0.5, 2**53 + 2, 1e300, np.inf]
+    )
+    x = np.concatenate([x, -x, [np.nan]])
+    model = infer_outputs(
+        "double[n] x", "y = Floor(x)  y1 = Ceil(x)  y2 = Round(x)  i = Cast<to=7>(x)  y3 = Cast<to=11>(i)"
+    )
+    *outputs, truncated = run_bundle(convert(model, tmp_path, target=target)[1], {"x": x})
+    np.testing.assert_array_equal(truncated[abs(x) < 2**63], np.trunc(x[abs(x) < 2**63]))
+    for got, wanted in zip(outputs, (np.floor(x), np.ceil(x), np.round(x)), strict=True):
+        np.testing.assert_array_equal(got, wanted)
+        np.testing.assert_array_equal(np.signbit(got[:-1]), np.signbit(wanted[:-1]))

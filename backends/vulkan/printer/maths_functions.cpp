@@ -18,6 +18,19 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
     {"withSign", R"(float withSign(float magnitude, float x) {
   return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
 })"},
+    // Without AVX-512, lavapipe takes every double above 2^24 to be a whole number.
+    {"wideFloor", R"(double wideFloor(double x) {
+  int64_t bits = doubleBitsToInt64(x);
+  int exponent = (int(bits >> 52) & 0x7ff) - 1023;
+  precise double whole = int64BitsToDouble(bits & -1l << mix(max(52 - exponent, 0), 63, exponent < 0));
+  return mix(whole, whole - 1.0lf, whole > x);
+})"},
+    {"wideCeil", "double wideCeil(double x) { return -wideFloor(-x); }"},
+    {"wideRound", R"(double wideRound(double x) {
+  precise double below = wideFloor(abs(x)), rest = abs(x) - below;
+  double whole = below + double(rest > 0.5lf || rest == 0.5lf && (int64_t(below) & 1l) == 1l);
+  return int64BitsToDouble(doubleBitsToInt64(whole) | doubleBitsToInt64(x) & 1l << 63);
+})"},
     // Vulkan's division and square root may be a few units off in the last place, which Floor or Round
     // makes a whole one. So they only give a first guess at the significand, and an integer remainder
     // corrects it. The remainder is small, so it is right although its terms wrap. Infinity is divided
@@ -222,8 +235,8 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   return mix(wideLog(1.0lf + x), x * (2.0lf * sum / (2.0lf + x)), abs(x) < 0.3lf);
 })"},
     {"widePower", R"(double widePower(double x, double y) {
-  double result = wideExp(y * wideLog(mix(x, abs(x), y == floor(y) || isInfinite(x))));
-  result = mix(result, -result, int(unpackDouble2x32(x).y) < 0 && y == floor(y) && 0.5lf * y != floor(0.5lf * y));
+  double result = wideExp(y * wideLog(mix(x, abs(x), y == wideFloor(y) || isInfinite(x))));
+  result = mix(result, -result, int(unpackDouble2x32(x).y) < 0 && y == wideFloor(y) && 0.5lf * y != wideFloor(0.5lf * y));
   double product = wholePower(x, y);
   result = mix(result, mix(product, 1.0lf / product, y < 0.0lf), isProduct(x, y));
   return mix(result, 1.0lf, y == 0.0lf || x == 1.0lf || (x == -1.0lf && isInfinite(y)));
@@ -239,7 +252,7 @@ bool isInfinite(double x) { return unpackDouble2x32(abs(x)) == uvec2(0u, 0x7ff00
   return mix(1.1283791670955126lf * x * sum * wideExp(-s), sign(x), abs(x) >= 6.0lf);
 })"},
     {"wideWave", R"(double wideWave(double x, int quarters) {
-  double k = roundEven(x * 0.6366197723675814lf), sum = 1.0lf;
+  double k = wideRound(x * 0.6366197723675814lf), sum = 1.0lf;
   precise double rest = x - k * 1.5707963267341256lf - k * 6.077100506506192e-11lf;
   double r = rest;
   int quadrant = int(k);

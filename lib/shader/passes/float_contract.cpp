@@ -53,10 +53,19 @@ bool undoesRounding(const Builder& b, const Instruction& cast) {
          byteSize(first.from) >= 4 && byteSize(cast.format) >= 4;
 }
 
+/// A driver may make this pair of conversions into its own rounding of doubles, which `wideFloor` avoids.
+bool truncatesDouble(const Builder& b, const Instruction& cast) {
+  const Instruction& first = b[cast.operands[0]];
+  return first.opcode == Cast && first.from == Float64 && cast.format == Float64 && !isReal(cast.from) &&
+         byteSize(cast.from) >= 4;
+}
+
 std::optional<Id> protect(Builder& b, Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
   Ids& operands = instruction.operands;
   if (opcode == Cast && undoesRounding(b, instruction)) operands[0] = opaque(b, operands[0]);
+  if (opcode == Cast && truncatesDouble(b, instruction))
+    operands[0] = b.apply(Xor, {operands[0], b.convert(b.builtin(Builtin::HiddenZero), instruction.from)});
   if (!instruction.isExact) return std::nullopt;
 
   // Whatever it is told, lavapipe takes x * 0, x - x and 0 / x to be 0, and x / 0 to be undefined.

@@ -9,7 +9,8 @@ namespace {
 using enum ElementType;
 using enum Opcode;
 
-/// The names of a library function in float32 and in float64. An empty one is not written.
+/// The names of a library function in float32 and in float64. An empty one is not written, and a null
+/// one is the device's own.
 struct Function {
   const char* single;
   const char* twice = "";
@@ -29,7 +30,10 @@ std::optional<Id> lowerFloat(Builder& b, const Instruction& instruction) {
                                                   {Tanh, {"hyperTangent", "wideTanh"}},
                                                   {Sin, {"sine", "wideSine"}},
                                                   {Cos, {"cosine", "wideCosine"}},
-                                                  {Sqrt, {"exactRoot"}},
+                                                  {Sqrt, {"exactRoot", nullptr}},
+                                                  {Floor, {nullptr, "wideFloor"}},
+                                                  {Ceil, {nullptr, "wideCeil"}},
+                                                  {Round, {nullptr, "wideRound"}},
                                                   {Tan, {"tangent"}},
                                                   {Asin, {"arcSine"}},
                                                   {Acos, {"arcCosine"}},
@@ -40,10 +44,10 @@ std::optional<Id> lowerFloat(Builder& b, const Instruction& instruction) {
                                                   {Acosh, {"areaCosine"}},
                                                   {Atanh, {"areaTangent"}}};
   const auto found = library.find(instruction.opcode);
-  const bool isDouble = instruction.from == Float64;
-  if (found == library.end() || (isDouble && instruction.opcode == Sqrt)) return std::nullopt;
-  const std::string name = isDouble ? found->second.twice : found->second.single;
-  if (name.empty())
+  if (found == library.end()) return std::nullopt;
+  const char* name = instruction.from == Float64 ? found->second.twice : found->second.single;
+  if (!name) return std::nullopt;
+  if (*name == 0)
     throw InputError("it needs a function that kiln does not have in float64; cast the data to float32");
   return b.call(name, instruction.type, instruction.operands);
 }
