@@ -161,14 +161,16 @@ def test_bytes_multiply_exactly_with_and_without_dot_products(kinds, target, tmp
     def codes(kind, *shape):
         return np.random.default_rng(shape).integers(0, 256, shape).astype(kind)
 
-    model = infer_outputs(
-        f"{left}[n,333] x, {left} p",
-        "y = MatMulInteger(x, w, p, q)",
-        w=codes(right, 333, 70),
-        q=codes(right, 70),
-    )
+    # onnxruntime's own sums of uint8 by int8 saturate on a processor that has no VNNI.
+    def product(feed):
+        return [(np.int32(feed["x"]) - feed["p"]) @ (np.int32(w) - q)]
+
+    w, q = codes(right, 333, 70), codes(right, 70)
+    model = infer_outputs(f"{left}[n,333] x, {left} p", "y = MatMulInteger(x, w, p, q)", w=w, q=q)
     feeds = [{"x": codes(left, rows, 333), "p": codes(left)} for rows in (1, 131)]
-    _, bundle = check_model(model, tmp_path, *feeds, targets=[target])
+    _, bundle = convert(model, tmp_path, target=target)
+    for feed in feeds:
+        assert_same(run_bundle(bundle, feed), product(feed))
     assert count_dispatches(bundle) == 1
     assert "shaderIntegerDotProduct" not in inspect(bundle)["features"]
     plain = tmp_path / "plain.kiln"
@@ -179,7 +181,7 @@ def test_bytes_multiply_exactly_with_and_without_dot_products(kinds, target, tmp
         )
         for name in source.namelist():
             copy.writestr(name, json.dumps(manifest) if name == "manifest.json" else source.read(name))
-    assert_same(run_bundle(plain, feeds[1]), run_onnxruntime(model, feeds[1]))
+    assert_same(run_bundle(plain, feeds[1]), product(feeds[1]))
 
 
 @pytest.mark.parametrize("head", [16, 128, 200])
