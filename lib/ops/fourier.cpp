@@ -163,8 +163,13 @@ const Stage& transformSignals(OpBuilder& op, const Stage& signals, const Expr& l
   op.require(min(length - 1, longest - length),
              concat("its length must be from 1 to ", longest, ", but is ", length));
   const Shape radices = radicesOf(length);
-  return radices.empty() ? transformByChirp(op, signals, length, bins, direction)
-                         : transformByRadices(op, signals, radices, bins, direction);
+  const Stage& spectra = radices.empty() ? transformByChirp(op, signals, length, bins, direction)
+                                         : transformByRadices(op, signals, radices, bins, direction);
+  if (signals.shape[1] != 1) return spectra;
+  // A real signal's first and middle bins are real. A rounding error there would turn a phase of pi into -pi.
+  return op.compute(spectra.type, spectra.shape, [&](const Indices& at) {
+    return where(lessEqual(asInt32(at[1]), asInt32(mod(2 * at[2], length))), spectra(at), 0);
+  });
 }
 
 }  // namespace kiln::ops
