@@ -46,7 +46,7 @@ const Stage& positionsWhere(OpBuilder& op, const Expr& length, const Flag& flag)
       op, op.compute(Int32, {count}, [&](const Indices& at) { return countBits(words(at)); }), 0, Add);
   const Stage& total = op.compute(
       Int32, {}, [&](const Indices&) { return guard({count - 1}, upTo({count - 1}), number(Int32, 0)); });
-  return op.compute(Int32, length == 0 ? Shape{0} : op.readBack(total), [&](const Indices& at) {
+  Stage& positions = op.compute(Int32, length == 0 ? Shape{0} : op.readBack(total), [&](const Indices& at) {
     const Expr trial = op.program().index(count);
     const Value place = search(trial, less(asInt32(at[0]), upTo({trial})));
     const Value word = loadAtOffset(op, words, {}, place);
@@ -54,6 +54,9 @@ const Stage& positionsWhere(OpBuilder& op, const Expr& length, const Flag& flag)
     const Expr bit = op.program().index(wordBits);
     return place * wordBits + search(bit, less(rank, countBitsBelow(word, bit))) - 1;
   });
+  // Fused into a gather of rows, the searches would be repeated for each element.
+  positions.isPinned = true;
+  return positions;
 }
 
 }  // namespace kiln::ops

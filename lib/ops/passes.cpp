@@ -78,11 +78,13 @@ const Stage& foldPrefixes(OpBuilder& op, const Stage& x, size_t axis, Opcode com
   const Stage& before = foldByStrides(op, totals, axis, combiner);
   return op.compute(wide, x.shape, [&](const Indices& at) {
     const Expr run = floorDiv(at[axis], radix);
-    const Expr step = op.program().index(radix);
-    const Expr source = run * radix + step;
-    const Value term = terms(replaced(at, axis, min(source, length - 1)));
-    return apply(combiner, guard({run - 1}, before(replaced(at, axis, run - 1)), identity),
-                 reduce(combiner, {step}, select(less(asInt32(at[axis]), asInt32(source)), identity, term)));
+    // As a reduction, this would be shared out among invocations, which costs more than its few terms.
+    Value fold = guard({run - 1}, before(replaced(at, axis, run - 1)), identity);
+    for (int64_t step = 0; step < radix; ++step) {
+      const Value term = terms(replaced(at, axis, min(run * radix + step, length - 1)));
+      fold = select(less(asInt32(mod(at[axis], radix)), step), fold, apply(combiner, fold, term));
+    }
+    return fold;
   });
 }
 

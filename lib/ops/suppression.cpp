@@ -16,19 +16,45 @@ using enum ElementType;
 constexpr int64_t largestTile = 1024;
 /// How many invocations share the kept boxes that one candidate is compared with.
 constexpr int64_t sharers = 16;
+/// How many boxes one step of a loop compares.
+constexpr int64_t stride = 8;
 
 /// The low and the high edge along each of the two axes.
 using Box = std::array<Value, 4>;
 
-Value intersectionOverUnion(const Box& first, const Box& second) {
+Value maskedFloat(const Value& x, uint32_t mask) {
+  return bitcast(apply(And, bitcast(x, Uint32), number(Uint32, mask)), Float32);
+}
+
+/// Whether `part / whole`, rounded to float32, is above `limit`. An exact division would be most of the work,
+/// so this finds `part - limit * whole` from halves whose products are exact, after Dekker.
+Value isAbove(const Value& part, const Value& whole, const Value& limit) {
+  const auto halves = [](const Value& x) {
+    const Value high = maskedFloat(x, 0xfffff000);
+    return std::array{high, x - high};
+  };
+  const auto wholeHalves = halves(whole);
+  Value rest = part;
+  for (const Value& first : halves(limit)) {
+    for (const Value& second : wholeHalves) rest = rest - first * second;
+  }
+  const Value halfOfLastPlace = maskedFloat(limit, 0x7f800000) * 0x1p-24;
+  return less(halfOfLastPlace * whole, rest);
+}
+
+/// Whether the intersection over the union is above `limit`.
+Value overlapAbove(const Box& first, const Box& second, const Value& limit) {
+  // Min and Max would spend time on keeping a NaN, which overlaps nothing either way.
   const auto common = [&](size_t axis) {
-    const Value length =
-        apply(Min, first[2 + axis], second[2 + axis]) - apply(Max, first[axis], second[axis]);
-    return where(less(0, length), length, 0);
+    const Value high = select(less(first[2 + axis], second[2 + axis]), first[2 + axis], second[2 + axis]);
+    return high - select(less(first[axis], second[axis]), second[axis], first[axis]);
   };
   const auto area = [](const Box& box) { return (box[3] - box[1]) * (box[2] - box[0]); };
-  const Value shared = common(1) * common(0);
-  return where(less(0, shared), shared / (area(first) + area(second) - shared), 0);
+  const Value height = common(0);
+  const Value width = common(1);
+  const Value shared = width * height;
+  return both(both(less(0, height), less(0, width)),
+              isAbove(shared, area(first) + area(second) - shared, limit));
 }
 
 class Suppression {
@@ -79,12 +105,11 @@ class Suppression {
       const Value score = scores_(unflatten(offset, scores_.shape));
       return op_.hasInput(4) ? less(scalarInput(op_, 4), score) : negated(apply(IsNan, score));
     });
-    const Stage& stored = op_.program().pin(offsets);
     const Stage& keys = op_.compute(Int64, offsets.shape, [&](const Indices& at) {
-      const Value key = sortKey(cast(pick(scores_, stored(at)), Float32), true);
-      return cast(groupOf(stored(at)), Int64) * 0x1p32 + cast(key, Int64);
+      const Value key = sortKey(cast(pick(scores_, offsets(at)), Float32), true);
+      return cast(groupOf(offsets(at)), Int64) * 0x1p32 + cast(key, Int64);
     });
-    return sortByKeys(op_, keys, stored).payload;
+    return sortByKeys(op_, keys, offsets).payload;
   }
 
   /// The last tile is filled up with boxes of no group.
@@ -96,31 +121,29 @@ class Suppression {
 
   const Stage& edgesOfCandidates() const {
     const Stage& boxes = requireShape(op_, 0, {scores_.shape[0], scores_.shape[2], 4});
-    return op_.program().pin(
-        op_.compute(arithmeticType(boxes.type), {4, tiles_ * tileSize_}, [&](const Indices& at) {
-          const auto part = [&](int64_t first) {
-            return atPosition(op_, pick(order_, asInt32(at[1])), product(scores_.shape),
-                              [&](const Expr& offset) {
-                                const Indices place = unflatten(offset, scores_.shape);
-                                return boxes({place[0], place[2], first + mod(at[0], 2)});
-                              });
-          };
-          const Value near = part(0);
-          const Value far = part(2);
-          const Value isLow = less(asInt32(at[0]), 2);
-          return op_.attributes().flag("center_point_box")
-                     ? select(isLow, near - far / 2, near + far / 2)
-                     : select(isLow, apply(Min, near, far), apply(Max, near, far));
-        }));
+    return op_.program().pin(op_.compute(Float32, {4, tiles_ * tileSize_}, [&](const Indices& at) {
+      const auto part = [&](int64_t first) {
+        return atPosition(op_, pick(order_, asInt32(at[1])), product(scores_.shape), [&](const Expr& offset) {
+          const Indices place = unflatten(offset, scores_.shape);
+          return cast(boxes({place[0], place[2], first + mod(at[0], 2)}), Float32);
+        });
+      };
+      const Value near = part(0);
+      const Value far = part(2);
+      const Value isLow = less(asInt32(at[0]), 2);
+      return op_.attributes().flag("center_point_box")
+                 ? select(isLow, near - far / 2, near + far / 2)
+                 : select(isLow, apply(Min, near, far), apply(Max, near, far));
+    }));
   }
 
-  Value overlaps(const Expr& first, const Expr& second) const {
-    const auto box = [&](const Expr& candidate) {
-      return Box{edges_({0, candidate}), edges_({1, candidate}), edges_({2, candidate}),
-                 edges_({3, candidate})};
-    };
-    const Value limit = op_.hasInput(3) ? scalarInput(op_, 3) : number(edges_.type, 0);
-    return less(limit, intersectionOverUnion(box(first), box(second)));
+  Box boxOf(const Expr& candidate) const {
+    return {edges_({0, candidate}), edges_({1, candidate}), edges_({2, candidate}), edges_({3, candidate})};
+  }
+
+  Value overlaps(const Box& first, const Box& second) const {
+    return overlapAbove(first, second,
+                        op_.hasInput(3) ? cast(scalarInput(op_, 3), Float32) : number(Float32, 0));
   }
 
   /// Whether the group has all the boxes that it may have before this slot of the list.
@@ -130,20 +153,32 @@ class Suppression {
     return either(equal(earlier, slot), both(lessEqual(0, earlier), equal(groupAt(kept, earlier), group)));
   }
 
-  /// Whether each box of the tile is still in the running, as int32. The boxes of its group that have been
-  /// kept are the last ones of the list.
+  /// Whether each box of the tile is still in the running, as int32.
   const Stage& surviveKept(const Kept& kept, const Expr& start) const {
+    // The kept boxes are gathered with the latest first, since those are the ones of this tile's groups.
+    const Shape turns{ceilDiv(start, sharers * stride), sharers, stride};
+    const auto slotAt = [&](const Indices& at) {
+      return kept.count - 1 - asInt32(flatten(sublist(at, 0, 3), turns));
+    };
+    const Stage& groups = op_.compute(Int32, turns, [&](const Indices& at) {
+      return where(lessEqual(0, slotAt(at)), groupAt(kept, slotAt(at)), -1);
+    });
+    const Stage& edges = op_.compute(edges_.type, joined(turns, {4}), [&](const Indices& at) {
+      return loadAtOffset(op_, edges_, {at[3]}, pick(kept.list, slotAt(at)));
+    });
     const Stage& falls = op_.compute(Int32, {sharers, tileSize_}, [&](const Indices& at) {
-      const Expr own = start + at[1];
-      const Value group = groups_({own});
+      const Box own = boxOf(start + at[1]);
+      const Value group = groups_({start + at[1]});
       const Value isOut = either(less(group, 0), isFull(kept, kept.count, group));
-      const Expr turn = op_.program().index(ceilDiv(start, sharers));
-      const Value slot = kept.count - 1 - asInt32(turn * sharers + at[0]);
-      const Value rival = pick(kept.list, slot);
-      const Value isRival = both(lessEqual(0, slot), equal(pick(groups_, rival), group));
-      const Value falls =
-          atPosition(op_, rival, count_, [&](const Expr& other) { return overlaps(own, other); });
-      return foldWhile(turn, both(negated(isOut), isRival), Max, cast(isOut, Int32), cast(falls, Int32));
+      const Expr turn = op_.program().index(turns[0]);
+      Value falls = number(Bool, 0);
+      for (int64_t i = 0; i < stride; ++i) {
+        Box rival;
+        for (int64_t edge = 0; edge < 4; ++edge) rival[edge] = edges({turn, at[0], i, edge});
+        falls = either(falls, both(equal(groups({turn, at[0], i}), group), overlaps(own, rival)));
+      }
+      const Value goesOn = both(negated(isOut), equal(groups({turn, at[0], 0}), group));
+      return foldWhile(turn, goesOn, Max, cast(isOut, Int32), cast(falls, Int32));
     });
     const Stage& stored = op_.program().pin(falls);
     return op_.compute(Int32, {tileSize_}, [&](const Indices& at) {
@@ -160,10 +195,16 @@ class Suppression {
       const Value mayMeet =
           both(both(less(0, survives({at[1]})), less(asInt32(own), asInt32(first + wordBits))),
                lessEqual(groups_({first}), groups_({own})));
-      const Expr bit = op_.program().index(wordBits);
-      const Expr other = first + bit;
-      const Value isLater = both(less(asInt32(own), asInt32(other)), equal(groups_({own}), groups_({other})));
-      return foldWhile(bit, mayMeet, Or, number(Uint32, 0), bitIf(both(isLater, overlaps(other, own)), bit));
+      const Expr turn = op_.program().index(wordBits / stride);
+      const Box box = boxOf(own);
+      Value bits = number(Uint32, 0);
+      for (int64_t i = 0; i < stride; ++i) {
+        const Expr other = first + turn * stride + i;
+        const Value isLater =
+            both(less(asInt32(own), asInt32(other)), equal(groups_({own}), groups_({other})));
+        bits = apply(Or, bits, bitIf(both(isLater, overlaps(boxOf(other), box)), other - first));
+      }
+      return foldWhile(turn, mayMeet, Or, number(Uint32, 0), bits);
     });
   }
 

@@ -58,3 +58,26 @@ def test_regions_of_any_size(tmp_path):
     images = np.int64([0, 1, 1, 0, 1])
     both = np.concatenate([np.float32(images[:, None]), boxes], 1)
     check_model(model, tmp_path, {"x": normal(2, 11, 13, 17), "boxes": boxes, "images": images, "both": both})
+
+
+@pytest.mark.parametrize("tenths", [0, 3, 5, 7])
+def test_overlaps_at_the_threshold_round_as_a_division_does(tenths, tmp_path):
+    """Each image has one box inside another, and covers the threshold's share of it or a last place more."""
+    sides = np.arange(1, 400, dtype=np.float32)
+    inner = np.stack([np.nextafter(sides * tenths, 1e9 * way) for way in (-1, 1)] + [sides * tenths]).clip(0)
+    boxes = np.zeros((inner.size, 2, 4), np.float32)
+    boxes[:, :, 2], boxes[:, 0, 3], boxes[:, 1, 3] = (
+        3,
+        np.tile(sides * 10, 3),
+        np.where(inner < 1e-9, 0, inner).ravel(),
+    )
+    scores = np.tile(np.float32([2, 1]), (inner.size, 1, 1))
+    feed = {
+        "boxes": boxes,
+        "scores": scores,
+        "most": [2],
+        "overlap": np.float32([tenths / 10]),
+        "least": np.float32([0]),
+    }
+    model = infer_outputs(SUPPRESSION, "y = NonMaxSuppression(boxes, scores, most, overlap, least)")
+    check_model(model, tmp_path, feed)

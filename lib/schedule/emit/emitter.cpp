@@ -109,12 +109,16 @@ Id Emitter::emitWhile(const Value& value, Point& point) {
   hoist(value->operands[0], value->indices, point);
   hoist(value->operands[1], value->indices, point);
   const Variable total = b_.declare(emit(value->operands[2], point));
-  emitLoop(b_, extentsOf(value->indices)[0], [&](const Expr& step) {
-    Point inner = point.inside(value->indices, {step});
-    const Id holds = emit(value->operands[0], inner);
-    b_.when(b_.apply(Opcode::Not, {holds}), [&] { b_.add({shader::Op::Break}); });
-    const Id term = emit(value->operands[1], inner);
-    b_.assign(total, b_.apply(value->combiner, value.type(), {b_.read(total), term}));
+  const Value& condition = value->operands[0];
+  const bool mayStopLater = mentions(condition, value->indices[0]);
+  b_.when(mayStopLater ? Id() : emit(condition, point), [&] {
+    emitLoop(b_, extentsOf(value->indices)[0], [&](const Expr& step) {
+      Point inner = point.inside(value->indices, {step});
+      if (mayStopLater)
+        b_.when(b_.apply(Opcode::Not, {emit(condition, inner)}), [&] { b_.add({shader::Op::Break}); });
+      const Id term = emit(value->operands[1], inner);
+      b_.assign(total, b_.apply(value->combiner, value.type(), {b_.read(total), term}));
+    });
   });
   return b_.read(total);
 }
