@@ -77,8 +77,7 @@ struct Use {
   bool inReduction = false;
   bool inContraction = false;
   bool conditional = false;  ///< under a guard or a lookup
-  bool searched =
-      false;  ///< under a search, a scatter or a while, which do not visit it by the kernel's axes
+  bool searched = false;     ///< under a search or a while, which visit it again and again
 
   Use(const Stage& kernel, const Stage& stage) {
     for (const Value& node : nodesOf(kernel.body)) {
@@ -86,7 +85,7 @@ struct Use {
         inReduction = true;
         inContraction = node->isContraction;
       }
-      if (node->opcode == Opcode::Search || node->opcode == Opcode::Scatter || node->opcode == Opcode::While)
+      if (node->opcode == Opcode::Search || node->opcode == Opcode::While)
         searched = searched || loads(node, stage);
       if (node->opcode == Opcode::Guard || node->opcode == Opcode::Lookup)
         conditional = conditional || loads(node, stage);
@@ -161,6 +160,11 @@ class Fusion {
     const auto position = onlyPosition(kernel.body, stage);
     const Use use(kernel, stage);
     if (!position || use.searched) return false;
+    // A scatter visits its updates, and not its own elements. Those that it takes in order are best stored.
+    if (kernel.body->opcode == Opcode::Scatter) {
+      return !findReduction(stage.body) && kernel.body->orderedCount == 0 &&
+             product(extentsOf(kernel.body->indices)) == product(stage.shape);
+    }
     if (findReduction(stage.body)) {
       return !findReduction(kernel.body) && !use.conditional &&
              isPlainRearrangement(*position, kernel, stage);

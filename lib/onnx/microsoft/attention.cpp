@@ -172,9 +172,11 @@ class GroupedAttention {
     key_ = prepared(key_, 15, "k_norm_epsilon");
 
     // A window may drop entries that this step still reads, so its keys are not those of the new cache.
+    Tensors cache = isUpdatedInPlace() ? Tensors{updated(3, key_), updated(4, value_)} : Tensors();
+    Tensor* count = cache.empty() ? b_.add("Max", {total_, held_}) : b_.sizeOf(cache[0], 2);
     Tensor* slots = slides_ ? b_.add("Add", {oldestKept(past_), b_.upTo(b_.add("Add", {held_, length_}))})
-                            : b_.withAxes(b_.upTo(b_.add("Max", {total_, held_})), {0});
-    Tensors cache = isUpdatedInPlace() ? Tensors{updated(3, key_), updated(4, value_)} : entriesAt(slots);
+                            : b_.withAxes(b_.upTo(count), {0});
+    if (cache.empty()) cache = entriesAt(slots);
     Tensor* allowed = visible(slots);
     Tensor* scores = scoresOf(b_, query_, shared(cache[0]));
     Tensor* bias = biasAt(slots);
@@ -329,9 +331,12 @@ class GroupedAttention {
 
   /// Repeats each key head for the query heads that share it.
   Tensor* shared(Tensor* x) {
-    Integers owners(heads_);
-    for (int64_t head = 0; head < heads_; ++head) owners[head] = head * keyHeads_ / heads_;
-    return heads_ == keyHeads_ ? x : b_.add("Gather", {x, owners}, {{"axis", 1}});
+    if (heads_ == keyHeads_) return x;
+    Tensor* repeated = b_.add("Expand", {b_.withAxes(x, {2}), Integers{1, 1, heads_ / keyHeads_, 1, 1}});
+    Tensor* shape = b_.add("Shape", {x});
+    shape =
+        b_.add("Concat", {b_.cut(shape, 0, 0, 1), Integers{heads_}, b_.cut(shape, 0, 2, 4)}, {{"axis", 0}});
+    return b_.add("Reshape", {repeated, shape}, {{"allowzero", 1}});
   }
 
   NodeExpansion& b_;
