@@ -11,16 +11,16 @@ namespace {
 
 using enum Opcode;
 
-constexpr int64_t pieceCount = 16;
 constexpr int64_t fewestKeys = 512;
 
 Expr isNonNegative(const Expr& size) { return clamp(size + 1, 0, 1); }
 
 class Splitter {
  public:
-  Splitter(const Stage& kernel, const Attention& attention, Program& program)
+  Splitter(const Stage& kernel, const Attention& attention, int64_t pieceCount, Program& program)
       : kernel_(kernel),
         attention_(attention),
+        pieceCount_(pieceCount),
         program_(program),
         key_(attention.mixing.reduction->indices[0]) {
     for (size_t axis = 0; axis < kernel.rank(); ++axis)
@@ -33,7 +33,7 @@ class Splitter {
     const Shape shape = joined(joined({count}, extentsOf(queries_)), {width + statisticsColumns});
     return program_.compute(ElementType::Float32, shape, [&](const Indices& at) {
       const Expr keys = extentsOf({key_})[0];
-      const Expr length = ceilDiv(keys, pieceCount);
+      const Expr length = ceilDiv(keys, pieceCount_);
       // The last pieces may hang over the end, where they repeat the last key and hide it.
       const auto atStep = [&](const Value& value, const Expr& step) {
         Bindings bindings;
@@ -61,11 +61,11 @@ class Splitter {
       return pieces(joined(joined({piece}, queries_), {column}));
     };
     Value most = load(0, attention_.width);
-    for (int64_t piece = 1; piece < pieceCount; ++piece)
+    for (int64_t piece = 1; piece < pieceCount_; ++piece)
       most = apply(Max, most, load(piece, attention_.width));
     Value sum;
     Value total;
-    for (int64_t piece = 0; piece < pieceCount; ++piece) {
+    for (int64_t piece = 0; piece < pieceCount_; ++piece) {
       const Value ownTotal = load(piece, attention_.width + 1);
       const Value weight = ownTotal * exp(load(piece, attention_.width) - most);
       // The average of a piece whose keys are all hidden is NaN.
@@ -90,6 +90,7 @@ class Splitter {
  private:
   const Stage& kernel_;
   const Attention& attention_;
+  int64_t pieceCount_;
   Program& program_;
   Expr key_;
   Indices queries_;  ///< with the batch and the heads
@@ -100,19 +101,21 @@ class Splitter {
 
 std::optional<SplitKeys> splitKeys(const LoweredKernel& kernel, const Target& target, Program& program) {
   const auto* attention = kernel.as<Attention>();
-  if (!attention || target.isSimd() || attention->width < 2) return std::nullopt;
+  if (!attention || attention->width < 2) return std::nullopt;
   const Stage& stage = *kernel.stage;
   const Expr keys = extentsOf(attention->mixing.reduction->indices)[0];
   Expr queries = 1;
   for (const size_t axis : attention->mixing.rowAxes) queries = queries * stage.shape[axis];
   const Expr groups = floorDiv(product(stage.shape), attention->width);
   if (provablyLess(keys - queries, fewestKeys - target.fewRows)) return std::nullopt;
-  const Expr isUsed =
-      isNonNegative(min(min(keys - fewestKeys, target.fewRows - queries), target.cores - groups));
+  // A GPU splits to fill its cores. A CPU splits so that a piece stays in its cache for all the heads.
+  const Expr spareCores = target.isSimd() ? 0 : target.cores - groups;
+  const Expr isUsed = isNonNegative(min(min(keys - fewestKeys, target.fewRows - queries), spareCores));
   if (isUsed == 0) return std::nullopt;
 
   program.setLabel(stage.label);
-  Splitter splitter(stage, *attention, program);
+  const int64_t pieceCount = target.isSimd() ? 8 : 16;
+  Splitter splitter(stage, *attention, pieceCount, program);
   Stage& pieces = splitter.computePieces(pieceCount * isUsed);
   Stage& joining = splitter.join(pieces);
   if (!findAttention(pieces) || !fitsInKernel(pieces, pieces.body, target.bindings) ||

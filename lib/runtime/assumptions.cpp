@@ -5,14 +5,15 @@
 namespace kiln::runtime {
 
 SizeValues foreseeSizes(const Plan& plan, const SizeValues& before, const SizeValues& now) {
-  constexpr int64_t stepsAhead = 256;
+  constexpr int64_t mostStepsAhead = 1024;
+  constexpr int64_t leastRoom = 256;
   if (before.size() != now.size() || before == now || plan.states.empty()) return {};
   SizeValues later = now;
   for (auto& [name, value] : later) {
     const int64_t step = value - before.at(name);
     if (step < 0) return {};
     // Large steps would set aside far more memory than the run needs.
-    value = std::min(value + std::min(stepsAhead * step, std::max(value, stepsAhead)), Expr::largestSize);
+    value = std::min(value + std::min(mostStepsAhead * step, std::max(value, leastRoom)), Expr::largestSize);
   }
   return later;
 }

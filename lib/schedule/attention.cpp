@@ -74,8 +74,12 @@ class RunningAttention {
       std::vector<Point> keys(schedule_.steps, {point_.bindings});
       for (int64_t i = 0; i < schedule_.steps; ++i)
         bindTileElement(b_, keys_, block, blockSize, partition_ * schedule_.steps + i, keys[i]);
-      mix(keys, score(query, keys));
+      const Ids parts = partialProducts(query, keys);
+      const auto [decay, weights] = hasKeyInEachLane() ? weighInLanes(parts, block) : weigh(parts, keys);
+      mix(keys, decay, weights);
     });
+    if (hasKeyInEachLane())
+      b_.assign(total_, combineAcrossWorkgroup(b_, Add, ElementType::Float32, b_.read(total_)));
     finish();
   }
 
@@ -93,10 +97,8 @@ class RunningAttention {
   }
 
   /// Gives each slice of a query the sums over all of them.
-  Ids sumOverSlices(const std::vector<Variable>& parts) {
+  Ids sumOverSlices(Ids sums) {
     const int64_t slices = schedule_.groupColumns;
-    Ids sums;
-    for (const Variable part : parts) sums.push_back(b_.read(part));
     if (slices == 1) return sums;
     if (b_.target().isSimd()) {
       for (Id& sum : sums) sum = combineAcrossWorkgroup(b_, Add, ElementType::Float32, sum);
@@ -117,7 +119,8 @@ class RunningAttention {
     return sums;
   }
 
-  Ids score(const Ids& query, std::vector<Point>& keys) {
+  /// This slice's part of the query's product with each key.
+  Ids partialProducts(const Ids& query, const std::vector<Point>& keys) {
     std::vector<Variable> dots;
     for (size_t i = 0; i < keys.size(); ++i) dots.push_back(b_.declare(b_.floating(0)));
     for (int64_t step = 0; step < std::ssize(query); ++step) {
@@ -126,13 +129,14 @@ class RunningAttention {
                              emitter_.emitAt(attention_.key, at(keys[i], depth_, step)));
     }
     emitter_.keepInStep(dots);
-    Ids scores = sumOverSlices(dots);
-    for (size_t i = 0; i < keys.size(); ++i) {
-      emitter_.define(attention_.product, scores[i]);
-      const Id score = emitter_.emit(attention_.score, keys[i]);
-      scores[i] = b_.select(keys[i].activity.exists, score, b_.floating(-HUGE_VAL));
-    }
-    return scores;
+    Ids parts;
+    for (const Variable dot : dots) parts.push_back(b_.read(dot));
+    return parts;
+  }
+
+  Id scoreOf(Id product, Point& key, Id exists) {
+    emitter_.define(attention_.product, product);
+    return b_.select(exists, emitter_.emit(attention_.score, key), b_.floating(-HUGE_VAL));
   }
 
   /// Whether this keeps a NaN does not matter: that score's weight is NaN either way.
@@ -142,19 +146,68 @@ class RunningAttention {
   Id weightOf(Id score, Id most) { return b_.apply(Exp, {b_.apply(Sub, {score, most})}); }
   void scale(Variable sum, Id factor) { b_.assign(sum, b_.apply(Mul, {b_.read(sum), factor})); }
 
-  void mix(const std::vector<Point>& keys, const Ids& scores) {
+  struct Weights {
+    Id decay;  ///< of all that came before this block of keys
+    Ids ofKeys;
+  };
+
+  /// Takes the scores into the running maximum and total. `blockMost` is the largest of them.
+  Weights addScores(const Ids& scores, Id blockMost) {
     const Id before = b_.read(most_);
-    Id most = before;
-    for (const Id score : scores) most = larger(most, score);
+    const Id most = larger(before, blockMost);
     b_.assign(most_, most);
-    const Id decay = weightOf(before, most);
-    Ids weights;
+    Weights weights{weightOf(before, most), {}};
     Id added;
     for (const Id score : scores) {
-      weights.push_back(weightOf(score, most));
-      added = added ? b_.apply(Add, {added, weights.back()}) : weights.back();
+      weights.ofKeys.push_back(weightOf(score, most));
+      added = added ? b_.apply(Add, {added, weights.ofKeys.back()}) : weights.ofKeys.back();
     }
-    b_.assign(total_, b_.apply(Add, {b_.apply(Mul, {b_.read(total_), decay}), added}));
+    b_.assign(total_, b_.apply(Add, {b_.apply(Mul, {b_.read(total_), weights.decay}), added}));
+    return weights;
+  }
+
+  Weights weigh(const Ids& parts, std::vector<Point>& keys) {
+    Ids scores = sumOverSlices(parts);
+    Id most;
+    for (size_t i = 0; i < keys.size(); ++i) {
+      scores[i] = scoreOf(scores[i], keys[i], keys[i].activity.exists);
+      most = most ? larger(most, scores[i]) : scores[i];
+    }
+    return addScores(scores, most);
+  }
+
+  /// Whether each lane scores one key of a block, and has its own part of the total.
+  bool hasKeyInEachLane() const {
+    return b_.target().isSimd() && schedule_.groupColumns > 1 && schedule_.groupColumns == schedule_.steps;
+  }
+
+  // In each round, a lane keeps half of its sums and swaps the other half for its partner's.
+  Weights weighInLanes(Ids parts, const Expr& block) {
+    const auto fromLane = [&](Id value, Id mask) {
+      return b_.add({shader::Op::ShuffleXor, ElementType::Float32, {value, mask}});
+    };
+    const Id lane = b_.convert(b_.index(slice_), ElementType::Uint32);
+    for (int64_t half = schedule_.steps / 2; half > 0; half /= 2) {
+      const Id isLow = b_.apply(Equal, {b_.apply(And, {lane, b_.word(half)}), b_.word(0)});
+      for (int64_t i = 0; i < half; ++i) {
+        parts[i] = b_.apply(Add, {b_.select(isLow, parts[i], parts[i + half]),
+                                  fromLane(b_.select(isLow, parts[i + half], parts[i]), b_.word(half))});
+      }
+    }
+    Point key{point_.bindings};
+    bindLanes(b_, keys_, block, key);
+    const Id score = scoreOf(parts[0], key, key.activity.isUseful);
+    Id most = score;
+    for (int64_t half = schedule_.steps / 2; half > 0; half /= 2)
+      most = larger(most, fromLane(most, b_.word(half)));
+    const auto [decay, own] = addScores({score}, most);
+    Ids weights;
+    for (int64_t i = 0; i < schedule_.steps; ++i)
+      weights.push_back(fromLane(own[0], b_.apply(Xor, {lane, b_.word(i)})));
+    return {decay, weights};
+  }
+
+  void mix(const std::vector<Point>& keys, Id decay, const Ids& weights) {
     for (int64_t feature = 0; feature < std::ssize(sums_); ++feature) {
       scale(sums_[feature], decay);
       for (size_t i = 0; i < keys.size(); ++i)
