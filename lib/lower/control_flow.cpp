@@ -39,6 +39,14 @@ std::optional<Expr> knownElement(const Tensor* tensor) {
   return tensor->facts().elements ? std::optional(tensor->facts().elements->at(0)) : std::nullopt;
 }
 
+/// What a trip appends to a carried value, if it leaves all that is there in its place. Otherwise null.
+const Tensor* appendedPart(const Tensor& before, const Tensor& after) {
+  const Op* op = after.producer();
+  if (!op || op->type() != "Concat" || op->inputs().size() != 2 || op->input(0) != &before) return nullptr;
+  const size_t axis = positiveAxis(op->attributes().get<int64_t>("axis"), std::ssize(after.shape()));
+  return product(sublist(after.shape(), 0, axis)) == 1 ? op->input(1) : nullptr;
+}
+
 }  // namespace
 
 /// 1 or 0. If it comes from data, it is read into `size`.
@@ -129,7 +137,18 @@ void Lowering::addLoop(const Op& op) {
   stages_[body.inputs()[1]] = &program_.constant(Array::ofIntegers(ElementType::Bool, {}, {1}));
   addBody(op, body);
   values.clear();
-  for (size_t i = 0; i < places.size(); ++i) values.push_back(&pinned(body.outputs()[1 + i]));
+  std::vector<Expr> offsets;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const Tensor* result = body.outputs()[1 + i];
+    const Tensor* part = i < carried ? appendedPart(*body.inputs()[2 + i], *result) : nullptr;
+    // A tensor that is already in memory before the loop needs no kernel.
+    const bool isStored =
+        part && !stageOf(part).body && !stageOf(part).data && stageOf(part).id < places[0]->id;
+    values.push_back(isStored ? &stageOf(part) : &pinned(part ? part : result));
+    offsets.push_back(part          ? product(places[i]->shape)
+                      : i < carried ? 0
+                                    : iteration * product(result->shape()));
+  }
   Assignment next{{iteration, goesOn}, {iteration + 1, truthOf(body.outputs()[0], goesOn)}};
   for (size_t i = carried; i < places.size(); ++i) {
     for (const auto& [size, extent] : stackedSizes(op, i)) {
@@ -140,8 +159,8 @@ void Lowering::addLoop(const Op& op) {
     }
   }
   for (size_t i = 0; i < places.size(); ++i) {
-    program_.copy(*values[i], *places[i], i < carried ? 0 : iteration * product(values[i]->shape));
-    if (i < carried) next.match(places[i]->shape, values[i]->shape);
+    program_.copy(*values[i], *places[i], offsets[i]);
+    if (i < carried) next.match(places[i]->shape, body.outputs()[1 + i]->shape());
   }
   program_.set(next.sizes, next.values);
   program_.describeLoop({toEnd, program_.jumpIf(1, top), iteration, most, goesOn});
