@@ -35,6 +35,29 @@ Stage* copyOperand(Stage& kernel, const Contraction& contraction, Program& progr
   return &copy;
 }
 
+/// A depthwise convolution loads each element once for every tap. If its channels are not contiguous, this
+/// has it read a copy in which they are, and returns the copy.
+Stage* copyImage(Stage& kernel, const Contraction& contraction, Program& program) {
+  constexpr double fewestTaps = 9;
+  const std::vector<Value> loads = nodesOf(contraction.left, Opcode::Load);
+  const Expr& channel = kernel.axes[*contraction.laneAxis];
+  if (loads.size() != 1 || loads[0]->stage->data || isContiguousAlong(loads[0], channel) ||
+      !isCompileTimeConstant(contraction.right) ||
+      estimate(product(extentsOf(contraction.reduction->indices))) < fewestTaps)
+    return nullptr;
+  const Stage& image = *loads[0]->stage;
+  const Indices& position = loads[0]->indices;
+  const auto along = std::ranges::find(position, channel);
+  if (along == position.end() || estimate(product(image.shape)) > 4 * estimate(product(kernel.shape)))
+    return nullptr;
+  program.setLabel(kernel.label);
+  Stage& copy = program.compute(image.type, image.shape, std::cref(image));
+  copy.segment = kernel.segment;
+  copy.minorAxis = along - position.begin();
+  kernel.body = replaceNode(kernel.body, loads[0], copy(position));
+  return &copy;
+}
+
 }  // namespace
 
 void inheritLayout(Stage& stage) {
@@ -75,6 +98,9 @@ void alignOperandLayouts(LoweredModel& model) {
       } else if (Stage* copy = copyOperand(*kernel, *contraction, model.program)) {
         kernels.push_back(copy);
       }
+    }
+    if (contraction && contraction->laneAxis && contraction->columnAxes.empty()) {
+      if (Stage* copy = copyImage(*kernel, *contraction, model.program)) kernels.push_back(copy);
     }
     kernels.push_back(kernel);
   }
