@@ -118,9 +118,13 @@ int64_t evaluateAtom(const Atom& atom, const SizeValues& sizes, NamedValues& kno
 
 int64_t typicalOf(const Atom& atom) {
   if (atom.kind == Kind::Size) return usualSize;
-  return applyToOperands(atom, [](const Expr& operand) {
+  const int64_t value = applyToOperands(atom, [](const Expr& operand) {
     return static_cast<int64_t>(std::fmin(std::fmax(typicalValue(operand), -0x1p62), 0x1p62));
   });
+  // The guesses for the two ends of a slice from data cancel, but the slice is seldom empty.
+  const bool cancels =
+      atom.kind == Kind::Max && value == 0 && std::ranges::any_of(atom.operands, mentionsLateSize);
+  return cancels ? usualSize : value;
 }
 
 void collectSizes(const Expr& expr, std::map<std::string_view, AtomPointer>& sizes) {
