@@ -3,6 +3,7 @@
 #include "kiln/kernel/traversal.h"
 #include "lib/schedule/emit/tiles.h"
 #include "lib/schedule/schedules.h"
+#include "lib/schedule/weights/packing.h"
 
 namespace kiln::codegen {
 namespace {
@@ -19,6 +20,7 @@ struct Tiling {
   size_t laneAxis;
   Axes rowAxes;
   bool isDepthwise = false;
+  double vectorCost = 0.5;  ///< of getting one vector of the right operand, in multiply-adds
 };
 
 std::optional<Tiling> findTiling(const LoweredKernel& kernel) {
@@ -32,6 +34,7 @@ std::optional<Tiling> findTiling(const LoweredKernel& kernel) {
                        std::ranges::any_of(nodesOf(contraction->left, Opcode::Load), runsAlongLanes);
   // Neighbours in one row of the image share most of their loads, so a tile stays inside a row.
   if (tiling.isDepthwise && !tiling.rowAxes.empty()) tiling.rowAxes = {tiling.rowAxes.back()};
+  if (decodesWeights(*contraction)) tiling.vectorCost = 4;
   return tiling;
 }
 
@@ -41,7 +44,8 @@ double efficiency(const Tiling& tiling, const Expr& rowCount, const Expr& vector
   const double useful = coverage(rowCount, tile.rows) * coverage(vectorCount, tile.vectors) * work;
   // Rows that are clamped at the edge no longer share their loads.
   if (tiling.isDepthwise) return useful / (work + 2) * (mod(rowCount, tile.rows) == 0 ? 1 : 0.5);
-  return useful / (work + 0.5 * static_cast<double>(tile.rows + tile.vectors) + 1);
+  return useful / (work + 0.5 * static_cast<double>(tile.rows) +
+                   tiling.vectorCost * static_cast<double>(tile.vectors) + 1);
 }
 
 }  // namespace

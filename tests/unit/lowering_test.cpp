@@ -109,3 +109,15 @@ TEST_CASE("a recurrent layer is a serial loop only while its trips are small") {
   CHECK(evaluate(model.serialLoops[0].isUsed, {{"batch", 4096}}) == 0);
   CHECK(lowered("desktop", {{100, 4096, 8}, {1, 32, 8}, {1, 32, 32}}, layer).serialLoops.empty());
 }
+
+TEST_CASE("float16 is stored in 32 bits between the kernels of a SIMD target") {
+  const Recipe twice = [](GraphBuilder& b, const Tensors& x) {
+    return b.add("MatMul", {matmul(b, x), x[1]});
+  };
+  const std::vector<Shape> shapes{{20, 16}, {16, 16}};
+  const auto model = lowered("cpu", shapes, twice, ElementType::Float16);
+  CHECK(model.kernels.front().stage->type == ElementType::Float32);
+  CHECK(model.kernels.back().stage->type == ElementType::Float16);
+  CHECK(lowered("desktop", shapes, twice, ElementType::Float16).kernels.front().stage->type ==
+        ElementType::Float16);
+}

@@ -52,6 +52,9 @@ void splitContractions(LoweredModel& model, const Target& target);
 /// first.
 void splitDynamicReductions(LoweredModel& model, const Target& target);
 
+/// On a SIMD target, stores 16-bit floats between kernels in 32 bits, after rounding them all the same.
+void widenHalves(LoweredModel& model, const Target& target);
+
 /// Has a scatter update its base where it is, if nothing reads the base afterwards. The `roots` are read.
 void scatterInPlace(LoweredModel& model, const std::vector<const Stage*>& roots);
 

@@ -134,6 +134,10 @@ bool canPack(const Contraction& contraction) {
   return !isLowPrecision(main) || onlyMoves(right, *main) || !hasConditions(right);
 }
 
+bool decodesWeights(const Contraction& contraction) {
+  return canPack(contraction) && isLowPrecision(largestSource(contraction.right));
+}
+
 void packWeights(const LoweredKernel& lowered, Program& program, int64_t width, int64_t run) {
   Stage& kernel = *lowered.stage;
   if (const auto* contraction = lowered.as<Contraction>(); contraction && canPack(*contraction)) {

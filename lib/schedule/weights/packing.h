@@ -12,5 +12,7 @@ void packWeights(const LoweredKernel& kernel, Program& program, int64_t width, i
 
 /// Whether `packWeights` would lay the right operand out in panels.
 bool canPack(const Contraction& contraction);
+/// Whether the kernel would also have to decode each weight that it loads.
+bool decodesWeights(const Contraction& contraction);
 
 }  // namespace kiln::codegen
