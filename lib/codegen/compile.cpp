@@ -83,7 +83,8 @@ class ModelCompiler {
   const CountedLoop* addSerialLoop() {
     const auto serial =
         std::ranges::find(model_.serialLoops, segment_, [](const auto& each) { return each.loop.exit; });
-    const auto shader = serial == model_.serialLoops.end() ? std::nullopt : builder_.writer().write(*serial);
+    const auto shader =
+        serial == model_.serialLoops.end() ? std::nullopt : builder_.writer().write(serial->trip, &*serial);
     if (!shader) return nullptr;
     const CountedLoop& loop = serial->loop;
     const bool isAlwaysUsed = serial->isUsed == 1;
@@ -110,6 +111,28 @@ class ModelCompiler {
     }
   }
 
+  /// Returns how many kernels the chain that starts with this one has, or 0 if there is none.
+  int64_t addSerialChain(const Stage& first) {
+    const auto chain = model_.serialChains.find(&first);
+    const auto shader =
+        chain == model_.serialChains.end() ? std::nullopt : builder_.writer().write(chain->second.links);
+    if (!shader) return 0;
+    addSerialSteps(builder_, chain->second, *shader);
+    return std::ssize(chain->second.links.kernels);
+  }
+
+  void addKernels() {
+    const auto segmentOf = [](const LoweredKernel& kernel) { return kernel.stage->segment; };
+    const auto kernels = std::ranges::equal_range(model_.kernels, segment_, {}, segmentOf);
+    for (auto kernel = kernels.begin(); kernel != kernels.end();) {
+      const Stage& stage = *kernel->stage;
+      const int64_t chained = addSerialChain(stage);
+      if (chained == 0 && product(stage.shape) != 0)
+        withContext(quote(stage.label), [&] { addDispatch(*kernel); });
+      kernel += std::max<int64_t>(chained, 1);
+    }
+  }
+
   void addSteps() {
     const auto& controls = model_.program.controls();
     Integers firstSteps(controls.size() + 1);
@@ -117,11 +140,7 @@ class ModelCompiler {
       if (const CountedLoop* whole = addSerialLoop()) segment_ = whole->back + 1;
       firstSteps[segment_] = std::ssize(plan_.steps);
       requireOfSegments(segment_, segment_);
-      const auto segmentOf = [](const LoweredKernel& kernel) { return kernel.stage->segment; };
-      for (const LoweredKernel& kernel : std::ranges::equal_range(model_.kernels, segment_, {}, segmentOf)) {
-        if (product(kernel.stage->shape) != 0)
-          withContext(quote(kernel.stage->label), [&] { addDispatch(kernel); });
-      }
+      addKernels();
       if (segment_ < controls.size()) addControl(controls[segment_]);
     }
     for (const auto& [step, segment] : jumps_) plan_.steps[step].target = firstSteps[segment];

@@ -65,8 +65,8 @@ KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule&
   return finish(std::move(scheduled), schedule, kernel.as<PluginKernel>() != nullptr);
 }
 
-std::optional<KernelShader> KernelWriter::write(const SerialLoop& loop) {
-  KernelShader shader = finish(writeSerialLoop(loop, target_, program_), {Schedule::Kind::SerialLoop}, false);
+std::optional<KernelShader> KernelWriter::write(const SerialKernels& serial, const SerialLoop* loop) {
+  KernelShader shader = finish(writeSerial(serial, loop, target_, program_), {Schedule::Kind::Serial}, false);
   const bool fits = std::ssize(shader.reads) < target_.bindings.mostBuffers && isWithinLimit(shader.text);
   return fits ? std::optional(std::move(shader)) : std::nullopt;
 }

@@ -39,8 +39,8 @@ class KernelWriter {
 
   /// Packs the kernel's weights, which changes its body.
   KernelShader write(LoweredKernel& kernel, const Schedule& schedule);
-  /// Returns nothing if the loop is too much for one shader.
-  std::optional<KernelShader> write(const SerialLoop& loop);
+  /// Returns nothing if they are too much for one shader.
+  std::optional<KernelShader> write(const SerialKernels& serial, const SerialLoop* loop = nullptr);
 
  private:
   KernelShader writeWithinLimit(const LoweredKernel& kernel, Schedule schedule, bool hasMatrices);

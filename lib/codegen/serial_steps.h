@@ -4,6 +4,8 @@
 
 namespace kiln::codegen {
 
+/// Adds the steps that run the chain through `shader`.
+void addSerialSteps(BundleBuilder& builder, const SerialChain& chain, const KernelShader& shader);
 /// Adds the steps that run the whole loop through `shader`, a dispatch for many trips. `stops` is not 0 when
 /// the loop is over, and `addChecks` adds the steps that a trip must pass.
 void addSerialSteps(BundleBuilder& builder, const SerialLoop& loop, const KernelShader& shader,

@@ -137,9 +137,11 @@ LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePa
   fuseGroupStatistics(model, target);
   splitContractions(model, target);
   splitDynamicReductions(model, target);
+  widenHalves(model, target);
   scatterInPlace(model, roots);
   for (Stage* stage : model.stored) model.kernels.emplace_back(*stage);
   model.serialLoops = findSerialLoops(model, target);
+  model.serialChains = findSerialChains(model);
   model.growingSizes = findGrowingSizes(model);
   return model;
 }

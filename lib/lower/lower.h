@@ -4,6 +4,7 @@
 #include "kiln/ir/ir.h"
 #include "kiln/kernel/program.h"
 #include "lib/lower/lowered_kernel.h"
+#include "lib/lower/serial_chains.h"
 #include "lib/lower/serial_loops.h"
 #include "lib/lower/state.h"
 #include "lib/plan/target.h"
@@ -44,6 +45,7 @@ struct LoweredModel {
   /// The same, once the passes are done with them.
   std::vector<LoweredKernel> kernels;
   std::vector<SerialLoop> serialLoops;
+  std::map<const Stage*, SerialChain> serialChains;
   /// The sizes that change from one step of a decoder to the next, such as the length of its cache.
   std::vector<Expr> growingSizes;
 };

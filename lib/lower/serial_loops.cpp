@@ -1,12 +1,10 @@
 #include "lib/lower/serial_loops.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "kiln/kernel/traversal.h"
 #include "lib/expr/named_sizes.h"
 #include "lib/lower/lower.h"
-#include "lib/lower/work.h"
 
 namespace kiln {
 namespace {
@@ -17,7 +15,6 @@ using enum ElementType;
 constexpr int64_t mostTripsInDispatch = 256;
 constexpr int64_t mostStackedBytes = 4 << 20;
 constexpr size_t mostKernels = 32;
-constexpr int64_t alignment = 32;
 
 /// Whether a kernel that keeps `counter` in a variable can compute the expression.
 bool canFollow(const Expr& expr, const Expr& counter) {
@@ -57,12 +54,12 @@ class Finder {
           !addControl(controls[segment], segment + 1 == loop_.back))
         return std::nullopt;
     }
-    if (result_.kernels.empty() || result_.kernels.size() > mostKernels || !limitTrips() ||
-        result_.operations.mentions(counter_))
+    if (result_.trip.kernels.empty() || result_.trip.kernels.size() > mostKernels || !limitTrips() ||
+        result_.trip.operations.mentions(counter_))
       return std::nullopt;
-    result_.isUsed = clamp(mostWork + 1 - result_.operations, 0, 1);
+    result_.isUsed = clamp(mostWork + 1 - result_.trip.operations, 0, 1);
     if (result_.isUsed == 0) return std::nullopt;
-    layOutPool();
+    result_.trip.layOutPool(program_, "loop over", result_.carried, result_.isUsed);
     return std::move(result_);
   }
 
@@ -70,23 +67,18 @@ class Finder {
   bool addKernel(Stage& stage) {
     const LoweredKernel kernel(stage);
     const auto isFine = [&](const Value& node) {
-      return node->opcode != Opcode::While &&
-             !(node->stage && product(node->stage->shape).mentions(counter_)) &&
+      return !(node->stage && product(node->stage->shape).mentions(counter_)) &&
              std::ranges::all_of(node->indices,
                                  [&](const Expr& index) { return canFollow(index, counter_); });
     };
-    if (kernel.as<Attention>() || kernel.as<PluginKernel>() || product(stage.shape).mentions(counter_) ||
-        !std::ranges::all_of(nodesOf(stage.body), isFine))
+    if (product(stage.shape).mentions(counter_) || !std::ranges::all_of(nodesOf(stage.body), isFine))
       return false;
     if (product(stage.shape) == 0) return true;
     if (kernel.as<Scatter>()) {
       const Stage* base = stage.body->operands[0]->stage;
       if (base && &ownerOf(*base) != &ownerOf(stage) && !addCopy(*base, stage, 0)) return false;
-      result_.operations = result_.operations + product(extentsOf(stage.body->indices));
     }
-    result_.operations = result_.operations + countOperations(kernel);
-    result_.kernels.push_back(kernel);
-    return true;
+    return result_.trip.add(kernel);
   }
 
   bool addCopy(const Stage& source, const Stage& destination, const Expr& start) {
@@ -148,33 +140,6 @@ class Finder {
     return true;
   }
 
-  // The first stage to be copied in goes last, so that a pool that is allocated on its first write is whole.
-  void layOutPool() {
-    std::vector<const Stage*> owners = result_.carried;
-    std::vector<const Stage*> mentioned;
-    for (const LoweredKernel& kernel : result_.kernels) {
-      if (std::ranges::count(owners, &ownerOf(*kernel.stage)) == 0) owners.push_back(&ownerOf(*kernel.stage));
-      std::ranges::copy(sourcesOf(kernel.stage->body), std::back_inserter(mentioned));
-      mentioned.push_back(kernel.stage);
-    }
-    Expr blocks;
-    Expr bytes;
-    for (const Stage* owner : owners | std::views::reverse) {
-      result_.starts.emplace_back(owner, named(blocks) * (alignment / byteSize(owner->type)));
-      bytes = blocks * alignment + storageBytes(*owner);
-      blocks = blocks + ceilDiv(storageBytes(*owner), alignment);
-    }
-    std::set<const Stage*> seen(owners.begin(), owners.end());
-    for (const Stage* stage : mentioned) {
-      if (seen.insert(stage).second && std::ranges::count(owners, &ownerOf(*stage)) > 0)
-        result_.starts.emplace_back(stage, result_.startOf(ownerOf(*stage)) + stage->start);
-    }
-    const auto cost = [](const LoweredKernel& kernel) { return estimate(countOperations(kernel)); };
-    program_.setLabel(concat("loop over ", std::ranges::max(result_.kernels, {}, cost).stage->label));
-    result_.pool = &program_.input(Uint8, {bytes * result_.isUsed});
-    result_.pool->isPinned = true;
-  }
-
   LoweredModel& model_;
   Program& program_;
   const CountedLoop& loop_;
@@ -185,10 +150,6 @@ class Finder {
 };
 
 }  // namespace
-
-Expr SerialLoop::startOf(const Stage& stage) const {
-  return std::ranges::find(starts, &stage, &decltype(starts)::value_type::first)->second;
-}
 
 std::vector<SerialLoop> findSerialLoops(LoweredModel& model, const Target& target) {
   std::vector<SerialLoop> loops;

@@ -1,8 +1,7 @@
-// A loop whose trips are small spends its time on dispatches, and on waiting for its condition. So one
-// workgroup runs many trips in one dispatch, kernel after kernel, with barriers in between.
+// A loop whose trips are small makes many of them in one dispatch, and tests its condition on the device.
 #pragma once
 
-#include "lib/lower/lowered_kernel.h"
+#include "lib/lower/serial_kernels.h"
 #include "lib/plan/target.h"
 
 namespace kiln {
@@ -16,14 +15,9 @@ struct SerialLoop {
   // A dispatch starts with the counter at `first`, and makes up to `trips` trips. The plan sets both.
   Expr first{};
   Expr trips{};
-  Expr mostTrips{};   ///< what to set `trips` to
-  Expr operations{};  ///< of one trip
-
-  /// One trip. The loop's copies are kernels here too.
-  std::vector<LoweredKernel> kernels{};
-  Stage* pool = nullptr;  ///< of bytes, for all that the kernels write
-  /// Where each stage is in the pool, in its own elements.
-  std::vector<std::pair<const Stage*, Expr>> starts{};
+  Expr mostTrips{};  ///< what to set `trips` to
+  /// The loop's copies are kernels here too.
+  SerialKernels trip{};
 
   /// These are copied into the pool before the loop, in this order, and out of it afterwards.
   std::vector<const Stage*> carried{};
@@ -35,8 +29,6 @@ struct SerialLoop {
   /// In the pool: how many trips were made, and whether the loop goes on. It is null if only the counter can
   /// end the loop.
   const Stage* status = nullptr;
-
-  Expr startOf(const Stage& stage) const;
 };
 
 /// Layouts must be final.

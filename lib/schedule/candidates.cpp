@@ -13,7 +13,7 @@ namespace {
 using Kind = Schedule::Kind;
 constexpr std::array kindNames{"custom",          "scatter",       "map",           "register_tiles",
                                "shared_tiles",    "matrix_vector", "row_reduction", "attention",
-                               "attention_tiles", "serial_loop"};
+                               "attention_tiles", "serial"};
 
 }  // namespace
 

@@ -18,7 +18,7 @@ struct Schedule {
     Rows,
     Attention,
     AttentionTiles,
-    SerialLoop
+    Serial
   };
   Kind kind = Kind::Map;
 

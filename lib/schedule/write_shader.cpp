@@ -23,7 +23,7 @@ void emitScheduled(Builder& b, Tensors& tensors, const LoweredKernel& kernel, co
     case Kind::Rows: return emitRows(emitter, kernel, schedule);
     case Kind::Attention: return emitAttention(emitter, kernel, schedule);
     case Kind::AttentionTiles: return emitAttentionTiles(emitter, kernel, schedule, usesMatrices);
-    case Kind::SerialLoop: break;
+    case Kind::Serial: break;
   }
 }
 

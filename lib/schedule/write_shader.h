@@ -23,8 +23,9 @@ void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Targe
 /// No pass has run on the result.
 ScheduledShader writeShader(const LoweredKernel& kernel, const Schedule& schedule, const Target& target,
                             Program& program, bool usesMatrices = false);
-/// The same for the trips of one dispatch of a loop. The result is its pool.
-ScheduledShader writeSerialLoop(const SerialLoop& loop, const Target& target, Program& program);
+/// The same for serial kernels, which are repeated if they are a trip of `loop`. The result is their pool.
+ScheduledShader writeSerial(const SerialKernels& serial, const SerialLoop* loop, const Target& target,
+                            Program& program);
 
 /// Adds one kernel to a shader.
 void emitKernel(Builder& b, Tensors& tensors, const LoweredKernel& kernel, const Schedule& schedule,

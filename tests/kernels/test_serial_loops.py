@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import check_model, infer_outputs, kiln, normal, save_inputs, schedules_of
+from harness import check_model, count_dispatches, infer_outputs, kiln, normal, save_inputs, schedules_of
 
 
 @pytest.mark.parametrize(("cell", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
@@ -19,7 +19,7 @@ def test_recurrent_layers(cell, gates, tmp_path):
         for steps, batch in [(1, 1), (300, 3), (3, 1300)]
     ]
     _, bundle = check_model(model, tmp_path, *feeds, atol=1e-4)
-    assert "serial_loop" in schedules_of(bundle)
+    assert "serial" in schedules_of(bundle)
 
 
 def test_a_loop_that_stops_on_its_data_and_stacks_its_results(tmp_path):
@@ -34,7 +34,7 @@ def test_a_loop_that_stops_on_its_data_and_stacks_its_results(tmp_path):
         for count, limit in [(1, 1e9), (256, 1e9), (600, 1e9), (600, 0), (9999, 300)]
     ]
     _, bundle = check_model(model, tmp_path, *feeds)
-    assert "serial_loop" in schedules_of(bundle)
+    assert "serial" in schedules_of(bundle)
 
 
 def test_carried_values_that_swap(tmp_path):
@@ -55,3 +55,24 @@ def test_an_index_that_leaves_its_tensor_in_a_later_trip_is_an_error(tmp_path):
     _, bundle = check_model(model, tmp_path, {"x": normal(9, 4), "n": 9})
     inputs = save_inputs(tmp_path / "inputs", {"x": normal(9, 4), "n": 10})
     assert "Gather" in kiln("run", bundle, "--input_dir", inputs, code=3).err
+
+
+def test_a_long_run_of_tiny_kernels_takes_few_dispatches(tmp_path):
+    """One layer's result is also an output, and another's is read again much later."""
+    layers = " ".join(
+        f"m{i} = MatMul(t{i}, w)  s{i} = Tanh(m{i})  t{i + 1} = Add(t{i}, s{i})" for i in range(50)
+    )
+    body = f"{layers}  y = Mul(t50, t3)  y1 = ArgMax(t20)"
+    model = infer_outputs("float[3,9] t0", body, w=normal(9, 9, scale=0.02))
+    _, bundle = check_model(model, tmp_path, {"t0": normal(3, 9)})
+    assert count_dispatches(bundle) < 20
+
+
+def test_a_carried_value_that_grows(tmp_path):
+    body = """y, y1 = Loop(n, yes, x, x) <body = trip (int64 i, bool goes, float[] a, float[] b)
+            => (bool still, float[] c, float[] d) {
+        still = Identity(goes)  c = Concat<axis=0>(a, x)  m = ReduceMean(c, zero)  d = Concat<axis=0>(b, m, a) }>"""
+    model = infer_outputs("float[m,3] x, int64 n", body, yes=True, zero=[0])
+    check_model(
+        model, tmp_path, *({"x": normal(rows, 3), "n": count} for rows, count in [(2, 0), (1, 40), (5, 3)])
+    )

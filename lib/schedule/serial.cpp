@@ -1,7 +1,8 @@
-// Each kernel of the loop keeps its own schedule. Its workgroups become the trips of an inner loop.
+// Each of the serial kernels keeps its own schedule. Its workgroups become the trips of an inner loop.
 #include <algorithm>
 
 #include "kiln/kernel/traversal.h"
+#include "lib/lower/work.h"
 #include "lib/schedule/candidates.h"
 #include "lib/schedule/write_shader.h"
 
@@ -15,6 +16,11 @@ Schedule chooseSerialSchedule(const LoweredKernel& kernel, const Target& target)
   Schedules schedules = candidateSchedules(kernel, target);
   std::erase_if(schedules, [](const Schedule& schedule) { return schedule.kind == Kind::SharedTiles; });
   if (schedules[0].kind == Kind::Rows) schedules[0].partitions = target.workgroupSize;
+  // Drivers take far longer to compile one long shader than several short ones.
+  constexpr double leastTiledWork = 8192;
+  const bool isWorthTiling = estimate(countOperations(kernel)) >= leastTiledWork;
+  schedules[0].steps = std::min<int64_t>(schedules[0].steps, isWorthTiling ? 16 : 4);
+  if (!isWorthTiling) schedules[0].rows = schedules[0].vectors = 1;
   return schedules[0];
 }
 
@@ -48,25 +54,26 @@ class Barriers {
 
 }  // namespace
 
-ScheduledShader writeSerialLoop(const SerialLoop& loop, const Target& target, Program& program) {
+ScheduledShader writeSerial(const SerialKernels& serial, const SerialLoop* loop, const Target& target,
+                            Program& program) {
   // Packing changes a kernel's body, and the plan may need the original for larger trips.
   std::deque<Stage> stages;
   std::vector<std::pair<LoweredKernel, Schedule>> kernels;
   Pooled places;
-  for (const auto& [stage, start] : loop.starts) places.push_back({stage, {loop.pool, start}});
+  for (const auto& [stage, start] : serial.starts) places.push_back({stage, {serial.pool, start}});
   Node sources{.opcode = Opcode::PluginCode};
-  for (const LoweredKernel& original : loop.kernels) {
+  for (const LoweredKernel& original : serial.kernels) {
     LoweredKernel kernel(stages.emplace_back(*original.stage));
     const Schedule schedule = chooseSerialSchedule(kernel, target);
     prepareWeights(kernel, schedule, target, program);
     kernels.emplace_back(kernel, schedule);
-    places.push_back({kernel.stage, {loop.pool, loop.startOf(*original.stage)}});
+    places.push_back({kernel.stage, {serial.pool, serial.startOf(*original.stage)}});
     for (const Stage* source : sourcesOf(kernel.stage->body)) {
       if (std::ranges::count(places, source, &Pooled::value_type::first) == 0)
         sources.operands.push_back(wholeStage(*source));
     }
   }
-  Stage whole = *loop.pool;
+  Stage whole = *serial.pool;
   whole.body = Value(std::move(sources));
   const Pooled pooled = poolSources(whole, target, program);
   places.insert(places.end(), pooled.begin(), pooled.end());
@@ -74,24 +81,28 @@ ScheduledShader writeSerialLoop(const SerialLoop& loop, const Target& target, Pr
   shader::Shader shader;
   shader.isSerial = true;
   Builder b(shader, target);
-  Tensors tensors(b, *loop.pool, places);
+  Tensors tensors(b, *serial.pool, places);
   b.localIndex(target.workgroupSize);
-  b.block({.op = shader::Op::Loop, .operands = {b.index(loop.trips)}}, [&](Id trip) {
-    b.add({.op = shader::Op::Bind,
-           .operands = {b.apply(Opcode::Add, {b.index(loop.first), trip})},
-           .name = loop.loop.counter.asAtom()->name});
-    Barriers barriers(b);
+  Barriers barriers(b);
+  const auto emitAll = [&] {
     for (size_t i = 0; i < kernels.size(); ++i) {
-      barriers.before(*loop.kernels[i].stage);
+      barriers.before(*serial.kernels[i].stage);
       tensors.storeTo(*kernels[i].first.stage);
       emitKernel(b, tensors, kernels[i].first, kernels[i].second);
     }
+  };
+  const auto emitTrip = [&](Id trip) {
+    b.add({.op = shader::Op::Bind,
+           .operands = {b.apply(Opcode::Add, {b.index(loop->first), trip})},
+           .name = loop->loop.counter.asAtom()->name});
+    emitAll();
     barriers.add();
-    if (!loop.status) return;
-    const Id isOver = b.apply(Opcode::LessEqual, {tensors.load(*loop.status, {1}), b.integer(0)});
+    if (!loop->status) return;
+    const Id isOver = b.apply(Opcode::LessEqual, {tensors.load(*loop->status, {1}), b.integer(0)});
     barriers.add();  // The next trip writes the status again.
     b.when(isOver, [&] { b.add({shader::Op::Break}); });
-  });
+  };
+  loop ? b.block({.op = shader::Op::Loop, .operands = {b.index(loop->trips)}}, emitTrip) : emitAll();
   shader.grid = {1, 1, 1};
   return {std::move(shader), tensors.stages(), pooled};
 }
