@@ -21,11 +21,12 @@ const char* nounFor(const Signature& signature) {
 }
 
 size_t positionOf(const Signature& signature, const std::string& name) {
-  std::vector<std::string> names;
   for (size_t position = 0; position < signature.size(); ++position) {
     if (signature[position].name == name) return position;
-    names.push_back(signature[position].name);
   }
+  std::vector<std::string> names;
+  for (size_t position = 0; position < signature.size(); ++position)
+    names.push_back(signature[position].name);
   throw UsageError("the ", signature.kind, " has no ", nounFor(signature), ' ', quote(name), ". ",
                    suggestName(name, names));
 }

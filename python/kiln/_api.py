@@ -135,8 +135,14 @@ def dtype_of(code: int) -> np.dtype[Any]:
     return np.dtype(TYPE_NAMES[code])
 
 
+# NumPy takes microseconds to name a type, which a run would pay for each input.
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.name
+
+
 def code_of(dtype: DTypeLike) -> int:
-    name = np.dtype(dtype).name
+    name = name_of(np.dtype(dtype))
     if name not in TYPE_CODES:
         raise KilnError(3, f"kiln has no element type {name}")
     return TYPE_CODES[name]
@@ -148,9 +154,9 @@ def c_shape(shape: tuple[int, ...]) -> "ctypes.Array[c_int64]":
 
 def to_storage(array: Array) -> Array:
     """Dense, row-major and in the machine's byte order."""
-    dtype = np.dtype(np.int8) if array.dtype.name in SUB_BYTE_SIGNED else array.dtype
+    dtype = np.dtype(np.int8) if name_of(array.dtype) in SUB_BYTE_SIGNED else array.dtype
     return np.asarray(array, dtype if dtype.isnative else dtype.newbyteorder("="), order="C")
 
 
 def empty_storage(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return np.empty(shape, np.int8 if dtype.name in SUB_BYTE_SIGNED else dtype)
+    return np.empty(shape, np.int8 if name_of(dtype) in SUB_BYTE_SIGNED else dtype)

@@ -15,8 +15,8 @@ def to_tensors(arrays: Mapping[str, Array]) -> tuple["ctypes.Array[_api.Tensor]"
     """The tensors for the C API, and the arrays that they point into."""
     tensors, held = (_api.Tensor * len(arrays))(), []
     for tensor, (name, array) in zip(tensors, arrays.items(), strict=True):
-        held.append(stored := _api.to_storage(np.asarray(array)))
-        tensor.name, tensor.type = name.encode(), _api.code_of(np.asarray(array).dtype)
+        held.append(stored := _api.to_storage(array))
+        tensor.name, tensor.type = name.encode(), _api.code_of(array.dtype)
         tensor.rank, tensor.shape = stored.ndim, _api.c_shape(stored.shape)
         tensor.data, tensor.bytes = stored.ctypes.data, stored.nbytes
     return tensors, held
@@ -53,7 +53,7 @@ class Context(Handle):
         return {_api.text(tensor.name): tensor.to_array() for tensor in tensors if tensor.data is not None}
 
     def write_state(self, states: Mapping[str, Array]) -> None:
-        tensors, _held = to_tensors(states)
+        tensors, _held = to_tensors({name: np.asarray(value) for name, value in states.items()})
         call("context_write_state", self._handle, tensors, len(tensors))
 
     def truncate_state(self, length: int) -> None:
