@@ -96,7 +96,7 @@ def compare(probe: Probe, folder: Path, arguments: argparse.Namespace) -> str:
 
     theirs = in_child(lambda: timed(with_onnxruntime), arguments.limit).value
     line = f"onnxruntime {theirs.run_seconds * 1e3:.2f} ms" if theirs else "onnxruntime failed"
-    flags = [
+    flags: list[str | Path] = [
         "--output_dir",
         folder,
         "--export_bundle",
@@ -118,7 +118,7 @@ def compare(probe: Probe, folder: Path, arguments: argparse.Namespace) -> str:
     if not theirs:
         return line
     ratio = ours.run_seconds / max(theirs.run_seconds, 1e-4)
-    is_slow = ratio > 10 and ours.run_seconds > 2e-3
+    is_slow: bool = ratio > 10 and ours.run_seconds > 2e-3
     return f"{line} | x{ratio:.1f}" + " SLOW" * is_slow + " WRONG" * (not agree(ours.result, theirs.result))
 
 

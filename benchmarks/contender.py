@@ -37,7 +37,7 @@ class Start:
 def pin_lavapipe_workers(process: int) -> None:
     """Does for a peer what kiln's runtime does for itself. The workers are started just after as many rasterisers."""
     with suppress(OSError):  # The process or a thread may end meanwhile.
-        threads = sorted(map(int, os.listdir(f"/proc/{process}/task")))
+        threads = sorted(int(each.name) for each in Path(f"/proc/{process}/task").iterdir())
         names = [Path(f"/proc/{process}/task/{thread}/comm").read_text() for thread in threads]
         processors, count = sorted(os.sched_getaffinity(0)), 0
         for place, name in enumerate(names):

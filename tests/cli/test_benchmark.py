@@ -1,6 +1,7 @@
 """The benchmark's checks and reports, on a model too small for its times to mean anything."""
 
 import os
+import re
 import signal
 import sys
 from dataclasses import replace
@@ -70,10 +71,14 @@ def test_only_peers_with_right_answers_are_timed(machine, tmp_path):
     assert records["crashing"] == {"reason": "Killed"}
 
     parts = {part: {} for part in ("versions", "skipped", "export", "bundle", "scaling")}
-    report = markdown({"device": machine.device, "cores": 1, "latency": {"sum": records}, **parts})
+    report = markdown(
+        {"device": machine.device, "cores": 1, "pins_peers": True, "latency": {"sum": records}, **parts}
+    )
     assert "| sum | crashing | cannot: `Killed` |" in report
     assert "| sum, last | onnxruntime on the CPU | defaults |" in report
-    assert list(ElementTree.fromstring(draw_chart({"sum": records})).itertext()).count("cannot run") == 4
+    texts = list(ElementTree.fromstring(draw_chart({"sum": records})).itertext())
+    assert {"sum, first", "sum, last", "spinning"} <= set(texts)
+    assert sum(re.fullmatch(r"\d+\.\d\d", text) is not None for text in texts) == 4
 
 
 def test_a_commands_memory_is_its_own_and_its_failure_has_a_reason(tmp_path):

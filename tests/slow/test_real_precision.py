@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from pydoc_data.topics import topics
 
 import numpy as np
@@ -12,7 +11,7 @@ import skimage
 import sklearn.datasets
 import torch
 import transformers
-from harness import ROOT, convert, execute, kiln, reference, run_bundle, run_onnxruntime, save_inputs
+from harness import ROOT, convert, kiln, reference, run_bundle, run_onnxruntime, save_inputs
 from kiln import Runner
 
 ZOO = ROOT / "models" / "zoo"
