@@ -4,6 +4,7 @@
 
 #include "lib/expr/size_names.h"
 #include "lib/plan/memory_plan.h"
+#include "lib/report/measure.h"
 #include "lib/support/numbers.h"
 
 namespace kiln {
@@ -54,8 +55,8 @@ std::string spell(const std::vector<Parameter>& parameters) {
 }
 
 /// Returns nullopt if the plan has dynamic sizes and none are given.
-std::optional<MemoryPlan> planMemoryAt(const Plan& plan, const Strings& words) {
-  if (words.empty()) return isStatic(plan.tensorBytes) ? std::optional(planMemory(plan, {})) : std::nullopt;
+std::optional<SizeValues> readSizes(const Plan& plan, const Strings& words) {
+  if (words.empty()) return isStatic(plan.tensorBytes) ? std::optional(SizeValues()) : std::nullopt;
   const Strings names = sizeNamesOf(plan);
   SizeValues sizes;
   for (const std::string& word : words) {
@@ -73,13 +74,13 @@ std::optional<MemoryPlan> planMemoryAt(const Plan& plan, const Strings& words) {
     if (!value) throw UsageError("--size: ", quote(name), " needs a value too");
     sizes[name] = *value;
   }
-  return planMemory(plan, sizes);
+  return sizes;
 }
 
-Json describePlan(const Plan& plan, const Strings& sizes) {
+Json describePlan(const Plan& plan, const std::optional<SizeValues>& sizes) {
   Strings states;
   for (const State& state : plan.states) states.push_back(state.name);
-  const std::optional<MemoryPlan> memory = planMemoryAt(plan, sizes);
+  const auto memory = sizes ? std::optional(planMemory(plan, *sizes)) : std::nullopt;
   return {{"activation_bytes", memory ? Json(memory->arenaBytes) : Json("dynamic")},
           {"peak_live_bytes", memory ? Json(memory->liveBytes) : Json("dynamic")},
           {"inputs", describePorts(plan.signature().parameters)},
@@ -105,7 +106,8 @@ Json describeFunctions(const Bundle& bundle, bool isForJson) {
   return {{"functions", functions}, {"fields", fields}};
 }
 
-Json describeKernels(const Bundle& bundle) {
+/// The sizes are those of the first plan.
+Json describeKernels(const Bundle& bundle, const SizeValues& sizes) {
   Json kernels = Json::array();
   for (const KernelCode& kernel : bundle.kernels)
     kernels.push_back({{"schedule", kernel.schedule}, {"dispatches", 0}, {"first_use", ""}});
@@ -116,7 +118,8 @@ Json describeKernels(const Bundle& bundle) {
   };
   for (const Plan& plan : bundle.plans) {
     for (const Step& step : plan.steps) {
-      if (step.kind == Step::Kind::Dispatch) count(step.kernel, step.label);
+      if (step.kind == Step::Kind::Dispatch && (&plan != bundle.plans.data() || !isSkipped(step, sizes)))
+        count(step.kernel, step.label);
     }
   }
   for (const Kernel& kernel : bundle.namedKernels) {
@@ -163,12 +166,13 @@ Json describeBundle(const Bundle& bundle, const Strings& sizes, bool isForJson) 
       {"subgroup_size", bundle.needs.subgroupSize == 0 ? Json("any") : Json(bundle.needs.subgroupSize)},
       {"limits", bundle.needs.limits},
       {"weight_bytes", weightBytes}};
-  if (!bundle.plans.empty()) description.update(describePlan(bundle.plans[0], sizes));
+  const auto values = bundle.plans.empty() ? std::nullopt : readSizes(bundle.plans[0], sizes);
+  if (!bundle.plans.empty()) description.update(describePlan(bundle.plans[0], values));
   const bool isOneModel =
       bundle.plans.size() == 1 && bundle.signatures().size() == 1 && bundle.fields.empty();
   if (isForJson || !isOneModel) description.update(describeFunctions(bundle, isForJson));
   for (const auto& [name, bytes] : bundle.blobs) description["blobs"][name] = bytes.size();
-  description["kernels"] = describeKernels(bundle);
+  description["kernels"] = describeKernels(bundle, values.value_or(SizeValues()));
   return description;
 }
 

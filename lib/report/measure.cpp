@@ -41,7 +41,11 @@ SizeValues addTimingInputs(const Plan& plan, SizeValues given, NamedArrays& inpu
 }
 
 Json timeRuns(Runner& runner, const NamedArrays& inputs, int iterations, double loadingMilliseconds) {
-  const auto timeOne = [&] { return timeInMilliseconds([&] { runner.run(inputs); }); };
+  const auto timeOne = [&] {
+    // The same inputs fit a cache only while it is empty. This fails, harmlessly, if no state grows.
+    kiln_context_truncate_state(runner.context(), 0);
+    return timeInMilliseconds([&] { runner.run(inputs); });
+  };
   // Some drivers generate machine code at the first dispatch, so loading alone would flatter.
   const double firstResult = loadingMilliseconds + timeOne();
   std::vector<double> times(iterations);
@@ -62,12 +66,17 @@ std::vector<double> timeSteps(const Runner& runner, int iterations) {
   return least;
 }
 
+bool isSkipped(const Step& step, const SizeValues& sizes) {
+  const auto isEmpty = [&](const Expr& count) { return amountOf(count, sizes) == 0; };
+  return step.kind == Step::Kind::Dispatch && std::ranges::any_of(step.grid, isEmpty);
+}
+
 Json describeSteps(const Bundle& bundle, const Plan& plan, const SizeValues& sizes,
                    const std::vector<double>& times) {
   Json rows = Json::array();
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
-    if (step.writes.empty()) continue;
+    if (step.writes.empty() || isSkipped(step, sizes)) continue;
     const bool isCopy = step.kind == Step::Kind::Copy;
     Json row{{"label", step.label},
              {"kernel", isCopy ? Json() : Json(step.kernel)},

@@ -23,7 +23,9 @@ SizeValues addTimingInputs(const Plan& plan, SizeValues given, NamedArrays& inpu
 Json timeRuns(Runner& runner, const NamedArrays& inputs, int iterations, double loadingMilliseconds);
 /// Returns the least time of each step over several runs.
 std::vector<double> timeSteps(const Runner& runner, int iterations);
-/// Describes the work of each dispatch and copy, with its rates unless `times` is empty.
+/// Whether the step is a dispatch that only runs with other sizes need.
+bool isSkipped(const Step& step, const SizeValues& sizes);
+/// Describes the work of each dispatch and copy that is not skipped, with its rates unless `times` is empty.
 Json describeSteps(const Bundle& bundle, const Plan& plan, const SizeValues& sizes,
                    const std::vector<double>& times);
 

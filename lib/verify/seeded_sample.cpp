@@ -31,11 +31,8 @@ SizeValues withGuess(const Plan& plan, const Guess& guess, SizeValues sizes) {
 }
 
 /// Whether the model accepts these sizes in its first run, when its states are empty.
-bool accepts(const Plan& plan, SizeValues sizes) {
-  for (const State& state : plan.states) {
-    for (const Expr& dimension : state.shape)
-      forEachVariable(dimension, [&](const Atom& atom) { sizes.emplace(atom.name, 0); });
-  }
+bool accepts(const Plan& plan, const SizeValues& ofInputs) {
+  const SizeValues sizes = withEmptyStates(plan, ofInputs);
   return std::ranges::all_of(plan.requirements, [&](const Requirement& requirement) {
     return evaluate(requirement.nonNegative, sizes) >= 0;
   });
@@ -132,6 +129,14 @@ std::vector<NamedArrays> edgeSamples(const NamedArrays& seeded) {
       samples[i].at(name) = Array::ofReals(array.type(), array.shape(), values[i]);
   }
   return samples;
+}
+
+SizeValues withEmptyStates(const Plan& plan, SizeValues sizes) {
+  for (const State& state : plan.states) {
+    for (const Expr& dimension : state.shape)
+      forEachVariable(dimension, [&](const Atom& atom) { sizes.emplace(atom.name, 0); });
+  }
+  return sizes;
 }
 
 SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs) {

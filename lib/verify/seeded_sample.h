@@ -22,6 +22,8 @@ NamedArrays seededSample(const Plan& plan, const Graph& graph, SamplePurpose pur
 /// every input. Epsilons and cancellation matter on such inputs. There are none if the sample has no floats.
 std::vector<NamedArrays> edgeSamples(const NamedArrays& seeded);
 
+/// Adds the sizes that the states have in the first run.
+SizeValues withEmptyStates(const Plan& plan, SizeValues sizes);
 /// Returns the sizes that the inputs, or their defaults, give.
 SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs);
 /// Returns text like " with n = 2, m = 8", which is empty if there are no sizes.

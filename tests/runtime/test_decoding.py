@@ -7,8 +7,19 @@ import kiln as aot
 import numpy as np
 import onnx
 import pytest
-from decoders import PASTS, SPELLINGS, VOCABULARY, Reference, decoder
-from harness import TARGETS, assert_same, convert, infer_outputs, inspect, normal, refusal, run_onnxruntime
+from decoders import PASTS, SPELLINGS, VOCABULARY, Reference, decoder, feed
+from harness import (
+    TARGETS,
+    assert_same,
+    convert,
+    infer_outputs,
+    inspect,
+    kiln,
+    normal,
+    refusal,
+    run_onnxruntime,
+    save_inputs,
+)
 
 GROWING = [name for name in SPELLINGS if name != "TensorScatter"]
 
@@ -113,6 +124,12 @@ def test_a_branch_keeps_its_cross_attention_cache(target, device, tmp_path):
         state["cross"] = cross if is_first else state["cross"]
         assert_same(runner.run(inputs), [expected], atol=1e-3)
     assert_same(list(runner.read_state().values()), list(state.values()))
+
+
+def test_bench_repeats_a_step_whose_mask_covers_the_cache(tmp_path):
+    _, bundle = convert(decoder("GroupQueryAttention"), tmp_path, "--state", "auto")
+    inputs = save_inputs(tmp_path / "inputs", feed(tokens(1, 5), 0))
+    assert "median" in kiln("bench", bundle, "--input_dir", inputs, "--iterations=3").out
 
 
 def test_wildcards_pair_states(tmp_path):

@@ -65,8 +65,8 @@ int benchCommand(const BenchArguments& arguments) {
   NamedArrays inputs = readInputs(arguments, runner->inputNames()).arrays;
   const Plan& plan = arguments.model.empty() ? bundle.plans[0]
                                              : *std::ranges::find(bundle.plans, arguments.model, &Plan::name);
-  const SizeValues sizes =
-      addTimingInputs(plan, givenSizes(plan, arguments.inputShapes, inputs), inputs, logInfo);
+  const SizeValues sizes = withEmptyStates(
+      plan, addTimingInputs(plan, givenSizes(plan, arguments.inputShapes, inputs), inputs, logInfo));
   Json report{{"device", describeDevice(arguments.device).name}, {"target", bundle.target}};
   report.update(timeRuns(*runner, inputs, arguments.iterations, loading));
   if (arguments.profile)
