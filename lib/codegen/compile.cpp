@@ -156,17 +156,32 @@ class ModelCompiler {
     for (const Stage* source : sourcesOf(kernel.body)) {
       if (!source->body) requireIndexable(*source);
     }
-    const auto split = splitKeys(lowered, target_, model_.program);
-    if (!split) return addWhen(1, lowered);
-    addWhen(split->isUsed, LoweredKernel(*split->pieces));
-    addWhen(split->isUsed, LoweredKernel(*split->joining));
-    addWhen(1 - split->isUsed, lowered);
+    const auto form = model_.fewRowsForms.find(&kernel);
+    if (form == model_.fewRowsForms.end()) return addSplitWhen(1, lowered, chooseSchedule(lowered, target_));
+    const auto& [isUsed, parts] = form->second;
+    LoweredKernel separate = lowered;
+    if (isUsed == 1) prepareWeights(separate, chooseSchedule(lowered, target_), target_, model_.program);
+    addWhen(1 - isUsed, separate);
+    if (parts.empty()) return;
+    const LoweredKernel fused(fuseParts(kernel, parts, model_.program));
+    const codegen::Schedule usual = chooseSchedule(fused, target_);
+    const auto few = codegen::scheduleForFewRows(fused, target_, usual);
+    addSplitWhen(isUsed, fused, few ? few->schedule : usual);
+  }
+
+  void addSplitWhen(const Expr& oneOrZero, const LoweredKernel& kernel, const codegen::Schedule& schedule) {
+    const auto split = splitKeys(kernel, target_, model_.program);
+    if (!split) return addWhen(oneOrZero, kernel, schedule);
+    addWhen(oneOrZero * split->isUsed, LoweredKernel(*split->pieces));
+    addWhen(oneOrZero * split->isUsed, LoweredKernel(*split->joining));
+    addWhen(oneOrZero * (1 - split->isUsed), kernel, schedule);
   }
 
   /// The runtime skips a dispatch whose grid is empty.
-  void addWhen(const Expr& oneOrZero, LoweredKernel kernel) {
+  void addWhen(const Expr& oneOrZero, LoweredKernel kernel,
+               const std::optional<codegen::Schedule>& schedule = {}) {
     if (oneOrZero == 0) return;
-    builder_.addDispatch(kernel, chooseSchedule(kernel, target_));
+    builder_.addDispatch(kernel, schedule ? *schedule : chooseSchedule(kernel, target_));
     Step& step = plan_.steps.back();
     for (Expr* size : {&step.grid[2], &step.operations, &step.traffic}) *size = *size * oneOrZero;
   }

@@ -99,7 +99,7 @@ KernelShader KernelWriter::writeWithinLimit(const LoweredKernel& kernel, Schedul
     if (hasMatrices) addMatrixForm(kernel, shader);
     if (kernel.as<PluginKernel>() || (isWithinLimit(shader.text) && isWithinLimit(shader.matrixText)))
       return shader;
-    const auto smaller = smallerSchedule(schedule);
+    const auto smaller = kernel.as<RowProducts>() ? std::nullopt : smallerSchedule(schedule);
     if (!smaller)
       throw InputError("its kernel would be over 1 MiB; pin the dynamic dimensions with --input_shape");
     schedule = *smaller;

@@ -137,6 +137,33 @@ std::optional<Statistics> findStatistics(const Stage& stage) {
   return result;
 }
 
+std::optional<RowProducts> findRowProducts(const Stage& stage) {
+  const std::vector<Value> reductions = nodesOf(stage.body, Opcode::Reduce);
+  if (reductions.size() < 2) return std::nullopt;
+  RowProducts result;
+  for (const Value& reduction : reductions) {
+    const auto isProduct = [](const Value& node) { return node->isContraction; };
+    if (std::ranges::any_of(nodesOf(reduction->operands[0]), isProduct)) return std::nullopt;
+    if (reduction->isContraction) {
+      result.products.push_back(describeContraction(stage, reduction));
+    } else {
+      result.statistics.push_back(reduction);
+    }
+  }
+  if (result.products.empty() || !hasOnlyHoistableReductions(stage.body)) return std::nullopt;
+  const Contraction& first = result.products[0];
+  for (const Contraction& product : result.products) {
+    if (product.reduction->indices != first.reduction->indices || product.rowAxes != first.rowAxes ||
+        product.columnAxes != first.columnAxes || !isCompileTimeConstant(product.right))
+      return std::nullopt;
+  }
+  for (const Value& statistic : result.statistics) {
+    const auto isUsed = [&](size_t axis) { return mentions(statistic, stage.axes[axis]); };
+    if (std::ranges::any_of(first.columnAxes, isUsed)) return std::nullopt;
+  }
+  return result;
+}
+
 std::optional<Attention> findAttention(const Stage& stage) {
   // A query and its results are held in registers.
   constexpr int64_t widestHead = 256;

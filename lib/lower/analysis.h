@@ -54,6 +54,15 @@ std::optional<Statistics> findStatistics(const Stage& stage);
 /// A shorter row is not worth a workgroup.
 inline constexpr double shortestSharedRow = 8;
 
+/// Matmuls by weights that share their inner dimension, and statistics of the row that their operands use.
+/// Only a kernel for few rows has these: see few_rows.h.
+struct RowProducts {
+  std::vector<Value> statistics;  ///< each after those that it uses
+  std::vector<Contraction> products;
+};
+
+std::optional<RowProducts> findRowProducts(const Stage& stage);
+
 /// The largest score and the total weight, and padding that keeps rows aligned.
 inline constexpr int64_t statisticsColumns = 4;
 

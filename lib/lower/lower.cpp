@@ -140,6 +140,7 @@ LoweredModel lower(const Ir& ir, const Target& target, const std::vector<StatePa
   widenHalves(model, target);
   scatterInPlace(model, roots);
   for (Stage* stage : model.stored) model.kernels.emplace_back(*stage);
+  model.fewRowsForms = findFewRowsForms(model, target);
   model.serialLoops = findSerialLoops(model, target);
   model.serialChains = findSerialChains(model);
   model.growingSizes = findGrowingSizes(model);

@@ -3,6 +3,7 @@
 
 #include "kiln/ir/ir.h"
 #include "kiln/kernel/program.h"
+#include "lib/lower/few_rows.h"
 #include "lib/lower/lowered_kernel.h"
 #include "lib/lower/serial_chains.h"
 #include "lib/lower/serial_loops.h"
@@ -44,6 +45,7 @@ struct LoweredModel {
   std::vector<Stage*> stored;
   /// The same, once the passes are done with them.
   std::vector<LoweredKernel> kernels;
+  std::map<const Stage*, FewRowsForm> fewRowsForms;
   std::vector<SerialLoop> serialLoops;
   std::map<const Stage*, SerialChain> serialChains;
   /// The sizes that change from one step of a decoder to the next, such as the length of its cache.

@@ -17,6 +17,8 @@ LoweredKernel::LoweredKernel(Stage& stage) : stage(&stage), reduction(findReduct
     kind = Scatter();
   } else if (!reduction) {
     kind = Map();
+  } else if (auto products = findRowProducts(stage)) {
+    kind = std::move(*products);
   } else if (auto attention = findAttention(stage)) {
     kind = std::move(*attention);
   } else if (auto contraction = findContraction(stage)) {

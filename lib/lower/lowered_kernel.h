@@ -26,7 +26,7 @@ struct LoweredKernel {
 
   Stage* stage;
   /// It is `Statistics` only if computing each element by itself would repeat the reductions of its row.
-  std::variant<Map, Contraction, Statistics, Attention, Scatter, PluginKernel> kind;
+  std::variant<Map, Contraction, Statistics, RowProducts, Attention, Scatter, PluginKernel> kind;
   Value reduction;  ///< the outermost, or null
 };
 

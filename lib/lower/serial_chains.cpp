@@ -46,7 +46,7 @@ std::map<const Stage*, SerialChain> findSerialChains(LoweredModel& model) {
   for (size_t first = 0; first < kernels.size();) {
     size_t end = first;
     while (end < kernels.size() && kernels[end].stage->segment == kernels[first].stage->segment &&
-           isTiny(kernels[end]))
+           isTiny(kernels[end]) && !model.fewRowsForms.contains(kernels[end].stage))
       ++end;
     // A short run costs little, and its kernels may share their shaders with others.
     for (const bool isLong = end - first >= 2 * chainLength; isLong && first + chainLength <= end;

@@ -27,6 +27,8 @@ Expr countOperations(const LoweredKernel& lowered) {
   }
   if (const auto* contraction = lowered.as<Contraction>())
     return 2 * product(kernel.shape) * lengthOf(contraction->reduction);
+  if (const auto* row = lowered.as<RowProducts>())
+    return 2 * std::ssize(row->products) * product(kernel.shape) * lengthOf(row->products[0].reduction);
   Expr operations = product(kernel.shape);
   for (const Value& reduction : nodesOf(kernel.body, Opcode::Reduce))
     operations = operations + countVisits(reduction, kernel) * lengthOf(reduction);

@@ -35,6 +35,7 @@ Schedules candidateSchedules(const LoweredKernel& kernel, const Target& target) 
   if (kernel.as<PluginKernel>()) return {{Kind::Plugin}};
   if (kernel.as<Scatter>()) return {{Kind::Scatter}};
   if (kernel.as<Statistics>()) return proposeRows(kernel, target);
+  if (kernel.as<RowProducts>()) return {matrixVectorOfSize(target.workgroupSize, 1, 4)};
   Schedules all;
   const auto add = [&](const auto&... proposers) {
     (std::ranges::copy(proposers(kernel, target), std::back_inserter(all)), ...);

@@ -79,7 +79,10 @@ Schedules proposeMatrixVector(const LoweredKernel& kernel, const Target& target)
 
 void emitMatrixVector(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule) {
   Builder& b = emitter.builder();
-  const auto* contraction = &std::get<Contraction>(kernel.kind);
+  const auto [statistics, products] = kernel.as<RowProducts>()
+                                          ? *kernel.as<RowProducts>()
+                                          : RowProducts{{}, {std::get<Contraction>(kernel.kind)}};
+  const Contraction* contraction = products.data();
   const AxisGroup batch(*kernel.stage, contraction->sharedAxes);
   const AxisGroup rows(*kernel.stage, contraction->rowAxes);
   const AxisGroup columns(*kernel.stage, columnsWithLanesLast(*contraction));
@@ -100,10 +103,12 @@ void emitMatrixVector(Emitter& emitter, const LoweredKernel& kernel, const Sched
   };
 
   std::vector<Point> points;
-  std::vector<Variable> sums;
-  for (int64_t i = 0; i < schedule.rows * schedule.vectors; ++i) {
-    points.push_back(pointAt(i));
-    sums.push_back(emitter.declareSum(contraction->reduction));
+  for (int64_t i = 0; i < schedule.rows * schedule.vectors; ++i) points.push_back(pointAt(i));
+  defineStatistics(emitter, statistics, points[0]);
+  std::vector<std::vector<Variable>> sums(products.size());
+  for (std::vector<Variable>& ofProduct : sums) {
+    for (size_t i = 0; i < points.size(); ++i)
+      ofProduct.push_back(emitter.declareSum(contraction->reduction));
   }
   const int64_t slabDepth = schedule.partitions * schedule.steps;
   emitLoop(b, ceilDiv(depth.size(), slabDepth), [&](const Expr& slab) {
@@ -111,15 +116,28 @@ void emitMatrixVector(Emitter& emitter, const LoweredKernel& kernel, const Sched
       std::vector<Point> run(schedule.steps, {points[i].bindings});
       for (int64_t step = 0; step < schedule.steps; ++step)
         bindTileElement(b, depth, slab, slabDepth, owner[0] * schedule.steps + step, run[step]);
-      addRun(emitter, *contraction, run, sums[i]);
+      for (size_t product = 0; product < products.size(); ++product)
+        addRun(emitter, products[product], run, sums[product][i]);
     }
   });
 
-  Ids partials;
-  for (const Variable sum : sums) partials.push_back(emitter.finishSum(sum));
-  sumAcrossPartitions(b, partials, owner[0], owner[1], [&](const Expr& element, Id sum) {
+  const auto addUp = [&](size_t product, const std::function<void(const Expr&, Id)>& use) {
+    Ids partials;
+    for (const Variable sum : sums[product]) partials.push_back(emitter.finishSum(sum));
+    sumAcrossPartitions(b, partials, owner[0], owner[1], use);
+  };
+  // Several products come in a tile of one row, of which an invocation gets at most one element: the same
+  // one of each product.
+  std::vector<Variable> others;
+  for (size_t product = 1; product < products.size(); ++product) {
+    others.push_back(b.declare(b.floating(0)));
+    addUp(product, [&](const Expr&, Id sum) { b.assign(others.back(), sum); });
+  }
+  addUp(0, [&](const Expr& element, Id sum) {
     Point point = pointAt(element);
     point.known[contraction->reduction.get()] = sum;
+    for (size_t i = 0; i < others.size(); ++i)
+      point.known[products[i + 1].reduction.get()] = b.read(others[i]);
     emitter.emitResult(point, point.activity.exists);
   });
 }

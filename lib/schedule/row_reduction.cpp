@@ -43,13 +43,18 @@ class Rows {
                                       : Statistics{{kernel.reduction}, storageOrder(stage), {}};
     const AxisGroup rows(stage, statistics.acrossRows);
     rows.bindTo(row_.bindings, groupIndex(b_, rows.size()));
-    for (const Value& reduction : statistics.reductions) {
-      emitter_.define(reduction, reduce(reduction));
-      emitter_.defineWhatFollows();
-    }
+    define(statistics.reductions, row_);
     if (statistics.alongRow.empty()) return emitter_.emitResult(row_, b_.condition({-local_}));
     walk(AxisGroup(stage, statistics.alongRow),
          [&](std::vector<Point>& points) { emitter_.emitResults(points); });
+  }
+
+  void define(const std::vector<Value>& reductions, const Point& row) {
+    row_.bindings = row.bindings;
+    for (const Value& reduction : reductions) {
+      emitter_.define(reduction, reduce(reduction));
+      emitter_.defineWhatFollows();
+    }
   }
 
  private:
@@ -121,6 +126,12 @@ Schedules proposeRows(const LoweredKernel& kernel, const Target& target) {
 
 void emitRows(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule) {
   Rows(emitter, schedule).emit(kernel);
+}
+
+void defineStatistics(Emitter& emitter, const std::vector<Value>& reductions, const Point& row) {
+  const Schedule schedule{
+      .vectors = quad, .partitions = emitter.builder().shader().workgroupSize, .steps = 2};
+  Rows(emitter, schedule).define(reductions, row);
 }
 
 }  // namespace kiln::codegen

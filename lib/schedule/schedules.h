@@ -20,6 +20,8 @@ void emitMap(Emitter& emitter, const LoweredKernel& kernel, const Schedule& sche
 /// A workgroup shares the reductions of a row, and then the results that use them.
 Schedules proposeRows(const LoweredKernel& kernel, const Target& target);
 void emitRows(Emitter& emitter, const LoweredKernel& kernel, const Schedule& schedule);
+/// Has the whole workgroup compute the reductions of one row, and defines them in the emitter.
+void defineStatistics(Emitter& emitter, const std::vector<Value>& reductions, const Point& row);
 
 /// A workgroup computes a tile of a matmul, or of a convolution seen as one, through shared memory.
 Schedules proposeSharedTiles(const LoweredKernel& kernel, const Target& target);
