@@ -82,6 +82,16 @@ def describe_matrix_vector(kernels: list[Kernel], _: Path) -> str:
     return f"{loop.instructions / (loop.multiply_adds // 32 * 32):.2f} instructions a weight, {kernels[0].waves} waves"
 
 
+def describe_last(kernels: list[Kernel], bundle: Path) -> str:
+    """The kernel for one token comes after those that it replaces."""
+    steps = [
+        step for step in dispatches_of(bundle) if kernels[step["kernel"]].hot_loops()[0].multiply_adds >= 64
+    ]
+    kernel = kernels[steps[-1]["kernel"]]
+    loop = kernel.hot_loops()[0]
+    return f"{loop.instructions / (loop.multiply_adds // 32 * 32):.2f} instructions a weight, {kernel.waves} waves"
+
+
 def describe_waves(kernels: list[Kernel], _: Path) -> str:
     return f"{min(kernel.waves for kernel in kernels)} waves"
 
@@ -116,6 +126,8 @@ def subjects(kept: Path) -> list[Subject]:
         # The compiler would unroll a shallower loop whole.
         layer = partial(single_layers.matmul, rows=str(rows), depth=18944, columns=2176)
         chosen.append((f"int4 matrix-vector, {name}", layer, PRECISIONS["int4"], describe_matrix_vector))
+    gated = [*PRECISIONS["int4"], "--state", "past=y1"]
+    chosen.append(("int4 norm, gate and up projection", single_layers.gated_layer, gated, describe_last))
     for head in (64, 128, 256):
         for name, dtype in (("fp32", "float32"), ("fp16", "float16")):
             layer = partial(single_layers.attention, head=head, dtype=dtype)

@@ -18,7 +18,7 @@ def save(path: Path, inputs: str, body: str, weight: tuple[int, ...] = (), dtype
     model = onnx.parser.parse_model(
         f'<ir_version: 10, opset_import: ["": 23]> layer ({inputs}) => () {{ {body} }}'
     )
-    model.graph.output.append(onnx.ValueInfoProto(name="y"))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in ("y", "y1") if f"{name} =" in body)
     if weight:
         values = 0.02 * np.random.default_rng(0).standard_normal(weight, np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype(dtype), "w"))
@@ -44,3 +44,11 @@ def attention(path: Path, head: int, dtype: str) -> Path:
     kind = type_name(dtype)
     inputs = f"{kind}[1,16,queries,{head}] q, {kind}[1,4,keys,{head}] k, {kind}[1,4,keys,{head}] v"
     return save(path, inputs, "y = Attention<is_causal=1>(q, k, v)")
+
+
+def gated_layer(path: Path) -> Path:
+    """The norm, the gate and the up projection of a decoder. A state makes kiln expect runs of one token."""
+    body = """y1 = Concat<axis=0>(past, x)  gain = ReduceMax<keepdims=0>(w, last)  n = RMSNormalization(x, gain)
+        both = MatMul(n, w)  g, u = Split<axis=-1, num_outputs=2>(both)  s = Sigmoid(g)  m = Mul(g, s)  y = Mul(m, u)"""
+    last = "last = Constant<value_ints=[1]>()"
+    return save(path, "float[rows,2048] x, float[length,2048] past", f"{last}  {body}", (2048, 4096))
