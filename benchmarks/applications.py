@@ -102,12 +102,21 @@ def exact_session(path: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model.SerializeToString())
 
 
+def put_pitch_first(path: Path) -> None:
+    """Rounding flips the phases of Kokoro's waveform, even within onnxruntime, so its pitch curve is what is checked."""
+    model = onnx.load(path)
+    model.graph.output.insert(0, onnx.helper.make_empty_tensor_value_info("/encoder/F0_proj/Conv_output_0"))
+    onnx.save(model, path)
+
+
 def make_workload(name: str, folder: Path) -> Workload:
     if not (ZOO / name).exists():
         raise SystemExit(f"error: {ZOO / name} is missing; run scripts/zoo and scripts/stock-exports")
     # Runtimes refuse weights that are behind a link to another folder.
     for source in (ZOO / name).glob("model.onnx*"):
         (folder / source.name).write_bytes(source.read_bytes())
+    if name == "kokoro":
+        put_pitch_first(folder / "model.onnx")
     session = exact_session(folder / "model.onnx")
     runs = DECODERS[name]() if name in DECODERS else [("", SINGLE_RUNS[name]())]
     pasts = {port.name: port.shape for port in session.get_inputs() if port.name.startswith("past")}
@@ -116,7 +125,7 @@ def make_workload(name: str, folder: Path) -> Workload:
         past: np.zeros((1, pasts[past][1], 0, 64), np.float32)
         for past in (present.replace("present", "past_key_values") for present in presents)
     }
-    is_unordered = name in ("yolo11n", "ssdlite", "faster_rcnn", "kokoro")
+    is_unordered = name in ("yolo11n", "ssdlite", "faster_rcnn")
     work = Workload(name, folder, [], runs[0][1], {}, empty_state, presents, name in DECODERS, is_unordered)
     reference = carrying_state(work, lambda inputs: session.run(None, inputs))
     work.steps = [Step(case, inputs, reference.run(inputs).copy()) for case, inputs in runs]

@@ -68,7 +68,7 @@ class Workload:
     state_outputs: list[str]
     # Only the last position of the logits counts, and kiln computes no other.
     keeps_last_position: bool = False
-    # Rounding may reorder detections or shift a wave's phase, so only the sorted values are compared, and loosely.
+    # Rounding may reorder detections, so only the sorted values are compared, and loosely.
     is_unordered: bool = False
 
     @property
