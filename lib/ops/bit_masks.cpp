@@ -38,22 +38,33 @@ const Stage& packFlags(OpBuilder& op, const Expr& length, const Flag& flag) {
   });
 }
 
-// Each result searches for its word and then for its bit, so few true flags cost little.
+CountedFlags::CountedFlags(OpBuilder& op, const Expr& length, const Flag& flag)
+    : op_(op),
+      words_(packFlags(op, length, flag)),
+      upTo_(foldPrefixes(
+          op, op.compute(Int32, words_.shape, [&](const Indices& at) { return countBits(words_(at)); }), 0,
+          Add)) {}
+
+Value CountedFlags::countInFirstWords(const Expr& words) const {
+  return guard({words - 1}, upTo_({words - 1}), number(Int32, 0));
+}
+
+// It searches for the word and then for the bit, so few true flags cost little.
+Value CountedFlags::positionOf(const Value& rank) const {
+  const Expr trial = op_.program().index(words_.shape[0]);
+  const Value place = search(trial, less(rank, upTo_({trial})));
+  const Value word = loadAtOffset(op_, words_, {}, place);
+  const Value rankInWord = rank - loadAtOffset(op_, upTo_, {}, place) + countBits(word);
+  const Expr bit = op_.program().index(wordBits);
+  return place * wordBits + search(bit, less(rankInWord, countBitsBelow(word, bit))) - 1;
+}
+
 const Stage& positionsWhere(OpBuilder& op, const Expr& length, const Flag& flag) {
-  const Stage& words = packFlags(op, length, flag);
-  const Expr& count = words.shape[0];
-  const Stage& upTo = foldPrefixes(
-      op, op.compute(Int32, {count}, [&](const Indices& at) { return countBits(words(at)); }), 0, Add);
+  const CountedFlags flags(op, length, flag);
   const Stage& total = op.compute(
-      Int32, {}, [&](const Indices&) { return guard({count - 1}, upTo({count - 1}), number(Int32, 0)); });
-  Stage& positions = op.compute(Int32, length == 0 ? Shape{0} : op.readBack(total), [&](const Indices& at) {
-    const Expr trial = op.program().index(count);
-    const Value place = search(trial, less(asInt32(at[0]), upTo({trial})));
-    const Value word = loadAtOffset(op, words, {}, place);
-    const Value rank = asInt32(at[0]) - loadAtOffset(op, upTo, {}, place) + countBits(word);
-    const Expr bit = op.program().index(wordBits);
-    return place * wordBits + search(bit, less(rank, countBitsBelow(word, bit))) - 1;
-  });
+      Int32, {}, [&](const Indices&) { return flags.countInFirstWords(ceilDiv(length, wordBits)); });
+  Stage& positions = op.compute(Int32, length == 0 ? Shape{0} : op.readBack(total),
+                                [&](const Indices& at) { return flags.positionOf(asInt32(at[0])); });
   // Fused into a gather of rows, the searches would be repeated for each element.
   positions.isPinned = true;
   return positions;

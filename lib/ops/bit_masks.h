@@ -17,6 +17,21 @@ Value countBitsBelow(const Value& word, const Expr& bit);
 using Flag = std::function<Value(const Expr&)>;
 
 const Stage& packFlags(OpBuilder& op, const Expr& length, const Flag& flag);
+
+/// Finds true flags by how many come before them. Its values are int32.
+class CountedFlags {
+ public:
+  CountedFlags(OpBuilder& op, const Expr& length, const Flag& flag);
+
+  Value countInFirstWords(const Expr& words) const;
+  Value positionOf(const Value& rank) const;
+
+ private:
+  OpBuilder& op_;
+  const Stage& words_;
+  const Stage& upTo_;  ///< the true flags up to the end of each word
+};
+
 /// The int32 positions of the true flags. The run waits to learn how many there are.
 const Stage& positionsWhere(OpBuilder& op, const Expr& length, const Flag& flag);
 

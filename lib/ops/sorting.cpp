@@ -3,6 +3,7 @@
 #include "lib/ops/sorting.h"
 
 #include "lib/expr/named_sizes.h"
+#include "lib/ops/bit_masks.h"
 #include "lib/ops/passes.h"
 
 namespace kiln::ops {
@@ -111,6 +112,65 @@ const Stage& firstOfSort(OpBuilder& op, const Shape& shape, const StageBody& key
   return op.compute(Int32, withLast(shape, count), std::cref(order));
 }
 
+/// The greatest of the `count` least uint32 keys of each row. Each pass finds four of its bits, from the
+/// highest, by counting the keys below each value that those bits can have.
+const Stage& lastKeyToKeep(OpBuilder& op, const Stage& keys, const Expr& count) {
+  constexpr int64_t digits = 16;
+  constexpr int64_t piece = 2048;
+  const Shape rows = rowOf(keys.shape);
+  const Expr& length = keys.shape.back();
+  const Expr pieces = ceilDiv(length, piece);
+  const Stage* found = &op.compute(Uint32, rows, [](const Indices&) { return number(Uint32, 0); });
+  for (int64_t unit = int64_t{1} << 28; unit > 0; unit /= digits) {
+    const auto withDigit = [&](const Indices& row, const Value& digit) {
+      return (*found)(row) + cast(digit, Uint32) * number(Uint32, static_cast<double>(unit));
+    };
+    const Stage& below = op.compute(Int32, joined(rows, {pieces, digits - 1}), [&](const Indices& at) {
+      const Indices row = rowOf(rowOf(at));
+      const Expr step = op.program().index(piece);
+      const Expr position = at[rows.size()] * piece + step;
+      const Value key = guard({length - 1 - position}, keys(joined(row, {position})), highest(Uint32));
+      return reduce(Add, {step}, cast(less(key, withDigit(row, asInt32(at.back() + 1))), Int32));
+    });
+    found = &op.program().pin(op.compute(Uint32, rows, [&](const Indices& row) {
+      const Indices at = op.program().indices({pieces, digits - 1});
+      const Value isTooFew = less(reduce(Add, {at[0]}, below(joined(row, at))), asInt32(count));
+      return withDigit(row, reduce(Add, {at[1]}, cast(isTooFew, Int32)));
+    }));
+  }
+  return *found;
+}
+
+/// Sorts only what it keeps: the int32 keys below the last one, and then as many of its equals as there is
+/// room for.
+const Stage& leastByThreshold(OpBuilder& op, const Shape& shape, const StageBody& key, const Expr& count) {
+  const Stage& keys = op.program().pin(op.compute(Uint32, shape, [&](const Indices& at) {
+    return apply(Xor, cast(key(at), Uint32), number(Uint32, 0x80000000));
+  }));
+  const Stage& last = lastKeyToKeep(op, keys, count);
+  const Shape rows = rowOf(shape);
+  const Expr words = ceilDiv(shape.back(), wordBits);
+  const Shape lesserThenEqual = joined(rows, {2, words * wordBits});
+  const CountedFlags flags(op, product(lesserThenEqual), [&](const Expr& offset) {
+    const Indices at = unflatten(offset, lesserThenEqual);
+    const Indices row = rowOf(rowOf(at));
+    const Value own = keys(joined(row, {at.back()}));
+    const Value isKept =
+        select(equal(asInt32(at[rows.size()]), 0), less(own, last(row)), equal(own, last(row)));
+    return guard({shape.back() - 1 - at.back()}, isKept, number(Bool, 0));
+  });
+  const Stage& kept = op.program().pin(op.compute(Int32, withLast(shape, count), [&](const Indices& at) {
+    const Expr firstWord = flatten(rowOf(at), rows) * 2 * words;
+    const Value place = flags.positionOf(flags.countInFirstWords(firstWord) + asInt32(at.back())) -
+                        asInt32(firstWord * wordBits);
+    const Value half = asInt32(words * wordBits);
+    return select(less(place, half), place, place - half);
+  }));
+  const Stage& keptKeys = op.compute(
+      Uint32, kept.shape, [&](const Indices& at) { return loadAtOffset(op, keys, rowOf(at), kept(at)); });
+  return sortByKeys(op, keptKeys, kept).payload;
+}
+
 }  // namespace
 
 Value sortKey(const Value& x, bool descending) {
@@ -166,11 +226,16 @@ const Stage& leastPositions(OpBuilder& op, const Shape& shape, const StageBody& 
   const Expr chunk = chunkSizeFor(length, count);
   const Expr rows = product(rowOf(shape));
   const bool isQuickToSort = provablyLess(length, rows == 1 ? 8 * shortRow : shortRow);
-  if (count == 0 || isQuickToSort || provablyLess(chunk, 4)) return firstOfSort(op, shape, key, count);
+  if (count == 0 || isQuickToSort) return firstOfSort(op, shape, key, count);
+  const ElementType type = key(op.program().indices(shape)).type();
+  // Short chunks leave too much of a long row to sort.
+  if (type == Int32 && provablyLess(1, chunk) && provablyLess(chunk, 16) &&
+      provablyLess(4096 * chunk, length))
+    return leastByThreshold(op, shape, key, count);
+  if (provablyLess(chunk, 4)) return firstOfSort(op, shape, key, count);
 
   const Expr size = named(chunk);
   const auto choose = size.isConstant() ? leastPositions : firstOfSort;
-  const ElementType type = key(op.program().indices(shape)).type();
   const Stage& leastOfChunks =
       op.compute(type, withLast(shape, ceilDiv(length, size)), [&](const Indices& at) {
         const Expr step = op.program().index(size);

@@ -18,6 +18,8 @@ def few_values(*shape, count=40):
         ((70, 1000), 2),
         ((2, 20_011), 1),
         ((2, 4099), 64),
+        ((3, 8203), 2000),
+        ((1, 40_960), 300),
     ],
     ids=str,
 )
@@ -36,6 +38,17 @@ def test_top_k_of_any_length_and_count_along_a_leading_axis(kind, tmp_path):
         for length, count in [(1, 1), (7, 0), (300, 300), (257, 3), (5000, 17), (70_001, 5)]
     ]
     check_model(model, tmp_path, *feeds)
+
+
+def test_top_k_of_many_extreme_integers_in_any_number_of_rows(tmp_path):
+    model = infer_outputs(
+        "int32[9001,n] x", "y, y1 = TopK<axis=0>(x, k)  y2, y3 = TopK<axis=0, largest=0>(x, k)", k=[1500]
+    )
+    limits = np.iinfo(np.int32)
+    anything = few_values(9001, 3, count=limits.max).astype(np.int32)
+    extremes = np.tile(np.int32([limits.min, limits.max]), (9001, 1))
+    extremes[::9] = -1
+    check_model(model, tmp_path, {"x": anything}, {"x": extremes}, {"x": anything[:, :1]})
 
 
 @pytest.mark.parametrize("target", TARGETS)
