@@ -67,7 +67,8 @@ SizeValues States::withSizes(SizeValues sizes) const {
 
 void States::start(Recorder& recorder) {
   for (size_t i = 0; !sizes_ && i < plan_.states.size(); ++i) {
-    if (const Place block = memory_.blockOf(plan_.states[i].tensor); block.buffer) recorder.zero(block);
+    // It takes a zeroed block again, which may be far smaller than the one that it had grown into.
+    memory_.release(plan_.states[i].tensor);
     recorder.forbidReplay();
   }
 }

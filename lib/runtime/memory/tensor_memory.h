@@ -24,12 +24,13 @@ class TensorMemory {
   Place toRead(int64_t tensor, int64_t offset, int64_t bytes);
   /// If the tensor has to move to a larger block, the bytes before `offset` are copied along.
   Place toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recorder& recorder);
+  /// Returns the tensor's block to the pool.
+  void release(int64_t tensor);
   void finishStep(int64_t step);
   int64_t deviceBytes() const { return (arena_ ? arena_->bytes : 0) + totalBytes(blocks_); }
 
  private:
   const DeviceBuffer* take(int64_t bytes);
-  void release(int64_t tensor);
 
   const Device& device_;
   const Plan& plan_;
