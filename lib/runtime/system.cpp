@@ -47,11 +47,25 @@ static std::vector<int> listThreads() {
   return threads;
 }
 
-std::string nameOfThread(int thread) {
-  std::array<char, 32> name{};
+static std::string readThreadFile(int thread, const char* name) {
+  std::array<char, 80> line{};
   const std::unique_ptr<FILE, int (*)(FILE*)> file(
-      std::fopen(concat("/proc/self/task/", thread, "/comm").c_str(), "re"), std::fclose);
-  return file && std::fgets(name.data(), name.size(), file.get()) ? std::string(trim(name.data())) : "";
+      std::fopen(concat("/proc/self/task/", thread, '/', name).c_str(), "re"), std::fclose);
+  return file && std::fgets(line.data(), line.size(), file.get()) ? std::string(trim(line.data())) : "";
+}
+
+std::string nameOfThread(int thread) { return readThreadFile(thread, "comm"); }
+
+ThreadTimes timesOf(const std::vector<int>& threads) {
+  constexpr double nanosecond = 1e-9;
+  ThreadTimes times;
+  for (const int thread : threads) {
+    const std::string line = readThreadFile(thread, "schedstat");
+    char* rest = nullptr;
+    times.running += nanosecond * std::strtod(line.c_str(), &rest);
+    times.waiting += nanosecond * std::strtod(rest, nullptr);
+  }
+  return times;
 }
 
 // A new thread inherits the name of the one that starts it.
@@ -72,9 +86,9 @@ std::vector<int> threadsStartedBy(const std::function<void()>& start, const std:
   return threads;
 }
 
-void keepApart(const std::vector<int>& threads) {
+void keepApart(const std::vector<int>& threads, int model) {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < std::ssize(threads))
+  if (sched_getaffinity(model, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < std::ssize(threads))
     return;
   std::vector<cpu_set_t> shares(threads.size());
   for (size_t processor = 0, turn = 0; processor < CPU_SETSIZE; ++processor) {

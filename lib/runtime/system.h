@@ -22,9 +22,16 @@ bool isSetInEnvironment(const char* name);
 std::vector<int> threadsStartedBy(const std::function<void()>& start, const std::string& name,
                                   const std::string& prefix);
 std::string nameOfThread(int thread);
-/// Shares the processors that this thread may use out among `threads`, so that no two run on the same one.
-/// Does nothing if there are too few.
-void keepApart(const std::vector<int>& threads);
+/// Shares the processors that the thread `model` may use out among `threads`, so that no two run on the same
+/// one. Does nothing if there are too few.
+void keepApart(const std::vector<int>& threads, int model);
+
+/// In seconds. Both are 0 on a system that does not count them.
+struct ThreadTimes {
+  double running = 0;
+  double waiting = 0;  ///< for a processor, while ready to run
+};
+ThreadTimes timesOf(const std::vector<int>& threads);
 
 /// A driver's threads do not survive a fork, so a call into it from the child could wait forever. A back end
 /// calls the first function when it opens a device, and the second is then true in any forked child.

@@ -6,7 +6,6 @@
 #include "backends/vulkan/device/device_features.h"
 #include "backends/vulkan/device/kernels/loop_watch.h"
 #include "backends/vulkan/device/memory_pool.h"
-#include "backends/vulkan/device/worker_threads.h"
 #include "kiln/support/error.h"
 #include "lib/bundle/zip.h"
 #include "lib/runtime/system.h"
@@ -42,7 +41,7 @@ VulkanDevice::VulkanDevice(const Adapter& adapter)
   info.ppEnabledExtensionNames = features.extensions.data();
   VkResult result = VK_SUCCESS;
   const auto create = [&] { result = api().vkCreateDevice(adapter_.handle, &info, nullptr, &handle_); };
-  adapter_.has(Quirk::CrowdsWorkers) ? spreadWorkersOf(create) : create();
+  adapter_.has(Quirk::CrowdsWorkers) ? workers_.start(create) : create();
   check(result, "open the device");
   api().vkGetDeviceQueue(handle_, adapter_.queueFamily, 0, &queue_);
 }
@@ -78,6 +77,7 @@ void VulkanDevice::submit(std::span<const VkCommandBuffer> commands, VkFence fen
   auto info = structure<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
   info.commandBufferCount = 1;
   const std::scoped_lock lock(queueMutex_);
+  workers_.review();
   for (const VkCommandBuffer& part : commands) {
     info.pCommandBuffers = &part;
     const VkResult result =

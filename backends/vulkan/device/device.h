@@ -5,6 +5,7 @@
 #include <shared_mutex>
 
 #include "backends/vulkan/device/adapters.h"
+#include "backends/vulkan/device/worker_threads.h"
 
 namespace kiln::runtime::vulkan {
 
@@ -49,6 +50,7 @@ class VulkanDevice final : public Device {
   VkDevice handle_ = VK_NULL_HANDLE;
   VkQueue queue_ = VK_NULL_HANDLE;
   mutable std::recursive_mutex queueMutex_;
+  mutable WorkerThreads workers_;  ///< guarded by `queueMutex_`
   std::unique_ptr<MemoryPool> memoryPool_;
   /// Threads may compile into the cache together, but not while it is read or merged into.
   mutable std::shared_mutex cacheMutex_;
