@@ -1,8 +1,10 @@
 """TopK, Unique, NonZero, CumSum and reducing scatters, at sizes on both sides of where their algorithms change."""
 
+import json
+
 import numpy as np
 import pytest
-from harness import TARGETS, check_model, convert, infer_outputs, normal, run_bundle
+from harness import TARGETS, check_model, convert, infer_outputs, kiln, normal, run_bundle
 
 
 def few_values(*shape, count=40):
@@ -110,3 +112,21 @@ def test_a_chain_of_scatters_leaves_earlier_tensors_alone(tmp_path):
         y = ScatterND<reduction="add">(c, i, u)  y1 = Add(b, y)  y2 = ScatterND(x, j, u)  y3 = Relu(x)"""
     model = infer_outputs("float[5,40] x, float[1,40] u, int64[1,1] i", body, j=[[3]])
     check_model(model, tmp_path, {"x": normal(5, 40), "u": normal(1, 40), "i": [[1]]})
+
+
+@pytest.mark.parametrize("rows", [7, "n"])
+def test_updates_of_one_row_from_another_are_made_in_place(rows, tmp_path):
+    """PyTorch exports x[j] = x[i] + u so. One tensor on the way is an output, and must stay as it was."""
+    body = " ".join(
+        f"g{i} = GatherND(t{i}, r{i * 3 % 7})  s{i} = Add(g{i}, u)  t{i + 1} = ScatterND(t{i}, r{i % 7}, s{i})"
+        for i in range(12)
+    )
+    model = infer_outputs(
+        f"float[{rows},1001] t0, float[1001] u",
+        f"{body}  y = Identity(t12)  y1 = Identity(t5)",
+        **{f"r{row}": [[row]] for row in range(7)},
+    )
+    check_model(model, tmp_path, {"t0": normal(7, 1001), "u": normal(1001)})
+    if rows == 7:
+        profile = json.loads(kiln("bench", convert(model, tmp_path)[1], "--profile", "--json").out)["profile"]
+        assert sum(step["schedule"] == "map" and step["operations"] >= 7 * 1001 for step in profile) <= 4
