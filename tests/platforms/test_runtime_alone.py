@@ -27,7 +27,7 @@ def test_a_bundle_runs_on_aarch64(tmp_path):
     zlib.mkdir(parents=True, exist_ok=True)
     for name in ("zlib.h", "zconf.h"):
         shutil.copy2(ARM / "usr/include" / name, zlib)
-    toolchain = tmp_path / "aarch64.cmake"
+    toolchain = ROOT / "build/aarch64.cmake"  # The build folder remembers this path for the next run.
     toolchain.write_text(f"""
         set(CMAKE_SYSTEM_NAME Linux)
         set(CMAKE_SYSTEM_PROCESSOR aarch64)
