@@ -151,7 +151,7 @@ class ModelCompiler {
     requireIndexable(kernel);
     if (lowered.as<Scatter>()) {
       if (const Stage* base = kernel.body->operands[0]->stage) builder_.addCopy(*base, kernel, 0);
-      if (product(extentsOf(kernel.body->indices)) == 0) return;
+      if (termCount(kernel.body) == 0) return;
     }
     for (const Stage* source : sourcesOf(kernel.body)) {
       if (!source->body) requireIndexable(*source);

@@ -114,6 +114,8 @@ Value findReduction(const Value& value) {
   return reductions.empty() ? Value() : reductions.back();
 }
 
+Expr termCount(const Value& node) { return product(extentsOf(node->indices)); }
+
 std::optional<Contraction> findContraction(const Stage& stage) {
   const Value reduction = findReduction(stage.body);
   if (!reduction || !reduction->isContraction || findReduction(reduction->operands[0])) return std::nullopt;

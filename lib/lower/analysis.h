@@ -27,6 +27,8 @@ bool readsAlong(const Value& value, const Expr& variable);
 
 /// The outermost reduction in the value, or null.
 Value findReduction(const Value& value);
+/// How many terms a reduction has, or how many updates a scatter.
+Expr termCount(const Value& node);
 
 /// A kernel seen as a batch of matmuls. Axes of size 1 are in no list.
 struct Contraction {

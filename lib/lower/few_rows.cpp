@@ -11,8 +11,6 @@ namespace {
 
 using Parts = std::vector<const Stage*>;
 
-Expr lengthOf(const Value& reduction) { return product(extentsOf(reduction->indices)); }
-
 /// Gives all the matmuls one variable, so that they share a loop and the loads of their left operand.
 Value withOneInnerVariable(const Value& body) {
   Indices inner;
@@ -104,10 +102,10 @@ class Finder {
     // Each workgroup repeats the norm, which in a large layer takes longer than a dispatch.
     constexpr double mostWeights = 1 << 24;
     constexpr size_t mostStatistics = 4;
-    const double depth = estimate(lengthOf(row->products[0].reduction));
+    const double depth = estimate(termCount(row->products[0].reduction));
     double weights = depth;
     for (const size_t axis : row->products[0].columnAxes) weights *= estimate(merged.shape[axis]);
-    const auto isShort = [&](const Value& statistic) { return estimate(lengthOf(statistic)) <= depth; };
+    const auto isShort = [&](const Value& statistic) { return estimate(termCount(statistic)) <= depth; };
     const bool isCheap = weights <= mostWeights && row->statistics.size() <= mostStatistics &&
                          std::ranges::all_of(row->statistics, isShort);
     return isCheap ? isFew : 0;

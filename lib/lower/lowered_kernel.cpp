@@ -4,7 +4,7 @@ namespace kiln {
 namespace {
 
 bool sharesReductions(const Statistics& statistics) {
-  const double length = estimate(product(extentsOf(statistics.reductions[0]->indices)));
+  const double length = estimate(termCount(statistics.reductions[0]));
   return statistics.reductions.size() > 1 || (!statistics.alongRow.empty() && length >= shortestSharedRow);
 }
 

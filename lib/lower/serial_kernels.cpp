@@ -15,7 +15,7 @@ bool SerialKernels::add(const LoweredKernel& kernel) {
   // The work of a While is unknown, so it may be far too much for one workgroup.
   if (kernel.as<Attention>() || kernel.as<PluginKernel>() || !nodesOf(body, Opcode::While).empty())
     return false;
-  if (kernel.as<Scatter>()) operations = operations + product(extentsOf(body->indices));
+  if (kernel.as<Scatter>()) operations = operations + termCount(body);
   operations = operations + countOperations(kernel);
   kernels.push_back(kernel);
   return true;

@@ -6,8 +6,6 @@
 namespace kiln {
 namespace {
 
-Expr lengthOf(const Value& reduction) { return product(extentsOf(reduction->indices)); }
-
 /// How many different values a node of the kernel's body takes.
 Expr countVisits(const Value& value, const Stage& kernel) {
   Expr visits = 1;
@@ -22,16 +20,16 @@ Expr countVisits(const Value& value, const Stage& kernel) {
 Expr countOperations(const LoweredKernel& lowered) {
   const Stage& kernel = *lowered.stage;
   if (const auto* attention = lowered.as<Attention>()) {
-    const Expr scores = countVisits(attention->score, kernel) * lengthOf(attention->product);
-    return 2 * (scores + product(kernel.shape)) * lengthOf(attention->mixing.reduction);
+    const Expr scores = countVisits(attention->score, kernel) * termCount(attention->product);
+    return 2 * (scores + product(kernel.shape)) * termCount(attention->mixing.reduction);
   }
   if (const auto* contraction = lowered.as<Contraction>())
-    return 2 * product(kernel.shape) * lengthOf(contraction->reduction);
+    return 2 * product(kernel.shape) * termCount(contraction->reduction);
   if (const auto* row = lowered.as<RowProducts>())
-    return 2 * std::ssize(row->products) * product(kernel.shape) * lengthOf(row->products[0].reduction);
+    return 2 * std::ssize(row->products) * product(kernel.shape) * termCount(row->products[0].reduction);
   Expr operations = product(kernel.shape);
   for (const Value& reduction : nodesOf(kernel.body, Opcode::Reduce))
-    operations = operations + countVisits(reduction, kernel) * lengthOf(reduction);
+    operations = operations + countVisits(reduction, kernel) * termCount(reduction);
   return operations;
 }
 

@@ -56,7 +56,7 @@ Schedules proposeMatrixVector(const LoweredKernel& kernel, const Target& target)
     return {};
   }
   const double rows = estimate(AxisGroup(*kernel.stage, contraction->rowAxes).size());
-  const double depth = estimate(product(extentsOf(contraction->reduction->indices)));
+  const double depth = estimate(termCount(contraction->reduction));
   // A large batch of thin matmuls would leave most of each workgroup idle, and fills the device anyway.
   const bool isThinBatch =
       estimate(AxisGroup(*kernel.stage, contraction->columnAxes).size()) < 2 * quad &&

@@ -10,11 +10,9 @@
 namespace kiln::codegen {
 namespace {
 
-double lengthOf(const Value& reduction) { return estimate(product(extentsOf(reduction->indices))); }
-
 bool suitsRows(const LoweredKernel& kernel, const Target& target) {
   const Value& reduction = kernel.reduction;
-  if (!reduction || lengthOf(reduction) < target.shortestSharedReduction) return false;
+  if (!reduction || estimate(termCount(reduction)) < target.shortestSharedReduction) return false;
   Value streamed = reduction;
   if (const auto* contraction = kernel.as<Contraction>(); contraction && contraction->laneAxis) {
     // Tiles are better unless they would have to gather the right operand.
@@ -107,7 +105,7 @@ Schedules proposeRows(const LoweredKernel& kernel, const Target& target) {
   if (target.isSimd()) return {rows(target.simdWidth, 1, 8), rows(target.simdWidth, 1, 4)};
   constexpr int64_t narrowest = 32;
   // A few rows of a dynamic length leave the device idle if they are short, so only long ones matter.
-  const Expr steps = product(extentsOf(kernel.reduction->indices));
+  const Expr steps = termCount(kernel.reduction);
   const Expr results = product(kernel.stage->shape);
   const double rowCount = estimate(results) / (kernel.as<Statistics>() ? estimate(steps) : 1);
   constexpr double longRow = 4096;

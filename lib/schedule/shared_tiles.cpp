@@ -105,10 +105,9 @@ Schedules proposeSharedTiles(const LoweredKernel& kernel, const Target& target) 
   constexpr double fewest = 12;
   if (estimate(rows) < fewest || estimate(columns) < fewest) return {};
 
-  const Matmul matmul{
-      estimate(AxisGroup(*kernel.stage, contraction->sharedAxes).size()), rows, columns,
-      ceilDiv(product(extentsOf(contraction->reduction->indices)), multipliesBytes(*contraction) ? quad : 1),
-      suitsCooperativeMatrices(kernel, target)};
+  const Matmul matmul{estimate(AxisGroup(*kernel.stage, contraction->sharedAxes).size()), rows, columns,
+                      ceilDiv(termCount(contraction->reduction), multipliesBytes(*contraction) ? quad : 1),
+                      suitsCooperativeMatrices(kernel, target)};
   Schedules tiles = allTiles(target);
   if (matmul.usesMatrices) std::erase_if(tiles, std::not_fn(fitsMatrices));
   keepBest(tiles, tiles.size(), [&](const Schedule& tile) { return efficiency(tile, matmul, target); });

@@ -16,8 +16,7 @@ void foldTable(Stage& stage) {
     if (source->data->size() > fewElements && byteSize(source->type) < byteSize(stage.type)) return;
   }
   double work = estimate(product(stage.shape));
-  for (const Value& node : nodesOf(stage.body, Opcode::Reduce))
-    work *= estimate(product(extentsOf(node->indices)));
+  for (const Value& node : nodesOf(stage.body, Opcode::Reduce)) work *= estimate(termCount(node));
   if (work > mostWork) return;
   stage.data = evaluateStage(stage);
   stage.body = {};

@@ -14,7 +14,7 @@ namespace {
 /// One workgroup walks the whole row, so the row must fill it, be read in order, and stay in the cache.
 bool isWorthMerging(const Stage& statistic, const Value& reduction, double mostScattered) {
   constexpr double longestRow = 32768;
-  const double length = estimate(product(extentsOf(reduction->indices)));
+  const double length = estimate(termCount(reduction));
   if (length < shortestSharedRow || length > longestRow) return false;
   return length * estimate(product(statistic.shape)) <= mostScattered ||
          std::ranges::any_of(reduction->indices,

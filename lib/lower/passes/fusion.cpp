@@ -116,7 +116,7 @@ bool isPlainRearrangement(const Indices& position, const Stage& kernel, const St
 /// Whether the kernel would compute the stage's elements more than once each.
 bool repeatsWork(const Stage& kernel, const Stage& stage, const Use& use) {
   double visits = estimate(product(kernel.shape));
-  if (use.inReduction) visits *= estimate(product(extentsOf(findReduction(kernel.body)->indices)));
+  if (use.inReduction) visits *= estimate(termCount(findReduction(kernel.body)));
   // The parts of a concatenation are each visited only where they are.
   if (use.conditional && !use.inReduction) return false;
   return visits > 1.5 * estimate(product(stage.shape));
@@ -163,7 +163,7 @@ class Fusion {
     // A scatter visits its updates, and not its own elements. Those that it takes in order are best stored.
     if (kernel.body->opcode == Opcode::Scatter) {
       return !findReduction(stage.body) && kernel.body->orderedCount == 0 &&
-             product(extentsOf(kernel.body->indices)) == product(stage.shape);
+             termCount(kernel.body) == product(stage.shape);
     }
     if (findReduction(stage.body)) {
       return !findReduction(kernel.body) && !use.conditional &&

@@ -42,8 +42,7 @@ Stage* copyImage(Stage& kernel, const Contraction& contraction, Program& program
   const std::vector<Value> loads = nodesOf(contraction.left, Opcode::Load);
   const Expr& channel = kernel.axes[*contraction.laneAxis];
   if (loads.size() != 1 || loads[0]->stage->data || isContiguousAlong(loads[0], channel) ||
-      !isCompileTimeConstant(contraction.right) ||
-      estimate(product(extentsOf(contraction.reduction->indices))) < fewestTaps)
+      !isCompileTimeConstant(contraction.right) || estimate(termCount(contraction.reduction)) < fewestTaps)
     return nullptr;
   const Stage& image = *loads[0]->stage;
   const Indices& position = loads[0]->indices;

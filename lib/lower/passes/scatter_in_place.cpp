@@ -62,10 +62,10 @@ void scatterInPlace(LoweredModel& model, const std::vector<const Stage*>& roots)
     if (const Stage* original = originalOf(*base); original && original->segment == kernel->segment) {
       const Stage* reader = lastReaders[original];
       // As in x[i] += 1, only the updates still need the original. They are smaller than its copy.
-      const bool readsItsPast =
-          reader == kernel && original->body && ownerOf(*original).body && kernel->body->orderedCount == 0 &&
-          !loads(kernel->body->operands[1], original) &&
-          provablyLess(product(extentsOf(kernel->body->indices)), product(kernel->shape));
+      const bool readsItsPast = reader == kernel && original->body && ownerOf(*original).body &&
+                                kernel->body->orderedCount == 0 &&
+                                !loads(kernel->body->operands[1], original) &&
+                                provablyLess(termCount(kernel->body), product(kernel->shape));
       if (readsItsPast) ordered.insert(ordered.end() - 1, &computeUpdatesFirst(*kernel, model.program));
       if (readsItsPast || (reader && places.at(reader) < places.at(kernel) && isFree(*original, reader) &&
                            !loads(kernel->body, original))) {

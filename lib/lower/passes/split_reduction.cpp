@@ -37,8 +37,7 @@ Stage& splitInPieces(Stage& stage, const Value& reduction, Program& program) {
 
 void splitReduction(Stage& stage, Program& program) {
   const Value reduction = findReduction(stage.body);
-  if (reduction && !reduction->isContraction &&
-      estimate(product(extentsOf(reduction->indices))) >= 8 * pieceLength)
+  if (reduction && !reduction->isContraction && estimate(termCount(reduction)) >= 8 * pieceLength)
     splitInPieces(stage, reduction, program);
 }
 
@@ -55,7 +54,7 @@ void splitDynamicReductions(LoweredModel& model, const Target& target) {
           return node->indices.empty() || node.get() == reductions[0].get() || !findReduction(node);
         });
     if (isPlain && provablyLess(product(kernel->shape), fewResults + 1)) {
-      const Expr length = product(extentsOf(reductions[0]->indices));
+      const Expr length = termCount(reductions[0]);
       // The pieces of a reduction that is split already are few enough for one workgroup.
       if (!length.isConstant() && !provablyLess(length, Expr::largestSize / pieceLength + 2)) {
         model.program.setLabel(kernel->label);

@@ -215,8 +215,7 @@ void Emitter::emitReduction(const Value& reduction, std::vector<Point>& points, 
 
   // With no loop left around a long matmul, LLVM can take a minute over the one basic block.
   constexpr int64_t longestWithoutLoop = 32;
-  if (const Expr steps = product(extentsOf(reduction->indices));
-      steps.isConstant() && steps.constant() > longestWithoutLoop) {
+  if (const Expr steps = termCount(reduction); steps.isConstant() && steps.constant() > longestWithoutLoop) {
     mostSteps = std::min(mostSteps, steps.constant() / 2);
   }
   bool isInStep = false;
