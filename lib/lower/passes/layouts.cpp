@@ -4,6 +4,7 @@
 
 #include "kiln/kernel/traversal.h"
 #include "lib/lower/analysis.h"
+#include "lib/lower/passes/merging.h"
 #include "lib/lower/passes/passes.h"
 
 namespace kiln {
@@ -24,11 +25,7 @@ Stage* copyOperand(Stage& kernel, const Contraction& contraction, Program& progr
   });
   variables.push_back(column);
   program.setLabel(kernel.label);
-  Stage& copy = program.compute(contraction.right.type(), extentsOf(variables), [&](const Indices& at) {
-    Bindings bindings;
-    bindIndices(bindings, variables, at);
-    return substitute(contraction.right, bindings);
-  });
+  Stage& copy = tabulated(contraction.right, variables, program);
   copy.segment = kernel.segment;
   kernel.body =
       replaceNode(kernel.body, contraction.reduction, contract(inner, contraction.left, copy(variables)));

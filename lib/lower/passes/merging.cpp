@@ -65,6 +65,14 @@ Value inlined(const Stage& stage, const Value& body) {
   });
 }
 
+Stage& tabulated(const Value& value, const Indices& variables, Program& program) {
+  return program.compute(value.type(), extentsOf(variables), [&](const Indices& at) {
+    Bindings bindings;
+    bindIndices(bindings, variables, at);
+    return substitute(value, bindings);
+  });
+}
+
 std::optional<Indices> onlyPosition(const Value& value, const Stage& stage) {
   std::optional<Indices> position;
   for (const Value& load : nodesOf(value, Opcode::Load)) {

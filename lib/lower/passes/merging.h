@@ -14,6 +14,9 @@ bool fitsInKernel(const Stage& kernel, const Value& body, const BindingLimits& l
 /// `body` with the loads of `stage` replaced by what it computes. Loads of one position share their nodes.
 Value inlined(const Stage& stage, const Value& body);
 
+/// The opposite of `inlined`: a new stage that holds `value` for every value of the `variables`.
+Stage& tabulated(const Value& value, const Indices& variables, Program& program);
+
 /// The position at which `value` loads `stage`, unless there are several.
 std::optional<Indices> onlyPosition(const Value& value, const Stage& stage);
 

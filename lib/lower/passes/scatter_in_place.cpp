@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "kiln/kernel/traversal.h"
+#include "lib/lower/passes/merging.h"
 #include "lib/lower/passes/passes.h"
 
 namespace kiln {
@@ -25,11 +26,7 @@ Stage& computeUpdatesFirst(Stage& scatter, Program& program) {
   const Indices variables = scatter.body->indices;
   const Value update = scatter.body->operands[2];
   program.setLabel(scatter.label);
-  Stage& updates = program.compute(scatter.type, extentsOf(variables), [&](const Indices& at) {
-    Bindings bindings;
-    bindIndices(bindings, variables, at);
-    return substitute(update, bindings);
-  });
+  Stage& updates = tabulated(update, variables, program);
   updates.segment = scatter.segment;
   scatter.body = replaceNode(scatter.body, update, updates(variables));
   return updates;

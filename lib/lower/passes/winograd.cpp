@@ -11,6 +11,7 @@
 #include "kiln/kernel/traversal.h"
 #include "kiln/support/parallel.h"
 #include "lib/lower/analysis.h"
+#include "lib/lower/passes/merging.h"
 #include "lib/lower/passes/passes.h"
 
 namespace kiln {
@@ -175,12 +176,7 @@ const Filtering* chooseFiltering(const Convolution& convolution, const Target& t
 /// [point, point, channel, feature]
 Array transformFilters(const Convolution& convolution, const Filtering& filtering, Program& program) {
   const Indices variables = joined(convolution.reduction->indices, {convolution.feature});
-  const Array filters =
-      evaluateStage(program.compute(ElementType::Float32, extentsOf(variables), [&](const Indices& at) {
-        Bindings bindings;
-        bindIndices(bindings, variables, at);
-        return substitute(convolution.filter, bindings);
-      }));
+  const Array filters = evaluateStage(tabulated(convolution.filter, variables, program));
   const auto factors = filtering.filterFactors();
   const size_t planeBytes = filters.bytes().size() / (taps * taps);
   std::string bytes(factors.size() * factors.size() * planeBytes, '\0');
