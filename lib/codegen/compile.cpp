@@ -160,8 +160,9 @@ class ModelCompiler {
     if (form == model_.fewRowsForms.end()) return addSplitWhen(1, lowered, chooseSchedule(lowered, target_));
     const auto& [isUsed, parts] = form->second;
     LoweredKernel separate = lowered;
-    if (isUsed == 1) prepareWeights(separate, chooseSchedule(lowered, target_), target_, model_.program);
-    addWhen(1 - isUsed, separate);
+    const codegen::Schedule schedule = chooseSchedule(lowered, target_);
+    if (isUsed == 1) prepareWeights(separate, schedule, target_, model_.program);
+    addWhen(1 - isUsed, separate, schedule);
     if (parts.empty()) return;
     const LoweredKernel fused(fuseParts(kernel, parts, model_.program));
     const codegen::Schedule usual = chooseSchedule(fused, target_);
@@ -172,16 +173,15 @@ class ModelCompiler {
   void addSplitWhen(const Expr& oneOrZero, const LoweredKernel& kernel, const codegen::Schedule& schedule) {
     const auto split = splitKeys(kernel, target_, model_.program);
     if (!split) return addWhen(oneOrZero, kernel, schedule);
-    addWhen(oneOrZero * split->isUsed, LoweredKernel(*split->pieces));
-    addWhen(oneOrZero * split->isUsed, LoweredKernel(*split->joining));
+    for (const LoweredKernel& part : {LoweredKernel(*split->pieces), LoweredKernel(*split->joining)})
+      addWhen(oneOrZero * split->isUsed, part, chooseSchedule(part, target_));
     addWhen(oneOrZero * (1 - split->isUsed), kernel, schedule);
   }
 
   /// The runtime skips a dispatch whose grid is empty.
-  void addWhen(const Expr& oneOrZero, LoweredKernel kernel,
-               const std::optional<codegen::Schedule>& schedule = {}) {
+  void addWhen(const Expr& oneOrZero, LoweredKernel kernel, const codegen::Schedule& schedule) {
     if (oneOrZero == 0) return;
-    builder_.addDispatch(kernel, schedule ? *schedule : chooseSchedule(kernel, target_));
+    builder_.addDispatch(kernel, schedule);
     Step& step = plan_.steps.back();
     for (Expr* size : {&step.grid[2], &step.operations, &step.traffic}) *size = *size * oneOrZero;
   }
