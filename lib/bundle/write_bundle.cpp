@@ -114,6 +114,17 @@ int64_t earliestVersionFor(const Bundle& bundle, const Json& models) {
   return bundle.namedKernels.empty() && bundle.graphs.empty() && bundle.fields.empty() ? 1 : 2;
 }
 
+/// A bundle with little code stays uncompressed, which the runtimes of earlier releases need.
+bool compressIfWorthwhile(std::vector<ZipEntry>& entries) {
+  constexpr size_t leastBytes = 256 << 10;
+  size_t bytes = 0;
+  for (const ZipEntry& entry : entries) {
+    for (const Buffer& piece : entry.pieces) bytes += piece.size();
+  }
+  for (ZipEntry& entry : entries) entry.isCompressed = bytes >= leastBytes;
+  return bytes >= leastBytes;
+}
+
 }  // namespace
 
 void writeBundle(const Bundle& bundle, const ByteSink& sink) {
@@ -141,6 +152,7 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
                                          {"needs", encode(matrices->needs)}};
     }
   }
+  const bool isCompressed = compressIfWorthwhile(entries);
   entries.push_back({manifest::weightsFileName, bundle.weights});
   for (const auto& [name, bytes] : bundle.blobs) entries.push_back({manifest::blobFolder + name, {bytes}});
   Json weights = Json::array();
@@ -151,7 +163,7 @@ void writeBundle(const Bundle& bundle, const ByteSink& sink) {
   }
   Json models = Json::array();
   for (const Plan& plan : bundle.plans) models.push_back(manifest::encodePlan(plan));
-  const int64_t version = earliestVersionFor(bundle, models);
+  const int64_t version = isCompressed ? 4 : earliestVersionFor(bundle, models);
   Json root{{"format", manifest::formatName},
             {"format_version", version},
             {"producer", bundle.producer},

@@ -1,5 +1,5 @@
-// Uncompressed ZIP archives, always Zip64. Written here because the runtime may link nothing but zlib, and
-// must use the entries in place.
+// ZIP archives, always written as Zip64. Written here because the runtime may link nothing but zlib, and must
+// use uncompressed entries in place.
 #pragma once
 
 #include <map>
@@ -12,12 +12,14 @@ namespace kiln {
 struct ZipEntry {
   std::string name;
   std::vector<Buffer> pieces;  ///< the content, in order
+  bool isCompressed = false;   ///< such an entry has one piece
 };
 
 void writeZip(const std::vector<ZipEntry>& entries, const ByteSink& sink);
 
 bool isZip(const Buffer& file);
-/// Also reads archives without Zip64 records. Throws InputError.
-std::map<std::string, Buffer> readZip(const Buffer& file, bool verifiesChecksums = true);
+/// These also read archives without Zip64 records, and throw InputError.
+bool hasZipEntry(const Buffer& file, const std::string& name);
+std::map<std::string, Buffer> readZip(const Buffer& file);
 
 }  // namespace kiln

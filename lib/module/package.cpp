@@ -78,8 +78,7 @@ class Packager {
     const Buffer archive = isFolder ? Buffer() : Buffer::ofFile(path);
     return withContext(quote(path), [&] {
       if (!isFolder && !isZip(archive)) throw InputError("it is neither a Taichi module nor a bundle");
-      if (!isFolder && readZip(archive, /*verifiesChecksums=*/false).contains(manifest::fileName))
-        return readBundle(archive);
+      if (!isFolder && hasZipEntry(archive, manifest::fileName)) return readBundle(archive);
       const auto entries = isFolder ? std::map<std::string, Buffer>() : readZip(archive);
       const auto fileNamed = [&](const std::string& name) -> std::optional<Buffer> {
         if (entries.contains(name)) return entries.at(name);
