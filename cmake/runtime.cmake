@@ -28,6 +28,11 @@ set(runtime_exports "${PROJECT_SOURCE_DIR}/lib/runtime/api/exports.map")
 foreach(layer plan bundle runtime vulkan_device)
   target_compile_options(kiln_${layer} PRIVATE $<$<CONFIG:Release>:-Os>)
 endforeach()
+set_source_files_properties(lib/support/output_files.cpp lib/support/parallel.cpp lib/support/buffer.cpp lib/support/text.cpp
+                            lib/expr/size_names.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+# Every weight that is laid out at load passes through this file's loops.
+set_source_files_properties(lib/plan/weight.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # It exports only the C API, and carries its own C++ library so that any toolchain's program can load it.
 option(KILN_STATIC_CXX "Link the C++ library into libkiln_runtime" ON)

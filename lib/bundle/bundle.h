@@ -6,6 +6,7 @@
 #include "lib/plan/functions.h"
 #include "lib/plan/plan.h"
 #include "lib/plan/target.h"
+#include "lib/plan/weight.h"
 
 namespace kiln {
 
@@ -38,7 +39,7 @@ struct Bundle {
   std::string target;
   DeviceNeeds needs;
   std::vector<KernelCode> kernels;
-  std::vector<Buffer> weights;
+  std::vector<Weight> weights;
   std::vector<Plan> plans;
   std::vector<Kernel> namedKernels;
   std::vector<ComputeGraph> graphs;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kiln/expr/expr.h"
+#include "lib/plan/weight.h"
 
 namespace kiln::manifest {
 
@@ -22,6 +23,17 @@ inline constexpr std::array<std::string_view, 6> stepKinds{"dispatch", "copy",  
 inline constexpr std::array<std::string_view, 3> passings{"ndarray", "value", "either"};
 inline constexpr std::array<std::string_view, 4> bufferKinds{"arguments", "results", "parameter", "storage"};
 inline constexpr std::array<std::string_view, 4> operandKinds{"none", "variable", "field", "constant"};
+
+inline constexpr std::array<std::pair<const char*, int64_t MatrixLayout::*>, 8> layoutKeys{{
+    {"bits", &MatrixLayout::bits},
+    {"rows", &MatrixLayout::rows},
+    {"columns", &MatrixLayout::columns},
+    {"depth", &MatrixLayout::depth},
+    {"width", &MatrixLayout::width},
+    {"run", &MatrixLayout::run},
+    {"pieces", &MatrixLayout::pieces},
+    {"span", &MatrixLayout::span},
+}};
 
 /// The operation that refers to an entry of a plan's `named_sizes`.
 inline constexpr const char* namedSize = "size";

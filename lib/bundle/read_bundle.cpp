@@ -29,6 +29,21 @@ MatrixCode decodeMatrixCode(const Json& json, const Entries& entries) {
           decodeNeeds(json.at("needs")), entryNamed(entries, json.at("file").get<std::string>())};
 }
 
+MatrixLayout decodeLayout(const Json& json) {
+  MatrixLayout layout;
+  for (const auto& [key, member] : layoutKeys) json.at(key).get_to(layout.*member);
+  return layout;
+}
+
+WeightPart decodePart(const Json& json, const Buffer& stored) {
+  WeightPart part{stored.slice(json.at("offset").get<size_t>(), json.at("bytes").get<size_t>())};
+  if (json.contains("loaded"))
+    part.layouts = {decodeLayout(json.at("stored")), decodeLayout(json.at("loaded")),
+                    json.at("winograd").get<int64_t>()};
+  if (!part.isValid()) throw InputError("the layouts of a weight do not fit it");
+  return part;
+}
+
 Bundle decodeBundle(const Json& root, const Entries& entries) {
   Bundle bundle;
   bundle.producer = root.at("producer").get<std::string>();
@@ -52,10 +67,14 @@ Bundle decodeBundle(const Json& root, const Entries& entries) {
     if (!code.bindings.empty() && std::ssize(code.bindings) != code.bufferCount)
       throw InputError("a kernel has the wrong number of bindings");
   }
-  const Buffer weights = entryNamed(entries, weightsFileName);
-  for (const Json& weight : root.at("weights")) {
-    bundle.weights.push_back(
-        weights.slice(weight.at("offset").get<size_t>(), weight.at("bytes").get<size_t>()));
+  const Buffer stored = entryNamed(entries, weightsFileName);
+  for (const Json& json : root.at("weights")) {
+    Weight& weight = bundle.weights.emplace_back();
+    if (json.contains("parts")) {
+      for (const Json& part : json.at("parts")) weight.push_back(decodePart(part, stored));
+    } else {
+      weight.push_back(decodePart(json, stored));
+    }
   }
   for (const auto& [name, bytes] : entries) {
     if (name.starts_with(blobFolder)) bundle.blobs[name.substr(std::string_view(blobFolder).size())] = bytes;

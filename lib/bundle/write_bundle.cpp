@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <unordered_map>
 
 #include "kiln/support/error.h"
 #include "lib/bundle/manifest.h"
+#include "lib/bundle/share_matrices.h"
 #include "lib/bundle/write_plan.h"
 #include "lib/bundle/zip.h"
 
@@ -114,72 +116,109 @@ int64_t earliestVersionFor(const Bundle& bundle, const Json& models) {
   return bundle.namedKernels.empty() && bundle.graphs.empty() && bundle.fields.empty() ? 1 : 2;
 }
 
-/// A bundle with little code stays uncompressed, which the runtimes of earlier releases need.
-bool compressIfWorthwhile(std::vector<ZipEntry>& entries) {
-  constexpr size_t leastBytes = 256 << 10;
-  size_t bytes = 0;
-  for (const ZipEntry& entry : entries) {
-    for (const Buffer& piece : entry.pieces) bytes += piece.size();
-  }
-  for (ZipEntry& entry : entries) entry.isCompressed = bytes >= leastBytes;
-  return bytes >= leastBytes;
+Json encode(const MatrixLayout& layout) {
+  Json json;
+  for (const auto& [key, member] : manifest::layoutKeys) json[key] = layout.*member;
+  return json;
 }
+
+class Writer {
+ public:
+  void write(const Bundle& bundle, const ByteSink& sink) {
+    std::vector<Weight> weights = bundle.weights;
+    std::vector<Weight*> all;
+    for (Weight& weight : weights) all.push_back(&weight);
+    shareMatrices(all);
+
+    Json root{{"format", manifest::formatName}, {"format_version", 0}, {"producer", bundle.producer}};
+    root.update(encodeVariant(bundle, weights));
+    // A bundle with little code stays uncompressed, which the runtimes of earlier releases need.
+    constexpr size_t leastCompressedBytes = 256 << 10;
+    const bool isCompressed = codeBytes_ >= leastCompressedBytes;
+    root["format_version"] = isCompressed ? 4 : version_;
+
+    entries_[0].pieces.emplace_back(root.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
+    for (ZipEntry& entry : entries_) entry.isCompressed = isCompressed;
+    entries_.push_back({manifest::weightsFileName, stored_});
+    for (const auto& [name, bytes] : bundle.blobs) entries_.push_back({manifest::blobFolder + name, {bytes}});
+    writeZip(entries_, sink);
+  }
+
+ private:
+  std::string addCode(const std::string& stem, const Buffer& spirv, const std::string& source) {
+    if (!source.empty()) entries_.push_back({stem + ".comp", {Buffer(source)}});
+    entries_.push_back({stem + ".spv", {spirv}});
+    codeBytes_ += spirv.size();
+    return entries_.back().name;
+  }
+
+  Json encodeKernel(const KernelCode& kernel) {
+    const std::string stem = concat("kernels/", kernelCount_++, '_', kernel.schedule);
+    Json json{{"file", addCode(stem, kernel.spirv, kernel.source)},
+              {"schedule", kernel.schedule},
+              {"access", kernel.access == BufferAccess::Addresses ? "addresses" : "descriptors"},
+              {"buffers", kernel.bufferCount},
+              {"sizes", kernel.sizeCount}};
+    if (!kernel.bindings.empty()) json["bindings"] = kernel.bindings;
+    if (kernel.hasUniform) json["has_uniform"] = true;
+    if (kernel.bindsResult) json["binds_result"] = true;
+    if (const auto& matrices = kernel.withMatrices) {
+      json["with_matrices"] = {{"file", addCode(stem + "_matrices", matrices->spirv, matrices->source)},
+                               {"tile", matrices->tile},
+                               {"workgroup_size", matrices->workgroupSize},
+                               {"needs", encode(matrices->needs)}};
+    }
+    return json;
+  }
+
+  /// Equal bytes are stored once.
+  Json encodePart(const WeightPart& part) {
+    const auto [place, isNew] = offsets_.emplace(part.stored.view(), storedBytes_);
+    if (isNew) storedBytes_ += stored_.emplace_back(part.stored).size();
+    Json json{{"offset", place->second}, {"bytes", part.stored.size()}};
+    if (!part.isDerived()) return json;
+    version_ = 4;
+    const auto& [stored, loaded, winograd] = *part.layouts;
+    json.update({{"stored", encode(stored)}, {"loaded", encode(loaded)}, {"winograd", winograd}});
+    return json;
+  }
+
+  Json encodeWeight(const Weight& weight) {
+    if (weight.size() == 1) return encodePart(weight[0]);
+    version_ = 4;
+    Json parts = Json::array();
+    for (const WeightPart& part : weight) parts.push_back(encodePart(part));
+    return {{"parts", std::move(parts)}};
+  }
+
+  Json encodeVariant(const Bundle& bundle, const std::vector<Weight>& weights) {
+    Json json{{"target", bundle.target},
+              {"needs", encode(bundle.needs)},
+              {"kernels", Json::array()},
+              {"weights", Json::array()},
+              {"models", Json::array()},
+              {"named_kernels", encodeAll(bundle.namedKernels)},
+              {"graphs", encodeAll(bundle.graphs)},
+              {"storage_bytes", bundle.storageBytes},
+              {"fields", encodeAll(bundle.fields)}};
+    for (const KernelCode& kernel : bundle.kernels) json["kernels"].push_back(encodeKernel(kernel));
+    for (const Weight& weight : weights) json["weights"].push_back(encodeWeight(weight));
+    for (const Plan& plan : bundle.plans) json["models"].push_back(manifest::encodePlan(plan));
+    version_ = std::max(version_, earliestVersionFor(bundle, json["models"]));
+    return json;
+  }
+
+  int64_t version_ = 1;
+  std::vector<ZipEntry> entries_{{manifest::fileName, {}}};
+  size_t kernelCount_ = 0;
+  size_t codeBytes_ = 0;
+  std::vector<Buffer> stored_;
+  size_t storedBytes_ = 0;
+  std::unordered_map<std::string_view, size_t> offsets_;  ///< of each in `stored_`
+};
 
 }  // namespace
 
-void writeBundle(const Bundle& bundle, const ByteSink& sink) {
-  std::vector<ZipEntry> entries{{manifest::fileName, {}}};
-  const auto addCode = [&](const std::string& stem, const auto& code) {
-    if (!code.source.empty()) entries.push_back({stem + ".comp", {Buffer(code.source)}});
-    entries.push_back({stem + ".spv", {code.spirv}});
-    return entries.back().name;
-  };
-  Json kernels = Json::array();
-  for (const KernelCode& kernel : bundle.kernels) {
-    const std::string stem = concat("kernels/", kernels.size(), '_', kernel.schedule);
-    kernels.push_back({{"file", addCode(stem, kernel)},
-                       {"schedule", kernel.schedule},
-                       {"access", kernel.access == BufferAccess::Addresses ? "addresses" : "descriptors"},
-                       {"buffers", kernel.bufferCount},
-                       {"sizes", kernel.sizeCount}});
-    if (!kernel.bindings.empty()) kernels.back()["bindings"] = kernel.bindings;
-    if (kernel.hasUniform) kernels.back()["has_uniform"] = true;
-    if (kernel.bindsResult) kernels.back()["binds_result"] = true;
-    if (const auto& matrices = kernel.withMatrices) {
-      kernels.back()["with_matrices"] = {{"file", addCode(stem + "_matrices", *matrices)},
-                                         {"tile", matrices->tile},
-                                         {"workgroup_size", matrices->workgroupSize},
-                                         {"needs", encode(matrices->needs)}};
-    }
-  }
-  const bool isCompressed = compressIfWorthwhile(entries);
-  entries.push_back({manifest::weightsFileName, bundle.weights});
-  for (const auto& [name, bytes] : bundle.blobs) entries.push_back({manifest::blobFolder + name, {bytes}});
-  Json weights = Json::array();
-  size_t offset = 0;
-  for (const Buffer& weight : bundle.weights) {
-    weights.push_back({{"offset", offset}, {"bytes", weight.size()}});
-    offset += weight.size();
-  }
-  Json models = Json::array();
-  for (const Plan& plan : bundle.plans) models.push_back(manifest::encodePlan(plan));
-  const int64_t version = isCompressed ? 4 : earliestVersionFor(bundle, models);
-  Json root{{"format", manifest::formatName},
-            {"format_version", version},
-            {"producer", bundle.producer},
-            {"target", bundle.target},
-            {"needs", encode(bundle.needs)},
-            {"kernels", kernels},
-            {"weights", weights},
-            {"models", std::move(models)}};
-  if (version >= 2) {
-    root["named_kernels"] = encodeAll(bundle.namedKernels);
-    root["graphs"] = encodeAll(bundle.graphs);
-    root["storage_bytes"] = bundle.storageBytes;
-    root["fields"] = encodeAll(bundle.fields);
-  }
-  entries[0].pieces.emplace_back(root.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
-  writeZip(entries, sink);
-}
+void writeBundle(const Bundle& bundle, const ByteSink& sink) { Writer().write(bundle, sink); }
 
 }  // namespace kiln

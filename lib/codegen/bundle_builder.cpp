@@ -34,15 +34,15 @@ DeviceNeeds compileCode(KernelCode& code, const Target& target) {
 }  // namespace
 
 BundleBuilder::BundleBuilder(const Target& target, LoweredModel& model)
-    : target_(target), writer_(target, model) {
+    : target_(target), model_(model), writer_(target, model) {
   bundle_.producer = concat("kiln ", version);
   bundle_.target = target.name;
   bundle_.needs = target.baseNeeds();
 }
 
-int64_t BundleBuilder::weightIndex(const Buffer& bytes) {
+int64_t BundleBuilder::weightIndex(const Buffer& bytes, Weight weight) {
   const auto [place, isNew] = weights_.emplace(bytes.view(), bundle_.weights.size());
-  if (isNew) bundle_.weights.push_back(bytes);
+  if (isNew) bundle_.weights.push_back(std::move(weight));
   return place->second;
 }
 
@@ -53,12 +53,27 @@ int64_t BundleBuilder::tensorIndex(const Stage& stage) {
   return place->second;
 }
 
-std::vector<BufferRange> BundleBuilder::makeRanges(const std::vector<Binding>& bindings) {
+Weight BundleBuilder::weightOf(const Stage& constant, const Pooled& pooled) const {
+  const auto partOf = [&](const Stage* stage) {
+    const auto matrix = model_.matrices.find(stage);
+    return matrix == model_.matrices.end() ? WeightPart{stage->data->bytes()} : matrix->second;
+  };
+  Weight members;
+  for (const auto& [member, home] : pooled) {
+    if (home.pool == &constant) members.push_back(partOf(member));
+  }
+  return members.empty() ? Weight{partOf(&constant)} : members;
+}
+
+std::vector<BufferRange> BundleBuilder::makeRanges(const std::vector<Binding>& bindings,
+                                                   const Pooled& pooled) {
   std::vector<BufferRange> ranges;
   ranges.reserve(bindings.size());
   for (const auto& [stage, offset, bytes] : bindings) {
-    ranges.push_back({stage->data.has_value(),
-                      stage->data ? weightIndex(stage->data->bytes()) : tensorIndex(*stage), offset, bytes});
+    ranges.push_back(
+        {stage->data.has_value(),
+         stage->data ? weightIndex(stage->data->bytes(), weightOf(*stage, pooled)) : tensorIndex(*stage),
+         offset, bytes});
   }
   return ranges;
 }
@@ -117,8 +132,8 @@ void BundleBuilder::addShader(const KernelShader& shader, const std::string& lab
   const auto [place, isNew] = kernels_.emplace(shader.text + shader.matrixText, code_.size());
   plan_.steps.push_back({.kind = Step::Kind::Dispatch,
                          .label = label,
-                         .reads = makeRanges(shader.reads),
-                         .writes = makeRanges(shader.writes),
+                         .reads = makeRanges(shader.reads, shader.pooled),
+                         .writes = makeRanges(shader.writes, {}),
                          .sizes = shader.sizes,
                          .kernel = place->second,
                          .grid = shader.grid,

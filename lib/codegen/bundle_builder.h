@@ -12,8 +12,8 @@ class BundleBuilder {
   BundleBuilder(const Target& target, LoweredModel& model);
 
   Plan& plan() { return plan_; }
-  /// Equal weights are stored once.
-  int64_t weightIndex(const Buffer& bytes);
+  /// Equal weights get one index. The bundle holds `weight` in place of `bytes`, which it gives when loaded.
+  int64_t weightIndex(const Buffer& bytes, Weight weight);
   int64_t tensorIndex(const Stage& stage);
 
   void addCopy(const Stage& source, const Stage& destination, const Expr& offset);
@@ -27,10 +27,12 @@ class BundleBuilder {
   Bundle finish();
 
  private:
-  std::vector<BufferRange> makeRanges(const std::vector<Binding>& bindings);
+  Weight weightOf(const Stage& constant, const Pooled& pooled) const;
+  std::vector<BufferRange> makeRanges(const std::vector<Binding>& bindings, const Pooled& pooled);
   void addCode(const KernelShader& shader, const std::string& label);
 
   const Target& target_;
+  const LoweredModel& model_;
   KernelWriter writer_;
   Bundle bundle_;
   Plan plan_;

@@ -27,7 +27,7 @@ class ModelCompiler {
       requireIndexable(*input.stage);
       Port& port = plan_.inputs.emplace_back(makePort(input));
       if (const auto& fallback = input.tensor->defaultValue()) {
-        port.defaultWeight = builder_.weightIndex(fallback->bytes());
+        port.defaultWeight = builder_.weightIndex(fallback->bytes(), {{fallback->bytes()}});
         port.defaultShape = fallback->shape();
       }
     }
@@ -161,7 +161,7 @@ class ModelCompiler {
     const auto& [isUsed, parts] = form->second;
     LoweredKernel separate = lowered;
     const codegen::Schedule schedule = chooseSchedule(lowered, target_);
-    if (isUsed == 1) prepareWeights(separate, schedule, target_, model_.program);
+    if (isUsed == 1) prepareWeights(separate, schedule, target_, model_);
     addWhen(1 - isUsed, separate, schedule);
     if (parts.empty()) return;
     const LoweredKernel fused(fuseParts(kernel, parts, model_.program));

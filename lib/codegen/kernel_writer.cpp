@@ -30,14 +30,13 @@ void addBindings(const Stage& stage, const BindingLimits& limits, std::vector<Bi
 
 KernelWriter::KernelWriter(const Target& target, LoweredModel& model)
     : target_(target),
-      program_(model.program),
-      zeros_(program_.constant(
-          {ElementType::Uint8, {shader::zeroPageBytes}, Buffer(std::string(shader::zeroPageBytes, '\0'))})),
-      growingSizes_(model.growingSizes) {}
+      model_(model),
+      zeros_(model.program.constant(
+          {ElementType::Uint8, {shader::zeroPageBytes}, Buffer(std::string(shader::zeroPageBytes, '\0'))})) {}
 
 KernelShader KernelWriter::finish(ScheduledShader scheduled, const Schedule& schedule, bool keepsInt64) {
   auto& [shader, stages, pooled] = scheduled;
-  lowerShader(shader, target_, {growingSizes_, keepsInt64});
+  lowerShader(shader, target_, {model_.growingSizes, keepsInt64});
   KernelShader result{.schedule = schedule,
                       .text = backendFor(target_).print(shader, target_),
                       .pooled = pooled,
@@ -57,7 +56,7 @@ KernelShader KernelWriter::finish(ScheduledShader scheduled, const Schedule& sch
 
 KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule& schedule,
                                     const KernelShader* scalarForm) {
-  ScheduledShader scheduled = writeShader(kernel, schedule, target_, program_, scalarForm != nullptr);
+  ScheduledShader scheduled = writeShader(kernel, schedule, target_, model_.program, scalarForm != nullptr);
   if (scalarForm) {
     scheduled.shader.sizes = scalarForm->sizes;
     scheduled.shader.table = scalarForm->table;
@@ -66,7 +65,7 @@ KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule&
 }
 
 std::optional<KernelShader> KernelWriter::write(const SerialKernels& serial, const SerialLoop* loop) {
-  KernelShader shader = finish(writeSerial(serial, loop, target_, program_), {Schedule::Kind::Serial}, false);
+  KernelShader shader = finish(writeSerial(serial, loop, target_, model_), {Schedule::Kind::Serial}, false);
   const bool fits = std::ssize(shader.reads) < target_.bindings.mostBuffers && isWithinLimit(shader.text);
   return fits ? std::optional(std::move(shader)) : std::nullopt;
 }
@@ -108,7 +107,7 @@ KernelShader KernelWriter::writeWithinLimit(const LoweredKernel& kernel, Schedul
 
 KernelShader KernelWriter::write(LoweredKernel& kernel, const Schedule& schedule) {
   const bool hasMatrices = offersMatrices(kernel, schedule, target_);
-  prepareWeights(kernel, schedule, target_, program_);
+  prepareWeights(kernel, schedule, target_, model_);
   const Stage& stage = *kernel.stage;
   const std::vector<const Stage*> sources = sourcesOf(stage.body);
   std::string key = concat(schedule, hasMatrices ? '+' : ' ', stage.isPinned ? 'p' : ' ', fingerprint(stage));

@@ -57,9 +57,8 @@ class KernelWriter {
   };
 
   const Target& target_;
-  Program& program_;
+  LoweredModel& model_;
   const Stage& zeros_;
-  std::vector<Expr> growingSizes_;
   std::unordered_map<std::string, Written> written_;
 };
 

@@ -9,6 +9,7 @@
 #include "lib/lower/serial_loops.h"
 #include "lib/lower/state.h"
 #include "lib/plan/target.h"
+#include "lib/plan/weight.h"
 
 namespace kiln {
 
@@ -50,6 +51,8 @@ struct LoweredModel {
   std::map<const Stage*, SerialChain> serialChains;
   /// The sizes that change from one step of a decoder to the next, such as the length of its cache.
   std::vector<Expr> growingSizes;
+  /// The constants that are known to be matrices, and what each can be made from.
+  std::map<const Stage*, WeightPart> matrices;
 };
 
 /// Throws UsageError for a state that does not fit.

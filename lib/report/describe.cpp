@@ -156,8 +156,8 @@ Json describeModel(const ModelOutline& model) {
 }
 
 Json describeBundle(const Bundle& bundle, const Strings& sizes, bool isForJson) {
-  size_t weightBytes = 0;
-  for (const Buffer& weight : bundle.weights) weightBytes += weight.size();
+  int64_t weightBytes = 0;
+  for (const Weight& weight : bundle.weights) weightBytes += loadedBytes(weight);
   Json description{
       {"kind", "bundle"},
       {"producer", bundle.producer},

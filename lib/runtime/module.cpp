@@ -4,14 +4,11 @@
 
 #include "kiln/support/error.h"
 #include "kiln/support/parallel.h"
-#include "lib/plan/memory_plan.h"
 #include "lib/runtime/memory/transfer.h"
+#include "lib/runtime/memory/weights.h"
 
 namespace kiln::runtime {
 namespace {
-
-/// Weights are spread over blocks of this size, because a device may refuse one very large allocation.
-constexpr int64_t blockBytes = int64_t{256} << 20;
 
 void checkNeeds(const Device& device, const Bundle& bundle) {
   const DeviceInfo& info = device.info();
@@ -35,40 +32,16 @@ Module::Module(std::shared_ptr<const Device> device, const Bundle& bundle)
   pipelines_.resize(bundle.kernels.size());
   forEachInParallel(pipelines_.size(),
                     [&](size_t i) { pipelines_[i] = device_->compile(bundle.kernels[i]); });
-  uploadWeights(bundle.weights);
+  weights_ = loadWeights(*device_, bundle.weights, blocks_);
   for (const int64_t bytes : bundle.storageBytes)
     storages_.push_back(
         {blocks_.emplace_back(allocateZeros(*device_, bytes, Memory::Device)).get(), 0, bytes});
   for (const Plan& plan : plans_) {
     for (const Port& input : plan.inputs) {
-      if (input.defaultWeight) defaults_[*input.defaultWeight] = bundle.weights[*input.defaultWeight].view();
+      if (input.defaultWeight)
+        defaults_[*input.defaultWeight] = loaded(bundle.weights[*input.defaultWeight]).view();
     }
   }
-}
-
-void Module::uploadWeights(const std::vector<Buffer>& weights) {
-  std::vector<Place> staged;
-  std::vector<const char*> sources;
-  for (size_t first = 0, next = 0; first < weights.size(); first = next) {
-    int64_t used = 0;
-    for (; next < weights.size(); ++next) {
-      const auto bytes = static_cast<int64_t>(weights[next].size());
-      if (next > first && used + bytes > blockBytes) break;
-      weights_.push_back({nullptr, used, bytes});
-      used += paddedSize(bytes);
-    }
-    blocks_.push_back(device_->allocate(used, Memory::Device));
-    for (size_t i = first; i < next; ++i) {
-      weights_[i].buffer = blocks_.back().get();
-      if (blocks_.back()->mapped) {
-        std::ranges::copy(weights[i].view(), weights_[i].host());
-      } else {
-        staged.push_back(weights_[i]);
-        sources.push_back(weights[i].data());
-      }
-    }
-  }
-  upload(*device_, staged, sources);
 }
 
 }  // namespace kiln::runtime

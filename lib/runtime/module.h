@@ -21,8 +21,6 @@ class Module {
   int64_t deviceBytes() const { return totalBytes(blocks_); }
 
  private:
-  void uploadWeights(const std::vector<Buffer>& weights);
-
   std::shared_ptr<const Device> device_;
   std::vector<Plan> plans_;
   std::vector<Kernel> kernels_;

@@ -55,7 +55,7 @@ class Barriers {
 }  // namespace
 
 ScheduledShader writeSerial(const SerialKernels& serial, const SerialLoop* loop, const Target& target,
-                            Program& program) {
+                            LoweredModel& model) {
   // Packing changes a kernel's body, and the plan may need the original for larger trips.
   std::deque<Stage> stages;
   std::vector<std::pair<LoweredKernel, Schedule>> kernels;
@@ -65,7 +65,7 @@ ScheduledShader writeSerial(const SerialKernels& serial, const SerialLoop* loop,
   for (const LoweredKernel& original : serial.kernels) {
     LoweredKernel kernel(stages.emplace_back(*original.stage));
     const Schedule schedule = chooseSerialSchedule(kernel, target);
-    prepareWeights(kernel, schedule, target, program);
+    prepareWeights(kernel, schedule, target, model);
     kernels.emplace_back(kernel, schedule);
     places.push_back({kernel.stage, {serial.pool, serial.startOf(*original.stage)}});
     for (const Stage* source : sourcesOf(kernel.stage->body)) {
@@ -75,7 +75,7 @@ ScheduledShader writeSerial(const SerialKernels& serial, const SerialLoop* loop,
   }
   Stage whole = *serial.pool;
   whole.body = Value(std::move(sources));
-  const Pooled pooled = poolSources(whole, target, program);
+  const Pooled pooled = poolSources(whole, target, model.program);
   places.insert(places.end(), pooled.begin(), pooled.end());
 
   shader::Shader shader;

@@ -35,19 +35,20 @@ bool offersMatrices(const LoweredKernel& kernel, const Schedule& schedule, const
          (suitsCooperativeMatrices(kernel, target) || !isReal(kernel.reduction.type()));
 }
 
-void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Target& target, Program& program) {
+void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Target& target,
+                    LoweredModel& model) {
   // Panels of one 128-byte line pad little, and a row of invocations still reads whole lines.
   constexpr int64_t cacheLine = 32;
   constexpr int64_t coalesced = 8;
   if (schedule.kind == Kind::SharedTiles || schedule.kind == Kind::MatrixVector) {
-    packWeights(kernel, program, cacheLine,
+    packWeights(kernel, model, cacheLine,
                 schedule.kind == Kind::SharedTiles && suitsCooperativeMatrices(kernel, target)
                     ? shader::halvesInQuad
                     : 1);
   } else if (schedule.kind == Kind::RegisterTiles) {
-    packWeights(kernel, program, std::max(schedule.vectors * target.simdWidth, coalesced));
+    packWeights(kernel, model, std::max(schedule.vectors * target.simdWidth, coalesced));
   }
-  if (schedule.kind != Kind::Plugin) packSubByteWeights(*kernel.stage, program);
+  if (schedule.kind != Kind::Plugin) packSubByteWeights(*kernel.stage, model.program);
   kernel = LoweredKernel(*kernel.stage);
 }
 

@@ -18,14 +18,15 @@ struct ScheduledShader {
 /// weights are packed.
 bool offersMatrices(const LoweredKernel& kernel, const Schedule& schedule, const Target& target);
 /// Lays the kernel's weights out as the schedule reads them, which changes its body.
-void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Target& target, Program& program);
+void prepareWeights(LoweredKernel& kernel, const Schedule& schedule, const Target& target,
+                    LoweredModel& model);
 
 /// No pass has run on the result.
 ScheduledShader writeShader(const LoweredKernel& kernel, const Schedule& schedule, const Target& target,
                             Program& program, bool usesMatrices = false);
 /// The same for serial kernels, which are repeated if they are a trip of `loop`. The result is their pool.
 ScheduledShader writeSerial(const SerialKernels& serial, const SerialLoop* loop, const Target& target,
-                            Program& program);
+                            LoweredModel& model);
 
 /// Adds one kernel to a shader.
 void emitKernel(Builder& b, Tensors& tensors, const LoweredKernel& kernel, const Schedule& schedule,

@@ -26,7 +26,7 @@ Written write(LoweredModel model, const std::string& targetName, Kind kind, bool
   for (LoweredKernel& kernel : model.kernels) {
     for (const Schedule& schedule : codegen::candidateSchedules(kernel, target)) {
       if (schedule.kind != kind) continue;
-      prepareWeights(kernel, schedule, target, model.program);
+      prepareWeights(kernel, schedule, target, model);
       return {schedule, writeShader(kernel, schedule, target, model.program, usesMatrices).shader};
     }
   }

@@ -4,12 +4,9 @@
 // matrix products.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <numbers>
 
 #include "kiln/kernel/evaluator.h"
 #include "kiln/kernel/traversal.h"
-#include "kiln/support/parallel.h"
 #include "lib/lower/analysis.h"
 #include "lib/lower/passes/merging.h"
 #include "lib/lower/passes/passes.h"
@@ -62,21 +59,6 @@ struct Filtering {
       }
     }
     return result;
-  }
-
-  /// What each tap is multiplied by, for each point. The interpolation's divisors are here, where they are
-  /// free.
-  std::vector<std::array<double, taps>> filterFactors() const {
-    std::vector<double> finite{0};
-    for (const double magnitude : magnitudes) finite.insert(finite.end(), {magnitude, -magnitude});
-    std::vector<std::array<double, taps>> factors;
-    for (const double point : finite) {
-      double divisor = 1;
-      for (const double other : finite) divisor *= other == point ? 1 : point - other;
-      factors.push_back({1 / divisor, point / divisor, point * point / divisor});
-    }
-    factors.push_back({0, 0, 1});
-    return factors;
   }
 };
 
@@ -149,8 +131,7 @@ std::optional<Convolution> findConvolution(const Stage& kernel) {
 
 /// Null where the direct form costs least. Costs are in multiply-adds.
 const Filtering* chooseFiltering(const Convolution& convolution, const Target& target) {
-  // With magnitudes of 1 and 2, as is usual, the larger one rounds about twice as badly.
-  static const std::array<Filtering, 2> all{{{{1}}, {{std::numbers::sqrt2 / 2, std::numbers::sqrt2}}}};
+  static const std::array<Filtering, 2> all{{{winogradMagnitudes(2)}, {winogradMagnitudes(4)}}};
   const Shape image = extentsOf(convolution.image);
   const double batch = estimate(product(extentsOf(convolution.batch)));
   const double channels = estimate(extentsOf(convolution.reduction->indices)[2]);
@@ -174,39 +155,21 @@ const Filtering* chooseFiltering(const Convolution& convolution, const Target& t
 }
 
 /// [point, point, channel, feature]
-Array transformFilters(const Convolution& convolution, const Filtering& filtering, Program& program) {
+const Stage& transformFilters(const Convolution& convolution, const Filtering& filtering,
+                              LoweredModel& model) {
   const Indices variables = joined(convolution.reduction->indices, {convolution.feature});
-  const Array filters = evaluateStage(tabulated(convolution.filter, variables, program));
-  const auto factors = filtering.filterFactors();
-  const size_t planeBytes = filters.bytes().size() / (taps * taps);
-  std::string bytes(factors.size() * factors.size() * planeBytes, '\0');
-  // A run of filters at a time, along one axis and then the other, so that all of it stays in the cache.
-  constexpr size_t run = 512;
-  constexpr size_t runBytes = run * sizeof(float);
-  forEachInParallel((planeBytes + runBytes - 1) / runBytes, [&](size_t task) {
-    const size_t start = task * runBytes;
-    const size_t length = std::min(runBytes, planeBytes - start);
-    std::array<std::array<float, run>, taps * taps> given{};
-    for (size_t tap = 0; tap < given.size(); ++tap)
-      std::memcpy(given[tap].data(), filters.bytes().data() + tap * planeBytes + start, length);
-    std::array<std::array<double, run>, taps> row{};
-    std::array<float, run> result{};
-    size_t plane = 0;
-    for (const auto& [top, middle, bottom] : factors) {
-      for (size_t x = 0; x < taps; ++x) {
-        for (size_t i = 0; i < run; ++i)
-          row[x][i] = top * given[x][i] + middle * given[taps + x][i] + bottom * given[2 * taps + x][i];
-      }
-      for (const auto& [left, centre, right] : factors) {
-        for (size_t i = 0; i < run; ++i)
-          result[i] = static_cast<float>(left * row[0][i] + centre * row[1][i] + right * row[2][i]);
-        std::memcpy(bytes.data() + plane++ * planeBytes + start, result.data(), length);
-      }
-    }
-  });
-  return {ElementType::Float32,
-          {filtering.points(), filtering.points(), filters.shape()[2], filters.shape()[3]},
-          Buffer(std::move(bytes))};
+  const Array filters = evaluateStage(tabulated(convolution.filter, variables, model.program));
+  const int64_t points = filtering.points();
+  const int64_t channels = filters.shape()[2];
+  const int64_t features = filters.shape()[3];
+  const WeightPart part{
+      filters.bytes(),
+      {{MatrixLayout::rowMajor(32, taps * taps * channels, features),
+        MatrixLayout::rowMajor(32, points * points * channels, features), filtering.outputs()}}};
+  const Stage& transformed =
+      model.program.constant({ElementType::Float32, {points, points, channels, features}, loaded({part})});
+  model.matrices.emplace(&transformed, part);
+  return transformed;
 }
 
 /// [point, point, batch..., tile, tile, channel]
@@ -237,7 +200,8 @@ Stage& transformPatches(const Convolution& convolution, const Filtering& filteri
 
 /// Returns the two kernels that must come first.
 std::array<Stage*, 2> rewriteConvolution(Stage& kernel, const Convolution& convolution,
-                                         const Filtering& filtering, Program& program) {
+                                         const Filtering& filtering, LoweredModel& model) {
+  Program& program = model.program;
   const int64_t points = filtering.points();
   const int64_t outputs = filtering.outputs();
   const Indices& image = convolution.image;
@@ -245,7 +209,7 @@ std::array<Stage*, 2> rewriteConvolution(Stage& kernel, const Convolution& convo
   program.setLabel(kernel.label + " (Winograd input)");
   Stage& patches = transformPatches(convolution, filtering, tiles, program);
   program.setLabel(kernel.label);
-  const Stage& filters = program.constant(transformFilters(convolution, filtering, program));
+  const Stage& filters = transformFilters(convolution, filtering, model);
 
   const size_t last = patches.rank() - 1;
   Stage& products = program.compute(ElementType::Float32, replaced(patches.shape, last, filters.shape[3]),
@@ -290,7 +254,7 @@ void applyWinograd(LoweredModel& model, const Target& target) {
     if (const auto convolution = findConvolution(*kernel);
         convolution && staysSmall(*convolution, target.bindings)) {
       if (const Filtering* filtering = chooseFiltering(*convolution, target))
-        std::ranges::copy(rewriteConvolution(*kernel, *convolution, *filtering, model.program),
+        std::ranges::copy(rewriteConvolution(*kernel, *convolution, *filtering, model),
                           std::back_inserter(kernels));
     }
     kernels.push_back(kernel);

@@ -37,9 +37,10 @@ bool hasConditions(const Value& value) {
 
 class Packer {
  public:
-  Packer(const Stage& kernel, const Contraction& contraction, Program& program, int64_t width, int64_t run)
+  Packer(const Stage& kernel, const Contraction& contraction, LoweredModel& model, int64_t width, int64_t run)
       : kernel_(kernel),
-        program_(program),
+        program_(model.program),
+        matrices_(model.matrices),
         width_(width),
         run_(run),
         column_(kernel.axes[*contraction.laneAxis]),
@@ -86,8 +87,41 @@ class Packer {
     const Indices position =
         joined(outer, {floorDiv(column_, width_), floorDiv(step, run), mod(column_, width_), mod(step, run)});
     // A longer run of float16 is loaded as a vector, and needs no decoding.
-    if (perWord == 1 || (run > perWord && type == ElementType::Float16)) return packed(position);
-    return loadFromWords(asWords(packed, program_), packed, position);
+    const bool isDecoded = perWord > 1 && (run == perWord || type != ElementType::Float16);
+    const Stage& weight = isDecoded ? asWords(packed, program_) : packed;
+    noteMatrix(weight, value, outer, {.bits = bitsInWord(type), .width = width_, .run = run});
+    return isDecoded ? loadFromWords(weight, packed, position) : packed(position);
+  }
+
+  /// Completes the layout in which `weight` holds `value`, so that the bundle can make it from another.
+  void noteMatrix(const Stage& weight, const Value& value, const Indices& outer, MatrixLayout layout) {
+    Indices rows = joined(outer, inner_);
+    Shape extents = extentsOf(rows);
+    layout.rows = product(extents).constant();
+    layout.columns = columns_.constant();
+    layout.depth = product(extentsOf(inner_)).constant();
+    // Split-K has made the first axis of the kernel out of the last variable of the reduction.
+    const auto joinsPieces = [&](const Value& node) {
+      return std::ranges::any_of(node->indices, [&](const Expr& index) {
+        return index.mentions(outer[0]) && index.mentions(inner_.back());
+      });
+    };
+    if (!outer.empty() && !inner_.empty() && std::ranges::any_of(nodesOf(value, Opcode::Load), joinsPieces)) {
+      layout.pieces = extents[0].constant();
+      layout.span = layout.pieces * extents.back().constant();
+      rows = sublist(replaced(rows, rows.size() - 1, outer[0] * extents.back() + rows.back()), 1);
+      extents = sublist(replaced(extents, extents.size() - 1, layout.span), 1);
+    }
+    WeightPart part{weight.data->bytes(), {{layout, layout}}};
+    if (const auto source = matrices_.find(value->stage);
+        source != matrices_.end() &&
+        source->second.layouts->loaded == MatrixLayout::rowMajor(layout.bits, layout.rows, layout.columns) &&
+        storageOffset(*value->stage, value->indices) == flatten(rows, extents) * columns_ + column_) {
+      part = source->second;
+      part.layouts->loaded = layout;
+    }
+    if (part.isValid() && layout.bytes() == std::ssize(weight.data->bytes().view()))
+      matrices_.emplace(&weight, part);
   }
 
   /// For scales and zero points.
@@ -108,6 +142,7 @@ class Packer {
 
   const Stage& kernel_;
   Program& program_;
+  std::map<const Stage*, WeightPart>& matrices_;
   int64_t width_;
   int64_t run_;
   Expr column_;
@@ -138,10 +173,10 @@ bool decodesWeights(const Contraction& contraction) {
   return canPack(contraction) && isLowPrecision(largestSource(contraction.right));
 }
 
-void packWeights(const LoweredKernel& lowered, Program& program, int64_t width, int64_t run) {
+void packWeights(const LoweredKernel& lowered, LoweredModel& model, int64_t width, int64_t run) {
   Stage& kernel = *lowered.stage;
   if (const auto* contraction = lowered.as<Contraction>(); contraction && canPack(*contraction)) {
-    const Value right = Packer(kernel, *contraction, program, width, run).pack(contraction->right);
+    const Value right = Packer(kernel, *contraction, model, width, run).pack(contraction->right);
     kernel.body = replaceNode(kernel.body, contraction->reduction,
                               contractScaled(contraction->reduction->indices, contraction->left, right));
   }

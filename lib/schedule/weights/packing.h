@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/lower/lowered_kernel.h"
+#include "lib/lower/lower.h"
 
 namespace kiln::codegen {
 
@@ -8,7 +8,7 @@ namespace kiln::codegen {
 /// in the order in which a schedule reads it: panels of `width` along the lane axis, each contiguous over the
 /// whole reduction. The last panel is filled with zeros. A low-precision weight stays so. At least
 /// `run` steps of one column are adjacent.
-void packWeights(const LoweredKernel& kernel, Program& program, int64_t width, int64_t run = 1);
+void packWeights(const LoweredKernel& kernel, LoweredModel& model, int64_t width, int64_t run = 1);
 
 /// Whether `packWeights` would lay the right operand out in panels.
 bool canPack(const Contraction& contraction);
