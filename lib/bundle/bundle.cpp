@@ -1,5 +1,7 @@
 #include "lib/bundle/bundle.h"
 
+#include "lib/bundle/share_matrices.h"
+
 namespace kiln {
 
 std::vector<Signature> Bundle::signatures() const {
@@ -15,6 +17,30 @@ void Bundle::dropSources() {
     kernel.source.clear();
     if (kernel.withMatrices) kernel.withMatrices->source.clear();
   }
+}
+
+std::vector<const Bundle*> Bundle::allVariants() const {
+  std::vector<const Bundle*> all{this};
+  for (const Bundle& variant : variants) all.push_back(&variant);
+  return all;
+}
+
+const Bundle* Bundle::variantFor(const std::string& name) const {
+  for (const Bundle* variant : allVariants()) {
+    if (variant->target == name) return variant;
+  }
+  return nullptr;
+}
+
+void Bundle::addVariant(Bundle variant) {
+  if (target.empty()) return void(*this = std::move(variant));
+  variants.push_back(std::move(variant));
+  // Writing would do this too, but until then each variant would hold its own copy of the weights.
+  std::vector<Weight*> all;
+  for (Bundle* each : {this, &variants.back()}) {
+    for (Weight& weight : each->weights) all.push_back(&weight);
+  }
+  shareMatrices(all);
 }
 
 }  // namespace kiln

@@ -34,6 +34,7 @@ struct KernelCode {
   std::optional<MatrixCode> withMatrices{};  ///< preferred on a device that can run it
 };
 
+/// Apart from `variants`, this is what a bundle holds for one target.
 struct Bundle {
   std::string producer;
   std::string target;
@@ -46,11 +47,19 @@ struct Bundle {
   std::vector<int64_t> storageBytes;  ///< buffers that start as zeros, and last as long as the loaded module
   std::vector<Field> fields;
   std::map<std::string, Buffer> blobs;  ///< the user's, which kiln only carries
+  /// The same functions for other targets. They share the producer and what the user added.
+  std::vector<Bundle> variants;
 
   /// Of the models, the named kernels and the graphs, in that order.
   std::vector<Signature> signatures() const;
   /// Removes the kernels' source text.
   void dropSources();
+  /// This one and then its `variants`.
+  std::vector<const Bundle*> allVariants() const;
+  /// Returns null if there is none.
+  const Bundle* variantFor(const std::string& name) const;
+  /// An empty bundle, which has no target, becomes `variant`.
+  void addVariant(Bundle variant);
 };
 
 /// The latest. A bundle states the earliest version that can hold it.
@@ -60,5 +69,9 @@ inline constexpr int64_t bundleFormatVersion = 4;
 void writeBundle(const Bundle& bundle, const ByteSink& sink);
 /// Verifies checksums and cross-references, and throws InputError. The result shares `file`'s bytes.
 Bundle readBundle(const Buffer& file);
+/// Is given the target and the needs of each variant, and returns the index of one.
+using VariantChooser = std::function<size_t(const std::vector<Bundle>&)>;
+/// The same, but it reads only the chosen variant.
+Bundle readVariant(const Buffer& file, const VariantChooser& choose);
 
 }  // namespace kiln

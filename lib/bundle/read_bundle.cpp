@@ -44,11 +44,15 @@ WeightPart decodePart(const Json& json, const Buffer& stored) {
   return part;
 }
 
-Bundle decodeBundle(const Json& root, const Entries& entries) {
-  Bundle bundle;
-  bundle.producer = root.at("producer").get<std::string>();
-  bundle.target = root.at("target").get<std::string>();
-  bundle.needs = decodeNeeds(root.at("needs"));
+Bundle decodeHeading(const Json& json) {
+  Bundle heading;
+  heading.target = json.at("target").get<std::string>();
+  heading.needs = decodeNeeds(json.at("needs"));
+  return heading;
+}
+
+Bundle decodeVariant(const Json& root, const Entries& entries, int64_t version) {
+  Bundle bundle = decodeHeading(root);
   for (const Json& kernel : root.at("kernels")) {
     bundle.kernels.push_back({kernel.at("schedule").get<std::string>(),
                               kernel.at("access").get<std::string>() == "addresses"
@@ -76,11 +80,8 @@ Bundle decodeBundle(const Json& root, const Entries& entries) {
       weight.push_back(decodePart(json, stored));
     }
   }
-  for (const auto& [name, bytes] : entries) {
-    if (name.starts_with(blobFolder)) bundle.blobs[name.substr(std::string_view(blobFolder).size())] = bytes;
-  }
   for (const Json& model : root.at("models")) bundle.plans.push_back(decodePlan(model, bundle));
-  if (root.at("format_version").get<int64_t>() >= 2) {
+  if (version >= 2) {
     decodeFunctions(root, bundle);
   } else if (bundle.plans.empty()) {
     throw InputError("it holds no model");
@@ -88,9 +89,32 @@ Bundle decodeBundle(const Json& root, const Entries& entries) {
   return bundle;
 }
 
+/// Without `choose`, it decodes every variant.
+Bundle decodeBundle(const Json& root, const Entries& entries, int64_t version, const VariantChooser& choose) {
+  std::vector<const Json*> variants{&root};
+  if (root.contains("variants")) {
+    for (const Json& variant : root.at("variants")) variants.push_back(&variant);
+  }
+  if (choose) {
+    std::vector<Bundle> headings;
+    for (const Json* variant : variants) headings.push_back(decodeHeading(*variant));
+    variants = {variants.at(choose(headings))};
+  }
+  Bundle bundle = decodeVariant(*variants[0], entries, version);
+  for (size_t i = 1; i < variants.size(); ++i)
+    bundle.variants.push_back(decodeVariant(*variants[i], entries, version));
+  bundle.producer = root.at("producer").get<std::string>();
+  for (const auto& [name, bytes] : entries) {
+    if (name.starts_with(blobFolder)) bundle.blobs[name.substr(std::string_view(blobFolder).size())] = bytes;
+  }
+  return bundle;
+}
+
 }  // namespace
 
-Bundle readBundle(const Buffer& file) {
+Bundle readBundle(const Buffer& file) { return readVariant(file, {}); }
+
+Bundle readVariant(const Buffer& file, const VariantChooser& choose) {
   if (!isZip(file)) throw InputError("it is not a kiln bundle; make one with --export_bundle");
   const auto damaged = [](const std::exception& error) {
     return InputError("the bundle is damaged (", error.what(), "); copy or convert it again");
@@ -102,7 +126,7 @@ Bundle readBundle(const Buffer& file) {
     const Json& root = document.root();
     if (root.at("format").get<std::string>() != formatName) throw InputError("its manifest is not kiln's");
     version = root.at("format_version").get<int64_t>();
-    if (version <= bundleFormatVersion) return decodeBundle(root, entries);
+    if (version <= bundleFormatVersion) return decodeBundle(root, entries, version, choose);
   } catch (const Json::exception& error) {
     throw damaged(error);
   } catch (const Error& error) {

@@ -125,13 +125,20 @@ Json encode(const MatrixLayout& layout) {
 class Writer {
  public:
   void write(const Bundle& bundle, const ByteSink& sink) {
-    std::vector<Weight> weights = bundle.weights;
+    std::vector<std::vector<Weight>> weights;
+    for (const Bundle* variant : bundle.allVariants()) weights.push_back(variant->weights);
     std::vector<Weight*> all;
-    for (Weight& weight : weights) all.push_back(&weight);
+    for (std::vector<Weight>& ofVariant : weights) {
+      for (Weight& weight : ofVariant) all.push_back(&weight);
+    }
     shareMatrices(all);
 
     Json root{{"format", manifest::formatName}, {"format_version", 0}, {"producer", bundle.producer}};
-    root.update(encodeVariant(bundle, weights));
+    root.update(encodeVariant(bundle, weights[0]));
+    for (size_t i = 0; i < bundle.variants.size(); ++i) {
+      root["variants"].push_back(encodeVariant(bundle.variants[i], weights[i + 1]));
+      version_ = 4;
+    }
     // A bundle with little code stays uncompressed, which the runtimes of earlier releases need.
     constexpr size_t leastCompressedBytes = 256 << 10;
     const bool isCompressed = codeBytes_ >= leastCompressedBytes;

@@ -10,10 +10,15 @@
 namespace kiln::runtime {
 namespace {
 
-void checkNeeds(const Device& device, const Bundle& bundle) {
-  const DeviceInfo& info = device.info();
+std::vector<std::string> lacksFor(const Bundle& bundle, const DeviceInfo& info) {
   std::vector<std::string> lacks = bundle.needs.lackingIn(info.offer);
   if (info.lacksByTarget.contains(bundle.target)) lacks.push_back(info.lacksByTarget.at(bundle.target));
+  return lacks;
+}
+
+void checkNeeds(const Device& device, const Bundle& bundle) {
+  const DeviceInfo& info = device.info();
+  const std::vector<std::string> lacks = lacksFor(bundle, info);
   if (lacks.empty()) return;
   // The bundle's own target may suit the device, if a kernel needs more than that target counts on.
   std::vector<std::string> targets = split(info.targetList, ' ');
@@ -25,6 +30,15 @@ void checkNeeds(const Device& device, const Bundle& bundle) {
 }
 
 }  // namespace
+
+size_t bestVariant(const std::vector<Bundle>& variants, const DeviceInfo& info) {
+  const std::vector<std::string> targets = split(info.targetList, ' ');
+  const auto rank = [&](const Bundle& variant) {
+    return std::pair(!lacksFor(variant, info).empty(),
+                     std::ranges::find(targets, variant.target) - targets.begin());
+  };
+  return std::ranges::min_element(variants, {}, rank) - variants.begin();
+}
 
 Module::Module(std::shared_ptr<const Device> device, const Bundle& bundle)
     : device_(std::move(device)), plans_(bundle.plans), kernels_(bundle.namedKernels) {

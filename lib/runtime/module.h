@@ -4,7 +4,10 @@
 
 namespace kiln::runtime {
 
-/// A bundle on a device. Only the contents of its storages change, so threads may share it.
+/// The index of the fastest variant that the device can run, if it can run any.
+size_t bestVariant(const std::vector<Bundle>& variants, const DeviceInfo& info);
+
+/// One variant of a bundle, on a device. Only the contents of its storages change, so threads may share it.
 class Module {
  public:
   /// Keeps nothing of the bundle's file. Throws ResourceError if the device cannot run it.

@@ -15,7 +15,10 @@ namespace {
 thread_local std::array<char, 2048> lastError{};
 
 kiln_module* load(const kiln_device& device, const Buffer& file) {
-  return new kiln_module{{device.device, readBundle(file)}};
+  const auto choose = [&](const std::vector<Bundle>& variants) {
+    return bestVariant(variants, device.device->info());
+  };
+  return new kiln_module{{device.device, readVariant(file, choose)}};
 }
 
 const Plan& planNamed(const Module& module, const char* name) {
