@@ -109,11 +109,33 @@ kiln_status kiln_device_save_cache(kiln_device* device, const char* path);
 
 /* ---- Modules */
 
-/* Verifies a bundle, and puts its kernels and weights on the device. The source is not needed afterwards. */
+/* Verifies a bundle, and puts its kernels and weights on the device. Of a bundle for several targets, it
+ * loads the fastest that the device can run. The source is not needed afterwards. */
 kiln_status kiln_module_load(kiln_device* device, const char* path, kiln_module** module);
 kiln_status kiln_module_load_memory(kiln_device* device, const void* data, size_t bytes,
                                     kiln_module** module);
 void kiln_module_free(kiln_module* module);
+
+/* What a bundle holds beside its functions. */
+typedef enum kiln_section {
+  KILN_METADATA = 0,  /* the model's metadata_props */
+  KILN_BLOBS = 1,     /* the files and text of the option opaque_blobs */
+  KILN_PROPERTIES = 2 /* the loaded "target", and the model's "producer_name", "domain", "version",
+                         "description" and "graph_description" */
+} kiln_section;
+
+/* The pointers last as long as the module's handle. A zero byte follows `data`, so text is a C string. */
+typedef struct kiln_entry {
+  const char* name;
+  const char* data;
+  size_t bytes;
+} kiln_entry;
+
+/* `section` is a kiln_section. Its entries are sorted by name. */
+size_t kiln_module_entry_count(const kiln_module* module, int32_t section);
+kiln_status kiln_module_entry(const kiln_module* module, int32_t section, size_t index, kiln_entry* entry);
+kiln_status kiln_module_find_entry(const kiln_module* module, int32_t section, const char* name,
+                                   kiln_entry* entry);
 
 /* ---- Contexts */
 
@@ -217,6 +239,8 @@ kiln_status kiln_module_find_function(const kiln_module* module, const char* nam
 void kiln_function_free(kiln_function* function);
 /* The pointers are valid until the handle is freed or, for a graph, until kiln_graph_add changes it. */
 kiln_status kiln_function_signature(const kiln_function* function, kiln_signature* signature);
+/* The name of a dynamic dimension, such as "batch", or NULL if it has none. Results follow the parameters. */
+const char* kiln_function_dimension_name(const kiln_function* function, size_t position, size_t axis);
 
 /* Set unused members to zero. An ndarray that is passed for a result receives that result. */
 typedef struct kiln_argument {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstring>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -202,6 +203,22 @@ class Module : public detail::Handle<kiln_module, kiln_module_free> {
     std::vector<Ndarray> all;
     for (size_t i = 0; i < kiln_module_field_count(get()); ++i)
       all.emplace_back(detail::make<kiln_ndarray>(kiln_module_field, get(), i));
+    return all;
+  }
+
+  using Entries = std::map<std::string, std::string>;
+  Entries metadata() const { return entries(KILN_METADATA); }
+  Entries blobs() const { return entries(KILN_BLOBS); }
+  Entries properties() const { return entries(KILN_PROPERTIES); }
+
+ private:
+  Entries entries(kiln_section section) const {
+    Entries all;
+    for (size_t i = 0; i < kiln_module_entry_count(get(), section); ++i) {
+      kiln_entry entry{};
+      check(kiln_module_entry(get(), section, i, &entry));
+      all[entry.name].assign(entry.data, entry.bytes);
+    }
     return all;
   }
 };

@@ -46,7 +46,9 @@ struct Bundle {
   std::vector<ComputeGraph> graphs;
   std::vector<int64_t> storageBytes;  ///< buffers that start as zeros, and last as long as the loaded module
   std::vector<Field> fields;
-  std::map<std::string, Buffer> blobs;  ///< the user's, which kiln only carries
+  std::map<std::string, std::string> metadata;    ///< the model's `metadata_props`
+  std::map<std::string, std::string> properties;  ///< what else its file says of it, such as "producer_name"
+  std::map<std::string, Buffer> blobs;            ///< the user's, which kiln only carries
   /// The same functions for other targets. They share the producer and what the user added.
   std::vector<Bundle> variants;
 

@@ -69,6 +69,11 @@ void merge(Bundle part, const std::string& prefix, Bundle& whole) {
     if (whole.blobs.emplace(name, bytes).first->second.view() != bytes.view())
       throw InputError("two different blobs are named ", quote(name), "; rename one");
   }
+  for (const auto& [key, value] : part.metadata) {
+    if (whole.metadata.emplace(key, value).first->second != value && !part.plans.empty())
+      whole.metadata[concat(part.plans[0].name, '/', key)] = value;
+  }
+  if (whole.plans.empty()) whole.properties = part.properties;
   whole.needs.include(part.needs);
   append(whole.kernels, part.kernels);
   append(whole.weights, part.weights);

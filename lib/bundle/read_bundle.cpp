@@ -104,6 +104,8 @@ Bundle decodeBundle(const Json& root, const Entries& entries, int64_t version, c
   for (size_t i = 1; i < variants.size(); ++i)
     bundle.variants.push_back(decodeVariant(*variants[i], entries, version));
   bundle.producer = root.at("producer").get<std::string>();
+  if (root.contains("metadata")) root.at("metadata").get_to(bundle.metadata);
+  if (root.contains("properties")) root.at("properties").get_to(bundle.properties);
   for (const auto& [name, bytes] : entries) {
     if (name.starts_with(blobFolder)) bundle.blobs[name.substr(std::string_view(blobFolder).size())] = bytes;
   }

@@ -134,6 +134,8 @@ class Writer {
     shareMatrices(all);
 
     Json root{{"format", manifest::formatName}, {"format_version", 0}, {"producer", bundle.producer}};
+    if (!bundle.metadata.empty()) root["metadata"] = bundle.metadata;
+    if (!bundle.properties.empty()) root["properties"] = bundle.properties;
     root.update(encodeVariant(bundle, weights[0]));
     for (size_t i = 0; i < bundle.variants.size(); ++i) {
       root["variants"].push_back(encodeVariant(bundle.variants[i], weights[i + 1]));

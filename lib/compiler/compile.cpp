@@ -102,6 +102,13 @@ Bundle makeBundle(const Ir& ir, const Target& target, const CompileOptions& opti
   Bundle bundle = compileBundle(ir, target, options.states);
   requireLargestSizes(ir.getMainGraph(), options.largestSizes, bundle.plans[0]);
   if (!options.keepsSources) bundle.dropSources();
+  const ModelInfo& info = ir.info();
+  bundle.metadata.insert(info.properties.begin(), info.properties.end());
+  bundle.properties = {{"producer_name", info.producer},
+                       {"domain", info.domain},
+                       {"version", concat(info.version)},
+                       {"description", info.description},
+                       {"graph_description", info.graphDescription}};
   for (const auto& [name, text] : options.blobs)
     bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
   listener.inform(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),

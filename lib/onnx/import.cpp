@@ -92,6 +92,8 @@ class Importer {
                        canonicalOpset, "; export it again with one of those");
     }
     ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}, {}, {}, {}};
+    ir_.info().producer = model_.producer_name();
+    ir_.info().graphDescription = model_.graph().doc_string();
     ir_.info().initializers = weightNamesOf(model_.graph());
     for (const auto& entry : model_.metadata_props())
       ir_.info().properties.emplace_back(entry.key(), entry.value());

@@ -171,6 +171,7 @@ Json describeBundle(const Bundle& bundle, const Strings& sizes, bool isForJson) 
   const bool isOneModel =
       bundle.plans.size() == 1 && bundle.signatures().size() == 1 && bundle.fields.empty();
   if (isForJson || !isOneModel) description.update(describeFunctions(bundle, isForJson));
+  if (!bundle.metadata.empty()) description["metadata"] = bundle.metadata;
   for (const auto& [name, bytes] : bundle.blobs) description["blobs"][name] = bytes.size();
   description["kernels"] = describeKernels(bundle, values.value_or(SizeValues()));
   return description;

@@ -89,6 +89,10 @@ class Argument(ctypes.Structure):
     )
 
 
+class Entry(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("data", c_void_p), ("bytes", c_size_t))
+
+
 def library_path() -> str:
     """Prefers the library that this package was copied from, if unchanged, because a driver lies beside it."""
     own = Path(__file__).with_name("libkiln_runtime.so")
@@ -104,6 +108,8 @@ def library_path() -> str:
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(library_path())
     loaded.kiln_last_error.restype = c_char_p
+    loaded.kiln_function_dimension_name.restype = c_char_p
+    loaded.kiln_module_entry_count.restype = c_size_t
     loaded.kiln_module_function_count.restype = c_size_t
     loaded.kiln_module_field_count.restype = c_size_t
     loaded.kiln_context_state_count.restype = c_size_t

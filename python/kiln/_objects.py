@@ -6,7 +6,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from ctypes import byref, c_int32, c_uint32, c_void_p
+from ctypes import byref, c_int32, c_size_t, c_uint32, c_void_p
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,6 +17,7 @@ from kiln import _api
 from kiln._api import Array, KilnError, call, create
 
 PathLike = str | os.PathLike[str]
+METADATA, BLOBS, PROPERTIES = map(c_int32, range(3))
 
 
 class Handle:
@@ -165,6 +166,11 @@ class Function(Handle):
         self.parameters = [parameter(each) for each in signature.parameters[: signature.parameter_count]]
         self.results = [parameter(each) for each in signature.results[: signature.result_count]]
 
+    def dimension_name(self, position: int, axis: int) -> str | None:
+        """The name of a dynamic dimension, if it has one. Results follow the parameters."""
+        name = _api.library().kiln_function_dimension_name(self._handle, c_size_t(position), c_size_t(axis))
+        return None if name is None else _api.text(name)
+
     def _check_process(self) -> None:
         """Raises in a forked child, which must not wait for a lock or a thread of its parent."""
         call("function_signature", self._handle, byref(_api.Signature()))
@@ -245,6 +251,19 @@ class Module(Handle):
         self.fields = {
             field.name: field for field in (Ndarray(create("module_field", handle, i)) for i in fields)
         }
+        self.metadata: Mapping[str, str] = self._texts(METADATA)
+        self.blobs: Mapping[str, bytes] = self._entries(BLOBS)
+        self.properties: Mapping[str, str] = self._texts(PROPERTIES)
+
+    def _entries(self, section: c_int32) -> dict[str, bytes]:
+        entries, entry = {}, _api.Entry()
+        for index in range(_api.library().kiln_module_entry_count(self._handle, section)):
+            call("module_entry", self._handle, section, index, byref(entry))
+            entries[_api.text(entry.name)] = ctypes.string_at(entry.data, entry.bytes)
+        return entries
+
+    def _texts(self, section: c_int32) -> dict[str, str]:
+        return {name: _api.text(data) for name, data in self._entries(section).items()}
 
     def __getitem__(self, name: str) -> Function:
         found = Function(self.device, create("module_find_function", self._handle, name.encode()))

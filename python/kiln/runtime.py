@@ -26,30 +26,30 @@ class Runner:
     def __init__(
         self, bundle: PathLike | bytes, *, model: str | None = None, device: Device | None = None
     ) -> None:
-        module = (device or Device()).load(bundle)
+        self.module = module = (device or Device()).load(bundle)
         models = [function for function in module.functions.values() if function.kind == "model"]
         if model is None and not models:
             raise KilnError(2, "the bundle has no model; use Device.load for its kernels and graphs")
-        self._function = models[0] if model is None else module[model]
-        self._context = Context(module, self._function.name)
+        self.function = models[0] if model is None else module[model]
+        self._context = Context(module, self.function.name)
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1)
 
     @contextmanager
     def _turn(self) -> Iterator[Context]:
-        self._function._check_process()
+        self.function._check_process()
         with self._lock:
             yield self._context
 
     def get_execute_inputs(self) -> list[Parameter]:
-        return list(self._function.parameters)
+        return list(self.function.parameters)
 
     def get_execute_outputs(self) -> list[Parameter]:
-        return list(self._function.results)
+        return list(self.function.results)
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> list[Array]:
         """Returns every output, in order."""
-        known = {parameter.name: parameter for parameter in self._function.parameters}
+        known = {parameter.name: parameter for parameter in self.function.parameters}
         if unknown := [name for name in inputs if name not in known]:
             raise KilnError(2, f"the model has no input {unknown[0]!r}; it has {list(known)}")
         arrays = {
@@ -61,7 +61,7 @@ class Runner:
 
     def execute(self, inputs: Mapping[str, ArrayLike], outputs: MutableMapping[str, Array]) -> None:
         """Fills the arrays in `outputs`, which must have the right types and shapes. If it is empty, adds all."""
-        names = [result.name for result in self._function.results]
+        names = [result.name for result in self.function.results]
         if unknown := [name for name in outputs if name not in names]:
             raise KilnError(2, f"the model has no output {unknown[0]!r}; it has {names}")
         results = dict(zip(names, self.run(inputs), strict=True))
@@ -77,7 +77,7 @@ class Runner:
 
     def execute_async(self, inputs: Mapping[str, ArrayLike], outputs: MutableMapping[str, Array]) -> Pending:
         """Requests run in order. Leave the arrays alone until `wait` returns."""
-        self._function._check_process()
+        self.function._check_process()
         return Pending(self._worker.submit(self.execute, inputs, outputs))
 
     def cancel(self) -> None:

@@ -32,6 +32,16 @@ const Plan& planNamed(const Module& module, const char* name) {
   throw UsageError("the bundle has no model ", quote(name), ". ", suggestName(name, names));
 }
 
+const Library::Entries& entriesOf(const kiln_module& module, int32_t section) {
+  if (section < KILN_METADATA || section > KILN_PROPERTIES)
+    throw UsageError(section, " is not a kiln_section");
+  return module.library.sections[section];
+}
+
+kiln_entry describeEntry(const Library::Entries::value_type& entry) {
+  return {entry.first.c_str(), entry.second.c_str(), entry.second.size()};
+}
+
 }  // namespace
 
 kiln_status runtime::fail(kiln_status status, const char* message) noexcept {
@@ -110,6 +120,30 @@ kiln_status kiln_module_load_memory(kiln_device* device, const void* data, size_
 }
 
 void kiln_module_free(kiln_module* module) { release(module); }
+
+size_t kiln_module_entry_count(const kiln_module* module, int32_t section) {
+  size_t count = 0;
+  guarded({module}, [&] { count = entriesOf(*module, section).size(); });
+  return count;
+}
+
+kiln_status kiln_module_entry(const kiln_module* module, int32_t section, size_t index, kiln_entry* entry) {
+  return guarded({module, entry},
+                 [&] { *entry = describeEntry(itemAt(entriesOf(*module, section), index)); });
+}
+
+kiln_status kiln_module_find_entry(const kiln_module* module, int32_t section, const char* name,
+                                   kiln_entry* entry) {
+  return guarded({module, name, entry}, [&] {
+    std::vector<std::string> names;
+    for (const auto& candidate : entriesOf(*module, section)) {
+      if (candidate.first == name) return void(*entry = describeEntry(candidate));
+      names.push_back(candidate.first);
+    }
+    throw UsageError("the bundle has no ", std::array{"metadata", "blob", "property"}[section], ' ',
+                     quote(name), ". ", suggestName(name, names));
+  });
+}
 
 kiln_status kiln_context_create(kiln_module* module, const char* model, kiln_context** context) {
   return guarded({module, context}, [&] {

@@ -1,5 +1,6 @@
 // Ndarrays, fields, functions and streams.
 #include "kiln/support/error.h"
+#include "lib/expr/size_names.h"
 #include "lib/runtime/api/handles.h"
 #include "lib/runtime/memory/transfer.h"
 
@@ -29,6 +30,11 @@ kiln_function::kiln_function(FunctionPointer pointer) : function(std::move(point
     parameters.push_back({parameter.name.c_str(), static_cast<int32_t>(parameter.type), shape.size(),
                           shape.data(), static_cast<int32_t>(parameter.passing),
                           parameter.isOptional ? 1 : 0});
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Atom* size = parameter.shape[axis].asAtom();
+      if (size && size->kind == Atom::Kind::Size && !size->name.starts_with(lateMark))
+        dimensionNames[{position, axis}] = hintOf(size->name);
+    }
   }
 }
 
@@ -106,6 +112,12 @@ kiln_status kiln_module_find_function(const kiln_module* module, const char* nam
 }
 
 void kiln_function_free(kiln_function* function) { release(function); }
+
+const char* kiln_function_dimension_name(const kiln_function* function, size_t position, size_t axis) {
+  if (!function) return nullptr;
+  const auto found = function->dimensionNames.find({position, axis});
+  return found == function->dimensionNames.end() ? nullptr : found->second.c_str();
+}
 
 kiln_status kiln_function_signature(const kiln_function* function, kiln_signature* signature) {
   return guarded({function, signature}, [&] {

@@ -28,6 +28,7 @@ struct kiln_function {
   // The signature in the C API's terms, parameters first.
   std::vector<std::vector<int64_t>> shapes;
   std::vector<kiln_parameter> parameters;
+  std::map<std::pair<size_t, size_t>, std::string> dimensionNames;  ///< by position and axis
 };
 // NOLINTEND(readability-identifier-naming)
 

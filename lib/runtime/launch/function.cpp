@@ -68,6 +68,13 @@ FunctionPointer Function::withCall(const FunctionPointer& callee, std::vector<Op
 
 Library::Library(const std::shared_ptr<const Device>& device, const Bundle& bundle)
     : module(std::make_shared<const Module>(device, bundle)) {
+  Entries blobs;
+  for (const auto& [name, bytes] : bundle.blobs) blobs.emplace_back(name, bytes.view());
+  std::map<std::string, std::string> properties = bundle.properties;
+  properties["target"] = bundle.target;
+  sections.emplace_back(bundle.metadata.begin(), bundle.metadata.end());
+  sections.push_back(std::move(blobs));
+  sections.emplace_back(properties.begin(), properties.end());
   for (const Field& field : bundle.fields) {
     const Place place =
         module->storage(field.storage).part(field.offset, countBytes(field.type, field.shape));

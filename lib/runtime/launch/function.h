@@ -70,6 +70,8 @@ struct Library {
   std::shared_ptr<const Module> module;
   std::vector<FunctionPointer> functions;
   std::vector<Value> fields;
+  using Entries = std::vector<std::pair<std::string, std::string>>;
+  std::vector<Entries> sections;  ///< by `kiln_section`
 
  private:
   Calls link(const std::vector<GraphCall>& calls, Function& graph) const;
