@@ -1,5 +1,7 @@
 #include "lib/bundle/bundle.h"
 
+#include <tuple>
+
 #include "lib/bundle/share_matrices.h"
 
 namespace kiln {
@@ -30,6 +32,14 @@ const Bundle* Bundle::variantFor(const std::string& name) const {
     if (variant->target == name) return variant;
   }
   return nullptr;
+}
+
+Bundle Bundle::only(const std::string& name) const {
+  Bundle alone = variantFor(name) ? *variantFor(name) : *this;
+  alone.variants.clear();
+  std::tie(alone.producer, alone.metadata, alone.properties, alone.blobs) =
+      std::tie(producer, metadata, properties, blobs);
+  return alone;
 }
 
 void Bundle::addVariant(Bundle variant) {

@@ -60,6 +60,8 @@ struct Bundle {
   std::vector<const Bundle*> allVariants() const;
   /// Returns null if there is none.
   const Bundle* variantFor(const std::string& name) const;
+  /// A bundle of that variant alone, or of the first if there is none.
+  Bundle only(const std::string& name) const;
   /// An empty bundle, which has no target, becomes `variant`.
   void addVariant(Bundle variant);
 };

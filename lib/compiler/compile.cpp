@@ -26,12 +26,21 @@ void dump(const Ir& ir, const CompileOptions& options, Checkpoint checkpoint) {
   files.commit();
 }
 
-BuildSettings buildSettingsFor(const CompileOptions& options, const Listener& listener) {
-  Target target = targetNamed(resolveTarget(options.target, options.device, listener.inform));
+/// The target on which the device tunes, and runs what a check needs beside the bundle.
+std::string targetForDevice(const CompileOptions& options) {
+  if (options.targets.size() == 1 || !(options.check.isOn || options.tuning.isOn)) return options.targets[0];
+  const Strings runnable = targetsOf(options.device);
+  const auto best = std::ranges::find_first_of(runnable, options.targets);
+  return best == runnable.end() ? options.targets[0] : *best;
+}
+
+Target configuredTarget(const std::string& name, const CompileOptions& options, const Tuning& tuning = {}) {
+  Target target = targetNamed(name);
   target.usesWinograd = options.usesWinograd;
   target.hasHalfPartials = options.hasHalfPartials;
   if (options.cachesKernels.value_or(options.cachePath.has_value())) target.cacheFolder = options.cachePath;
-  return {target, options.states, options.precision.format, options.batchesPerStep, options.device};
+  if (name == tuning.target) target.tuning = tuning.schedules;
+  return target;
 }
 
 /// Returns the schedules that earlier runs measured.
@@ -40,7 +49,7 @@ Tuning readTuning(const CompileOptions& options, const std::string& target) {
   const std::string device = isOn ? describeDevice(options.device).name : "";
   std::error_code ignored;
   if (path.empty() || (isOn && !fs::exists(path, ignored))) return {target, device, {}};
-  Tuning tuning = readTuningFile(path, target);
+  Tuning tuning = readTuningFile(path, isOn ? Strings{target} : options.targets);
   if (isOn && tuning.device != device) {
     throw UsageError("--tune: ", quote(path), " was measured on ", quote(tuning.device), ", not ",
                      quote(device), "; remove it, or name another with --tuning_file");
@@ -97,11 +106,17 @@ std::vector<Snapshot> runTransforms(Ir& ir, const CompileOptions& options,
   return history;
 }
 
-Bundle makeBundle(const Ir& ir, const Target& target, const CompileOptions& options,
+Bundle makeBundle(const Ir& ir, const Tuning& tuning, const CompileOptions& options,
                   const Listener& listener) {
-  Bundle bundle = compileBundle(ir, target, options.states);
-  requireLargestSizes(ir.getMainGraph(), options.largestSizes, bundle.plans[0]);
-  if (!options.keepsSources) bundle.dropSources();
+  Bundle bundle;
+  for (const std::string& name : options.targets) {
+    Bundle variant = compileBundle(ir, configuredTarget(name, options, tuning), options.states);
+    requireLargestSizes(ir.getMainGraph(), options.largestSizes, variant.plans[0]);
+    if (!options.keepsSources) variant.dropSources();
+    listener.inform(concat(std::ranges::count(variant.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
+                           " dispatches of ", variant.kernels.size(), " kernels for the target ", name));
+    bundle.addVariant(std::move(variant));
+  }
   const ModelInfo& info = ir.info();
   bundle.metadata.insert(info.properties.begin(), info.properties.end());
   bundle.properties = {{"producer_name", info.producer},
@@ -111,8 +126,6 @@ Bundle makeBundle(const Ir& ir, const Target& target, const CompileOptions& opti
                        {"graph_description", info.graphDescription}};
   for (const auto& [name, text] : options.blobs)
     bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
-  listener.inform(concat(std::ranges::count(bundle.plans[0].steps, Step::Kind::Dispatch, &Step::kind),
-                         " dispatches of ", bundle.kernels.size(), " kernels for the target ", target.name));
   return bundle;
 }
 
@@ -120,7 +133,6 @@ Bundle makeBundle(const Ir& ir, const Target& target, const CompileOptions& opti
 
 void checkOptions(const CompileOptions& options) {
   const auto lock = lockRegistries();
-  if (options.target != "native") targetNamed(options.target);
   checkNames(options);
   const CheckOptions& check = options.check;
   if (!options.states.empty() && !options.makesBundle)
@@ -145,9 +157,12 @@ Compilation compile(const ModelSource& model, const CompileOptions& given, const
   const auto lock = lockRegistries();
   CompileOptions options = given;
   options.states = expandStates(model, given.states);
-  BuildSettings build = buildSettingsFor(options, listener);
+  options.targets = resolveTargets(given.targets, options.device, listener.inform);
+  const std::string deviceTarget = targetForDevice(options);
+  BuildSettings build{configuredTarget(deviceTarget, options), options.states, options.precision.format,
+                      options.batchesPerStep, options.device};
   Compilation result;
-  result.tuning = readTuning(options, build.target.name);
+  result.tuning = readTuning(options, deviceTarget);
 
   begin(Phase::Import);
   runImport(model, options, listener, result);
@@ -162,23 +177,33 @@ Compilation compile(const ModelSource& model, const CompileOptions& given, const
   begin(Phase::Export);
   if (options.makesExport) result.exported = exportModel(*exportable(ir, options.passes), options.exportPath);
 
-  build.target.tuning = result.tuning.schedules;
   if (options.tuning.isOn) {
     begin(Phase::Tune);
+    build.target.tuning = result.tuning.schedules;
     tune(ir, build, options.check.inputDirectories, options.tuning.seconds, listener);
     result.tuning.schedules = build.target.tuning;
   }
   if (!options.makesBundle && !checker) return result;
 
   begin(Phase::Compile);
-  result.bundle = makeBundle(ir, build.target, options, listener);
+  result.bundle = makeBundle(ir, result.tuning, options, listener);
   if (!checker) return result;
 
   begin(Phase::Check);
   result.record.tolerance = checker->tolerance();
-  result.record.checks = checker->check(*result.bundle, listener.print);
-  if (!result.record.passesChecks())
-    diagnose(history, ir, *result.bundle, *checker, options.passes, listener.print);
+  for (const std::string& name : options.targets) {
+    if (name != deviceTarget && std::ranges::count(targetsOf(options.device), name) == 0) {
+      listener.warn(concat("--check leaves out the target ", name, ", which this device cannot run"));
+      continue;
+    }
+    if (options.targets.size() > 1) listener.print(concat("for the target ", name, ':'));
+    build.target = configuredTarget(name, options, result.tuning);
+    const Bundle variant = result.bundle->only(name);
+    result.record.checks = checker->check(variant, listener.print);
+    if (result.record.passesChecks()) continue;
+    diagnose(history, ir, variant, *checker, options.passes, listener.print);
+    break;
+  }
   return result;
 }
 

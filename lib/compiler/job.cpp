@@ -60,8 +60,8 @@ void Job::chooseJointOpset() {
 }
 
 void Job::run(const ProgressSink& progress) {
-  whole_.target = resolveTarget(whole_.target, whole_.device, listener_.inform);
-  for (JobOptions& model : models_) model.target = whole_.target;
+  whole_.targets = resolveTargets(whole_.targets, whole_.device, listener_.inform);
+  for (JobOptions& model : models_) model.targets = whole_.targets;
   std::ranges::for_each(models_, checkOptions);
   const auto needsDevice = [](const JobOptions& model) { return model.check.isOn || model.tuning.isOn; };
   if (request_.whole.has("run") || std::ranges::any_of(models_, needsDevice))

@@ -32,24 +32,30 @@ void addSideBySide(const Ir& part, const std::string& prefix, Ir& whole) {
   whole.info().opset = std::max(whole.info().opset, part.info().opset);
 }
 
+Bundle mergeVariants(const std::vector<Compilation>& parts, const std::string& target) {
+  Bundle whole;
+  whole.producer = parts[0].bundle->producer;
+  whole.target = target;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    Bundle part = parts[i].bundle->only(target);
+    part.plans[0].name = concat("graph", i);
+    merge(std::move(part), "", whole);
+  }
+  return whole;
+}
+
 }  // namespace
 
-Compilation fuseModels(std::vector<Compilation>& parts, const CompileOptions& options) {
+Compilation fuseModels(const std::vector<Compilation>& parts, const CompileOptions& options) {
   const auto lock = lockRegistries();
   Compilation whole;
   whole.ir = std::make_unique<Ir>("model_fusion");
   whole.ir->info().opset = 0;
   whole.ir->rules() = options.import.rules;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const std::string name = concat("graph", i);
-    addSideBySide(*parts[i].ir, name + '/', *whole.ir);
-    if (!options.makesBundle) continue;
-    parts[i].bundle->plans[0].name = name;
-    if (whole.bundle) {
-      merge(std::move(*parts[i].bundle), "", *whole.bundle);
-    } else {
-      whole.bundle = std::move(parts[i].bundle);
-    }
+  for (size_t i = 0; i < parts.size(); ++i) addSideBySide(*parts[i].ir, concat("graph", i, '/'), *whole.ir);
+  if (options.makesBundle) {
+    whole.bundle.emplace();
+    for (const std::string& target : options.targets) whole.bundle->addVariant(mergeVariants(parts, target));
   }
   whole.exported = exportModel(*exportable(*whole.ir, options.passes), options.exportPath);
   return whole;

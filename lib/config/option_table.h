@@ -23,9 +23,10 @@ struct Option {
     Assignments,  ///< Each is KEY=VALUE.
   };
   enum Trait : uint8_t {
-    Brief = 1,    ///< The short help lists it.
-    Shared = 2,   ///< It cannot differ between the models of a model_fusion list.
-    Console = 4,  ///< It controls what the executable prints, so kiln_compile refuses it.
+    Brief = 1,     ///< The short help lists it.
+    Shared = 2,    ///< It cannot differ between the models of a model_fusion list.
+    Console = 4,   ///< It controls what the executable prints, so kiln_compile refuses it.
+    Listable = 8,  ///< Its one value may be a list.
   };
 
   std::string name;

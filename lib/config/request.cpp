@@ -30,7 +30,8 @@ Words wordsFor(const Option& option, const Setting& value) {
   using enum Option::Form;
   if (value.kind == Setting::Kind::Word) return {value.word};
   const bool isList = value.kind == Setting::Kind::List;
-  if (option.form == Assignments || (option.form == Names && isList) || option.support != Support::Works) {
+  const bool takesList = option.form == Names || (option.traits & Option::Listable) != 0;
+  if (option.form == Assignments || (takesList && isList) || option.support != Support::Works) {
     if (value.items.empty()) return {};
     return {toString(value)};
   }

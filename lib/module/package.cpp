@@ -33,7 +33,7 @@ CompileOptions optionsFrom(const Setting& setting, const Target& target) {
     return assignments;
   };
   CompileOptions options;
-  options.target = target.name;
+  options.targets = {target.name};
   options.makesExport = false;
   options.cachesKernels = true;
   if (const Setting* format = find(setting, "precision"))
@@ -78,7 +78,8 @@ class Packager {
     const Buffer archive = isFolder ? Buffer() : Buffer::ofFile(path);
     return withContext(quote(path), [&] {
       if (!isFolder && !isZip(archive)) throw InputError("it is neither a Taichi module nor a bundle");
-      if (!isFolder && hasZipEntry(archive, manifest::fileName)) return readBundle(archive);
+      if (!isFolder && hasZipEntry(archive, manifest::fileName))
+        return readBundle(archive).only(target_.name);
       const auto entries = isFolder ? std::map<std::string, Buffer>() : readZip(archive);
       const auto fileNamed = [&](const std::string& name) -> std::optional<Buffer> {
         if (entries.contains(name)) return entries.at(name);
@@ -139,10 +140,13 @@ class Packager {
 }  // namespace
 
 void package(const PackageOptions& options, const Listener& listener) {
-  Packager packager(targetNamed(options.target), listener);
   loadPlugins(options.plugins);
-  for (const std::string& path : options.inputs) packager.addInput(path);
-  const Bundle& bundle = packager.bundle();
+  Bundle bundle;
+  for (const std::string& target : options.targets) {
+    Packager packager(targetNamed(target), listener);
+    for (const std::string& path : options.inputs) packager.addInput(path);
+    bundle.addVariant(packager.bundle());
+  }
   if (bundle.signatures().empty() && bundle.fields.empty())
     throw InputError("there is no model, kernel, graph or field in ", quote(join(options.inputs)));
 
@@ -151,7 +155,7 @@ void package(const PackageOptions& options, const Listener& listener) {
   files.commit();
   listener.inform(concat("models: ", bundle.plans.size(), ", kernels: ", bundle.namedKernels.size(),
                          ", graphs: ", bundle.graphs.size(), ", fields: ", bundle.fields.size(),
-                         ", for the target ", bundle.target));
+                         ", for the target ", join(options.targets, ",")));
 }
 
 }  // namespace kiln::module

@@ -11,7 +11,7 @@ struct PackageOptions {
   /// Descriptions in JSON or YAML, Taichi modules, ONNX models and bundles.
   std::vector<std::string> inputs;
   std::string output = "executable.kiln";
-  std::string target = "desktop";
+  std::vector<std::string> targets{"desktop"};
   std::vector<std::string> plugins;
 };
 

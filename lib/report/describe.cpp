@@ -166,6 +166,7 @@ Json describeBundle(const Bundle& bundle, const Strings& sizes, bool isForJson) 
       {"subgroup_size", bundle.needs.subgroupSize == 0 ? Json("any") : Json(bundle.needs.subgroupSize)},
       {"limits", bundle.needs.limits},
       {"weight_bytes", weightBytes}};
+  for (const Bundle& variant : bundle.variants) description["other_targets"].push_back(variant.target);
   const auto values = bundle.plans.empty() ? std::nullopt : readSizes(bundle.plans[0], sizes);
   if (!bundle.plans.empty()) description.update(describePlan(bundle.plans[0], values));
   const bool isOneModel =

@@ -9,6 +9,7 @@ namespace kiln {
 /// What --run measured for one model.
 struct TrialRun {
   Json timing;
+  std::string target;  ///< The runtime chose this variant.
   SizeValues sizes;
   std::vector<double> stepTimes;  ///< They are measured only if the options keep a record.
 };

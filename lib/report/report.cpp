@@ -148,8 +148,9 @@ bool isPagePath(const std::string& path) {
 }
 
 Json makeReport(const Request& request, const std::vector<ModelRecord>& models,
-                const std::optional<Bundle>& bundle, const std::vector<TrialRun>& runs,
+                const std::optional<Bundle>& whole, const std::vector<TrialRun>& runs,
                 const MessageSink& warn) {
+  const Bundle* bundle = !whole ? nullptr : runs.empty() ? &*whole : whole->variantFor(runs[0].target);
   Json report{{"schema", "kiln report"},
               {"schema_version", schemaVersion},
               {"producer", concat("kiln ", version)},

@@ -12,7 +12,7 @@ bool isPagePath(const std::string& path);
 
 /// `runs` is empty, or has one entry for each model. The caller adds the member "timings".
 Json makeReport(const Request& request, const std::vector<ModelRecord>& models,
-                const std::optional<Bundle>& bundle, const std::vector<TrialRun>& runs,
+                const std::optional<Bundle>& whole, const std::vector<TrialRun>& runs,
                 const MessageSink& warn);
 
 /// Draws the report as one HTML page, with no scripts and nothing to fetch.

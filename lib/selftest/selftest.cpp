@@ -68,7 +68,7 @@ std::string findFailure(const SelftestCase& test, const std::vector<NamedArrays>
 void runSelftest(const SelftestOptions& options, const std::function<void(const SelftestResult&)>& report) {
   std::vector<Target> targets;
   for (const std::string& name : options.targets.empty() ? targetsOf(options.device) : options.targets)
-    targets.push_back(targetNamed(resolveTarget(name, options.device, Listener().inform)));
+    targets.push_back(targetNamed(resolveTargets({name}, options.device, Listener().inform)[0]));
   for (const SelftestCase& test : selftestCases()) {
     std::vector<NamedArrays> answers;
     host::Run unlimited{.mostWork = HUGE_VAL};

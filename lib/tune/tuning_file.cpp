@@ -1,5 +1,7 @@
 #include "lib/tune/tuning_file.h"
 
+#include <algorithm>
+
 #include "kiln/support/buffer.h"
 #include "kiln/support/error.h"
 #include "lib/bundle/json_document.h"
@@ -18,7 +20,7 @@ Tuning decode(const nlohmann::json& root) {
 
 }  // namespace
 
-Tuning readTuningFile(const std::string& path, const std::string& target) {
+Tuning readTuningFile(const std::string& path, const std::vector<std::string>& targets) {
   const Buffer file = Buffer::ofFile(path);
   const auto damaged = [&](const std::exception& error) {
     return InputError(quote(path), " is not a tuning file (", error.what(),
@@ -38,9 +40,9 @@ Tuning readTuningFile(const std::string& path, const std::string& target) {
   if (version > formatVersion)
     throw InputError(quote(path), " has format version ", version, ", and this kiln reads up to ",
                      formatVersion, "; upgrade kiln");
-  if (tuning.target != target) {
+  if (std::ranges::count(targets, tuning.target) == 0) {
     throw UsageError("--tuning_file: ", quote(path), " is for the target ", quote(tuning.target), ", not ",
-                     quote(target), "; change --target, or name another file");
+                     quote(join(targets, ",")), "; change --target, or name another file");
   }
   return tuning;
 }

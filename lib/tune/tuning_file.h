@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 namespace kiln {
 
@@ -12,8 +13,8 @@ struct Tuning {
   std::map<std::string, std::string> schedules;  ///< See `Target::tuning`.
 };
 
-/// Throws InputError, or UsageError if the file is for another target.
-Tuning readTuningFile(const std::string& path, const std::string& target);
+/// Throws InputError, or UsageError if the file is for none of the targets.
+Tuning readTuningFile(const std::string& path, const std::vector<std::string>& targets);
 std::string toString(const Tuning& tuning);
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 #include "lib/verify/runner.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "kiln/support/error.h"
@@ -38,13 +39,18 @@ Strings targetsOf(size_t device) {
   return split(targets, ' ');
 }
 
-std::string resolveTarget(const std::string& name, size_t index, const MessageSink& inform) {
-  if (name != "native") return name;
-  const kiln_device_info device = describeDevice(index);
-  std::string target = targetsOf(index)[0];
-  inform(concat("the native target is ", target, ", for ",
-                device.is_fallback != 0 ? "the built-in lavapipe, " : "", device.name));
-  return target;
+Strings resolveTargets(const Strings& names, size_t index, const MessageSink& inform) {
+  Strings targets;
+  for (std::string name : names) {
+    if (name == "native") {
+      const kiln_device_info device = describeDevice(index);
+      name = targetsOf(index)[0];
+      inform(concat("the native target is ", name, ", for ",
+                    device.is_fallback != 0 ? "the built-in lavapipe, " : "", device.name));
+    }
+    if (std::ranges::count(targets, name) == 0) targets.push_back(name);
+  }
+  return targets;
 }
 
 std::string deviceNotice(size_t index) {
@@ -76,6 +82,9 @@ void Runner::open(size_t index, const std::string& model,
   kiln_module* module = nullptr;
   throwIfFailed(load(device, &module));
   const std::unique_ptr<kiln_module, void (*)(kiln_module*)> moduleOwner(module, kiln_module_free);
+  kiln_entry target{};
+  throwIfFailed(kiln_module_find_entry(module, KILN_PROPERTIES, "target", &target));
+  target_ = target.data;
   kiln_context* context = nullptr;
   throwIfFailed(kiln_context_create(module, model.empty() ? nullptr : model.c_str(), &context));
   context_.reset(context);

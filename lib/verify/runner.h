@@ -14,8 +14,9 @@ void throwIfFailed(kiln_status status);
 kiln_device_info describeDevice(size_t index);
 /// Returns the targets whose bundles the device can run, the best first.
 std::vector<std::string> targetsOf(size_t device);
-/// Replaces "native" with the device's best target, and returns any other name unchanged.
-std::string resolveTarget(const std::string& name, size_t device, const MessageSink& inform);
+/// Replaces "native" with the device's best target, and leaves out any name that is repeated.
+std::vector<std::string> resolveTargets(const std::vector<std::string>& names, size_t device,
+                                        const MessageSink& inform);
 /// Returns the line that tells the user which device is used.
 std::string deviceNotice(size_t index);
 
@@ -26,6 +27,8 @@ class Runner {
   Runner(const Bundle& bundle, size_t device, const std::string& model = "");
 
   kiln_context* context() const { return context_.get(); }
+  /// The target of the variant that the runtime chose.
+  const std::string& target() const { return target_; }
   std::vector<std::string> inputNames() const;
   std::vector<std::string> outputNames() const;
   void resetState() const { throwIfFailed(kiln_context_reset_state(context())); }
@@ -40,6 +43,7 @@ class Runner {
             const std::function<kiln_status(kiln_device*, kiln_module**)>& load);
 
   std::unique_ptr<kiln_context, void (*)(kiln_context*)> context_{nullptr, kiln_context_free};
+  std::string target_;
 };
 
 double timeInMilliseconds(const std::function<void()>& action);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "lib/config/settings.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
@@ -20,6 +21,14 @@ ExtentChoice parseDimension(const std::string& typed, const std::string& word) {
 }
 
 }  // namespace
+
+Strings parseTargets(const std::string& text) {
+  const Strings names = withContext("--target", [&] { return parseNames(text); });
+  for (const std::string& name : names.empty() ? Strings{text} : names) {
+    if (name != "native") targetNamed(name);
+  }
+  return names;
+}
 
 Precision parsePrecision(const std::string& text) {
   const auto found = std::ranges::find(precisionNames, lowerCase(trim(text)));

@@ -45,7 +45,7 @@ struct CompileOptions {
   bool outlines = false;
   double outlineThreshold = 1;
 
-  std::string target = "desktop";
+  Strings targets{"desktop"};
   size_t device = 0;  ///< Checks, tuning and the target "native" use it.
   bool hasHalfPartials = false;
   bool usesWinograd = true;
@@ -70,6 +70,7 @@ struct JobOptions : CompileOptions {
 };
 
 // These throw UsageError.
+Strings parseTargets(const std::string& text);
 Precision parsePrecision(const std::string& text);
 /// Parses `name=1,3,224,224` words. A dimension may also be a name, or -1 or ? to leave it unchanged.
 std::map<std::string, std::vector<ExtentChoice>> parseInputShapes(const Strings& words);

@@ -144,7 +144,7 @@ JobOptions readOptions(OptionValues values, const std::optional<ModelSource>& mo
   options.import.bindsNames = !options.loss.empty();  // A gradient must know what is broadcast.
   options.import.variesRanks = options.loss.empty();  // A gradient cannot pass through an If.
   options.model = model ? *model : ModelSource{modelIn(values.text("input_model"))};
-  options.target = values.text("target", options.target);
+  if (values.has("target")) options.targets = parseTargets(values.text("target"));
   options.device = values.wholeNumber("device", 0).value_or(0);
   options.keepsRecord = values.has("report") || lowerCase(values.text("logging_level")) == "debug";
   options.dumpDirectory = values.text("dump_ir");

@@ -61,7 +61,7 @@ int benchCommand(const BenchArguments& arguments) {
   std::optional<Runner> runner;
   const double loading =
       timeInMilliseconds([&] { runner.emplace(arguments.bundle, arguments.device, arguments.model); });
-  const Bundle bundle = readBundle(Buffer::ofFile(arguments.bundle));
+  const Bundle bundle = readBundle(Buffer::ofFile(arguments.bundle)).only(runner->target());
   NamedArrays inputs = readInputs(arguments, runner->inputNames()).arrays;
   const Plan& plan = arguments.model.empty() ? bundle.plans[0]
                                              : *std::ranges::find(bundle.plans, arguments.model, &Plan::name);

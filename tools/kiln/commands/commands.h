@@ -8,6 +8,12 @@
 
 namespace kiln::tool {
 
+struct ModuleArguments {
+  module::PackageOptions options;
+  std::string outputDirectory = ".";
+  std::string targets = "desktop";
+};
+
 /// What `run` and `bench` share.
 struct ExecutionArguments {
   std::string bundle;
@@ -36,7 +42,7 @@ struct BenchArguments : ExecutionArguments {
 };
 
 int convertCommand(const OptionValues& flags);
-int moduleCommand(module::PackageOptions options, const std::string& outputDirectory);
+int moduleCommand(const ModuleArguments& arguments);
 int runCommand(const RunArguments& arguments);
 int benchCommand(const BenchArguments& arguments);
 int inspectCommand(const std::string& path, const Words& sizes, bool json);

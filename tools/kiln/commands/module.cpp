@@ -1,14 +1,15 @@
 #include <filesystem>
 
-#include "lib/verify/runner.h"
+#include "lib/compiler/options/options.h"
 #include "tools/kiln/commands/commands.h"
 #include "tools/kiln/console.h"
 
 namespace kiln::tool {
 
-int moduleCommand(module::PackageOptions options, const std::string& outputDirectory) {
-  options.output = std::filesystem::path(outputDirectory) / options.output;
-  options.target = resolveTarget(options.target, 0, logInfo);
+int moduleCommand(const ModuleArguments& arguments) {
+  module::PackageOptions options = arguments.options;
+  options.output = std::filesystem::path(arguments.outputDirectory) / options.output;
+  options.targets = resolveTargets(parseTargets(arguments.targets), 0, logInfo);
   module::package(options, console());
   logInfo("wrote " + options.output);
   return 0;

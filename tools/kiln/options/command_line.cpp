@@ -86,15 +86,16 @@ CLI::Option* addOption(CLI::App& command, const char* flags, const char* placeho
   return command.add_option(flags, value, meaning)->type_name(placeholder);
 }
 
-void addModuleOptions(CLI::App& command, module::PackageOptions& arguments, std::string& outputDirectory) {
-  addOption(command, "inputs", "FILE", arguments.inputs,
+void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
+  addOption(command, "inputs", "FILE", arguments.options.inputs,
             "YAML or JSON descriptions, Taichi modules, ONNX models and bundles")
       ->required();
-  addOption(command, "-o,--output", "FILE", arguments.output,
+  addOption(command, "-o,--output", "FILE", arguments.options.output,
             "The bundle, inside --output_dir (default executable.kiln)");
-  addOption(command, "--output_dir", "DIR", outputDirectory, "Created if need be (default .)");
-  addOption(command, "--target", "NAME", arguments.target, findOption("target")->meaning);
-  addOption(command, "--custom_library_so_paths", "FILE", arguments.plugins, "Plugins for the models");
+  addOption(command, "--output_dir", "DIR", arguments.outputDirectory, "Created if need be (default .)");
+  addOption(command, "--target", "A,B", arguments.targets, findOption("target")->meaning);
+  addOption(command, "--custom_library_so_paths", "FILE", arguments.options.plugins,
+            "Plugins for the models");
 }
 
 void addExecutionOptions(CLI::App& command, ExecutionArguments& arguments) {
@@ -180,11 +181,10 @@ int dispatch(int count, const char* const* words) {
     return command;
   };
 
-  module::PackageOptions moduleArguments;
-  std::string moduleDirectory = ".";
+  ModuleArguments moduleArguments;
   CLI::App& module =
       addCommand("module", "Package kernels, graphs, Taichi modules and models into one bundle");
-  addModuleOptions(module, moduleArguments, moduleDirectory);
+  addModuleOptions(module, moduleArguments);
   RunArguments runArguments;
   CLI::App& run = addCommand("run", "Run a bundle");
   addRunOptions(run, runArguments);
@@ -233,7 +233,7 @@ int dispatch(int count, const char* const* words) {
     if (option->count() > 0)
       throw UsageError(option->get_name(), " is for converting, and does not go with a subcommand");
   }
-  if (module) return moduleCommand(moduleArguments, moduleDirectory);
+  if (module) return moduleCommand(moduleArguments);
   if (run) return runCommand(runArguments);
   if (bench) return benchCommand(benchArguments);
   if (inspect) return inspectCommand(path, sizes, json);

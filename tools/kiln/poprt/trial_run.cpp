@@ -24,6 +24,7 @@ TrialRun runOnSeededInputs(const Bundle& bundle, const Plan& plan, const Compile
   const double loading = timeInMilliseconds([&] { runner.emplace(bundle, options.device, plan.name); });
   NamedArrays inputs;
   TrialRun run;
+  run.target = runner->target();
   run.sizes = addTimingInputs(plan, {}, inputs, logInfo);
   run.timing = {{"device", describeDevice(options.device).name}};
   run.timing.update(timeRuns(*runner, inputs, iterations, loading));
