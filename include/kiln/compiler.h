@@ -25,7 +25,7 @@ typedef struct kiln_source {
 typedef struct kiln_compilation {
   const void* bundle; /* for kiln_module_load_memory */
   size_t bundle_bytes;
-  const void* onnx; /* the export */
+  const void* onnx; /* the export, which is empty with "no_export_model" */
   size_t onnx_bytes;
   const void* onnx_data; /* the external data of an export of over 2 GB, and otherwise NULL */
   size_t onnx_data_bytes;

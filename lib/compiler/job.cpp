@@ -70,11 +70,12 @@ void Job::run(const ProgressSink& progress) {
   phases_ = Phases(models_.size(), whole_.showsProgress.value_or(true) ? progress : ProgressSink());
   const auto begin = [&](Phase phase) {
     phases_.begin(phase);
-    if (phase != Phase::Export || !whole_.writesExport) return;
+    if (phase != Phase::Export || (!whole_.writesExport && whole_.bundlePaths.empty())) return;
     // A folder that cannot be made is reported now, and not after minutes of tuning.
+    const std::string& path = whole_.writesExport ? whole_.exportPath : whole_.bundlePaths[0];
     std::error_code error;
-    fs::create_directories(fs::weakly_canonical(fs::absolute(whole_.exportPath), error).parent_path(), error);
-    if (error) throw ResourceError("cannot write ", quote(whole_.exportPath), ": ", error.message());
+    fs::create_directories(fs::weakly_canonical(fs::absolute(path), error).parent_path(), error);
+    if (error) throw ResourceError("cannot write ", quote(path), ": ", error.message());
   };
   for (const JobOptions& model : models_) {
     if (isFusion()) listener_.inform(concat("graph", results_.size(), " is ", quote(model.model.path)));

@@ -57,7 +57,8 @@ Compilation fuseModels(const std::vector<Compilation>& parts, const CompileOptio
     whole.bundle.emplace();
     for (const std::string& target : options.targets) whole.bundle->addVariant(mergeVariants(parts, target));
   }
-  whole.exported = exportModel(*exportable(*whole.ir, options.passes), options.exportPath);
+  if (options.makesExport)
+    whole.exported = exportModel(*exportable(*whole.ir, options.passes), options.exportPath);
   return whole;
 }
 

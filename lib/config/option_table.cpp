@@ -15,6 +15,7 @@ Options files() {
       {"output_dir", Value, "DIR", "Where the outputs go; created if need be (default .)", Brief | Shared},
       {"output_model", Value, "FILE", "The export, in that folder (default INPUT.optimized.onnx)", Brief},
       {"export_bundle", Switch, "", "Also write executable.kiln", Brief | Shared},
+      {"no_export_model", Switch, "", "Write the bundle alone", Shared},
       {"export_popef", Switch, "", "Write the bundle as executable.popef, where PopRT scripts look", Shared},
       {"target", Value, "A,B", "One or more of desktop (default), mobile, portable, cpu and native",
        Brief | Shared | Listable},

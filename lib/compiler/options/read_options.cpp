@@ -165,8 +165,12 @@ JobOptions readOptions(OptionValues values, const std::optional<ModelSource>& mo
   const std::string name = options.model.bytes ? "model.onnx" : fs::path(options.model.path).filename();
   const std::string exportName = values.text("output_model");
   options.exportPath = folder / (exportName.empty() ? name + ".optimized.onnx" : exportName);
-  options.writesExport = usesFolder || !exportName.empty();
-  if (values.has("export_bundle")) options.bundlePaths.push_back(folder / "executable.kiln");
+  options.makesExport = !values.has("no_export_model");
+  if (!options.makesExport && !exportName.empty())
+    throw UsageError("--no_export_model contradicts --output_model ", exportName, "; leave one out");
+  options.writesExport = options.makesExport && (usesFolder || !exportName.empty());
+  if (values.has("export_bundle") || (usesFolder && !options.makesExport && !values.has("export_popef")))
+    options.bundlePaths.push_back(folder / "executable.kiln");
   if (values.has("export_popef")) options.bundlePaths.push_back(folder / "executable.popef");
   options.makesBundle = !writesByDefault || !options.bundlePaths.empty() || values.has("run");
   if (options.irPath.empty()) options.irPath = folder / "ir.json";
