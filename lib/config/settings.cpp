@@ -153,8 +153,15 @@ double parseNumber(const std::string& text) {
   return *number;
 }
 
+std::optional<int64_t> wholeNumberIn(const std::string& text) {
+  if (const std::optional<int64_t> integer = parseInteger(text)) return integer;
+  const double number = numberIn<double>(trim(text)).value_or(NAN);
+  return std::abs(number) < 0x1p53 && number == std::floor(number) ? std::optional<int64_t>(number)
+                                                                   : std::nullopt;
+}
+
 int64_t parseWholeNumber(const std::string& text, int64_t least, int64_t most) {
-  const std::optional<int64_t> number = parseInteger(unquoted(text));
+  const std::optional<int64_t> number = wholeNumberIn(unquoted(text));
   if (number >= least && number <= most) return *number;
   const bool isOpen = most >= INT32_MAX && !(number > most);
   throw UsageError("expected a whole number from ", least, isOpen ? " up" : concat(" to ", most), ", not ",

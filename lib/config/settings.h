@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,9 @@ std::string unquoted(const std::string& text);
 /// Accepts true, yes, on and 1, or their opposites, in any case.
 bool parseSwitch(const std::string& text);
 double parseNumber(const std::string& text);
+/// Also accepts 4.0 and 1e3, which is how many programs write whole numbers. Returns nothing, and does not
+/// throw, for other text.
+std::optional<int64_t> wholeNumberIn(const std::string& text);
 int64_t parseWholeNumber(const std::string& text, int64_t least, int64_t most = INT64_MAX);
 /// Accepts `a,b`, where a name may hold anything but a comma, or a list in brackets.
 Words parseNames(const std::string& text);

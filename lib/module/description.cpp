@@ -95,14 +95,18 @@ class SizeParser {
       expect(")");
       return inner;
     }
-    std::string word(rest_.begin(), std::ranges::find_if_not(rest_, isWordCharacter));
+    const bool isNumber = !rest_.empty() && std::isdigit(static_cast<unsigned char>(rest_[0])) != 0;
+    const auto continues = [&](char letter) {
+      return isWordCharacter(letter) || (isNumber && letter == '.');
+    };
+    std::string word(rest_.begin(), std::ranges::find_if_not(rest_, continues));
     if (word.empty()) fail("a whole number or a name");
     rest_.remove_prefix(word.size());
     if (accept("(")) return call(word);
     const bool isArgument = arguments_.contains(word);
     if (isArgument) word = arguments_.at(word);
     if (isIdentifier(word) && !isArgument) return Expr::size(word);
-    const int64_t number = parseInteger(word).value_or(INT64_MAX);
+    const int64_t number = wholeNumberIn(word).value_or(INT64_MAX);
     if (number > Expr::largestSize)
       throw errorAt(place_, quote(word), " in ", quote(place_.word), " is not a whole number under 2^31");
     return number;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/config/settings.h"
 #include "lib/expr/size_names.h"
 #include "lib/plan/memory_plan.h"
 #include "lib/report/measure.h"
@@ -62,7 +63,7 @@ std::optional<SizeValues> readSizes(const Plan& plan, const Strings& words) {
   for (const std::string& word : words) {
     const size_t sign = word.rfind('=');
     const std::string name = word.substr(0, sign);
-    const int64_t value = sign == std::string::npos ? -1 : parseInteger(word.substr(sign + 1)).value_or(-1);
+    const int64_t value = sign == std::string::npos ? -1 : wholeNumberIn(word.substr(sign + 1)).value_or(-1);
     if (value < 0 || value > Expr::largestSize)
       throw UsageError("--size: expected NAME=128, not ", quote(word));
     if (std::ranges::count(names, name) == 0 && std::ranges::count(names, name, hintOf) == 0)
@@ -172,7 +173,10 @@ Json describeBundle(const Bundle& bundle, const Strings& sizes, bool isForJson) 
   const bool isOneModel =
       bundle.plans.size() == 1 && bundle.signatures().size() == 1 && bundle.fields.empty();
   if (isForJson || !isOneModel) description.update(describeFunctions(bundle, isForJson));
-  if (!bundle.metadata.empty()) description["metadata"] = bundle.metadata;
+  constexpr size_t mostShown = 80;
+  for (const auto& [key, text] : bundle.metadata)
+    description["metadata"][key] =
+        isForJson ? text : quote(text.substr(0, mostShown)) + (text.size() > mostShown ? "..." : "");
   for (const auto& [name, bytes] : bundle.blobs) description["blobs"][name] = bytes.size();
   description["kernels"] = describeKernels(bundle, values.value_or(SizeValues()));
   return description;

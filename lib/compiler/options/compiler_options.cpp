@@ -66,7 +66,7 @@ void parsePartials(const std::string& text, JobOptions& options) {
 }
 
 void parseBlockSize(const std::string& text, JobOptions& options) {
-  const auto size = static_cast<uint64_t>(parseInteger(unquoted(text)).value_or(0));
+  const auto size = static_cast<uint64_t>(wholeNumberIn(unquoted(text)).value_or(0));
   if (size < 16 || size > 1024 || !std::has_single_bit(size))
     throw UsageError("expected a power of two from 16 to 1024, not ", quote(text));
   options.precision.blockSize = static_cast<int64_t>(size);

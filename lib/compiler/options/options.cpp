@@ -12,10 +12,10 @@ namespace {
 ExtentChoice parseDimension(const std::string& typed, const std::string& word) {
   std::string text = unquoted(typed);
   const bool isNull = text == "None" || text == "null" || typed == "\"\"";  // A null in a file becomes "".
-  if (text == "-1" || text == "?" || isNull) return {};
+  if (wholeNumberIn(text) == -1 || text == "?" || isNull) return {};
   if (!text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '_'))
     return text;
-  if (const auto size = parseInteger(text); size >= 0 && size <= Expr::largestSize) return *size;
+  if (const auto size = wholeNumberIn(text); size >= 0 && size <= Expr::largestSize) return *size;
   throw UsageError("--input_shape: ", quote(text), " in ", quote(word),
                    " is not a dimension; write it like input=1,3,224,224");
 }

@@ -66,7 +66,7 @@ SizeValues sizesFrom(const OptionValues& values, const std::string& option) {
   SizeValues sizes;
   for (const std::string& word : values.words(option)) {
     const auto [name, text] = parseAssignment(word, flagFor(option));
-    sizes[name] = parseInteger(text).value_or(0);
+    sizes[name] = wholeNumberIn(text).value_or(0);
     if (sizes[name] < 1 || sizes[name] > Expr::largestSize)
       throw UsageError(flagFor(option), ": expected a whole number from 1 to ", Expr::largestSize, " in ",
                        quote(word));
