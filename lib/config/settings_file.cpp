@@ -87,6 +87,23 @@ void expectFewDocuments(const std::string& text) {
   }
 }
 
+/// The line with this index and the one before it, where the fault often is.
+std::string quoteLines(const std::string& text, int index) {
+  constexpr size_t mostShown = 200;
+  const Words lines = split(text, '\n');
+  std::string quoted;
+  bool hasOddSpace = false;
+  for (int i = std::max(index - 1, 0); i <= index && i < std::ssize(lines); ++i) {
+    const std::string line = lines[i].substr(0, std::min(lines[i].find('\r'), mostShown));
+    quoted += concat("\n  line ", i + 1, " is ", quote(line));
+    hasOddSpace =
+        hasOddSpace || line.find('\t') != std::string::npos || line.find("\u00a0") != std::string::npos;
+  }
+  return quoted + (hasOddSpace
+                       ? "\n  Replace each tab (\\t) and non-breaking space (\\u00a0) with plain spaces."
+                       : "");
+}
+
 }  // namespace
 
 Setting parseSettingsFile(std::string text) {
@@ -104,7 +121,8 @@ Setting parseSettingsFile(std::string text) {
   } catch (const YAML::Exception& error) {
     const bool isFlow = error.msg.find("flow") != std::string::npos;
     throw InputError("line ", error.mark.line + 1, ", column ", error.mark.column + 1, ": ", error.msg,
-                     isFlow ? "; inside { } or [ ], put quotes around text that has brackets or commas" : "");
+                     isFlow ? "; inside { } or [ ], put quotes around text that has brackets or commas" : "",
+                     quoteLines(text, error.mark.line));
   }
 }
 

@@ -46,9 +46,17 @@ std::string toString(double value) { return floatText(value); }
 
 std::string quote(std::string_view text) {
   std::string result = "'";
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    result += byte < 0x20 || byte == 0x7f ? "\\x" + hexByte(byte) : std::string(1, letter);
+  // These look like a space, or like nothing.
+  constexpr std::array<std::pair<std::string_view, const char*>, 4> invisible{
+      {{"\t", "\\t"}, {"\u00a0", "\\u00a0"}, {"\u200b", "\\u200b"}, {"\ufeff", "\\ufeff"}}};
+  while (!text.empty()) {
+    const auto byte = static_cast<unsigned char>(text[0]);
+    const auto* found =
+        std::ranges::find_if(invisible, [&](const auto& entry) { return text.starts_with(entry.first); });
+    result += found != invisible.end()      ? found->second
+              : byte < 0x20 || byte == 0x7f ? "\\x" + hexByte(byte)
+                                            : std::string(1, text[0]);
+    text.remove_prefix(found != invisible.end() ? found->first.size() : 1);
   }
   return result + "'";
 }
