@@ -46,6 +46,7 @@ std::map<std::string, std::vector<Dimension>> dimensionsOf(const Graph& graph,
 /// that name.
 bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, ImportOptions& options) {
   for (const Tensor* input : graph.inputs()) {
+    if (options.pictures.contains(input->name())) continue;  // The model declares another shape for it.
     std::vector<ExtentChoice>& shape = options.inputShapes[input->name()] = {};
     for (const Expr& size : input->shape())
       shape.push_back(size.isConstant() ? ExtentChoice(size.constant()) : size.asAtom()->name);
@@ -55,6 +56,7 @@ bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, Imp
   for (const auto& [name, dimensions] : byName) {
     std::map<std::vector<Expr>, std::string> names{{dimensions[0].next, name}};
     for (const auto& [input, axis, next, isLone] : dimensions) {
+      if (options.pictures.contains(input->name())) continue;
       // Only one dimension can grow, so another that becomes a constant always was one, as genai's head size
       // is.
       if (!isLone && next[0].isConstant() && next == Shape(next.size(), next[0])) {

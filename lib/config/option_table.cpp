@@ -35,6 +35,8 @@ Options interface() {
       {"batch_size", Value, "N", "Pin --batch_axis of every input that is dynamic there"},
       {"batch_axis", Value, "N", "That axis (default 0)"},
       {"bind", Assignments, "NAME=FILE", "Make an input a constant, from .npy or .pb"},
+      {"preprocess", Assignments, "NAME={...}",
+       "Make an input take a uint8 picture of any size, and resize and normalise it in the model"},
       {"checkpoints", Names, "A,B", "Make these tensors outputs too"},
       {"remove_outputs", Names, "A,B", "Drop these outputs, and the nodes that only they need"},
       {"state", Assignments, "IN=OUT",

@@ -141,6 +141,7 @@ class Importer {
     };
     checkNames(options_.inputShapes, "--input_shape");
     checkNames(options_.boundInputs, "--bind");
+    checkNames(options_.pictures, "--preprocess");
 
     const InputShapes shapes(model_.graph(), options_);
     for (const onnx::ValueInfoProto* input : inputs) {
@@ -154,6 +155,13 @@ class Importer {
     if (!input.type().has_tensor_type())
       throw InputError("only tensors are supported, not sequences, maps or optionals");
     const ElementType type = elementTypeOfCode(input.type().tensor_type().elem_type());
+    if (const auto picture = options_.pictures.find(name); picture != options_.pictures.end()) {
+      if (options_.boundInputs.contains(name))
+        throw UsageError("--bind and --preprocess both name ", quote(name), "; leave one out");
+      const Shape shape = shapes.of(input, namesakes_);
+      return withContext("--preprocess: the input " + quote(name),
+                         [&] { return addPictureInput(graph_, name, type, shape, picture->second); });
+    }
     if (const auto bound = options_.boundInputs.find(name); bound != options_.boundInputs.end()) {
       if (bound->second.type() != type) {
         throw UsageError("--bind gives ", quote(name), ' ', bound->second.type(), " data, but it is ", type);

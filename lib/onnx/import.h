@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "kiln/ir/ir.h"
+#include "lib/onnx/preprocess.h"
 
 namespace kiln {
 
@@ -35,6 +36,8 @@ struct ImportOptions {
   Strings stateInputs;
   /// The outputs of which only the last position is wanted.
   Strings lastPositions;
+  /// The inputs that take a picture.
+  std::map<std::string, Preprocessing> pictures;
 };
 
 /// An ONNX model in a file, or in memory.

@@ -61,6 +61,7 @@ std::optional<SizeValues> withOneSum(const Plan& plan, const SizeValues& sizes, 
 }
 
 /// For each input that indexes tables, as token ids do, returns the number of rows in the shortest table.
+/// Bytes of three or more dimensions are taken for a picture.
 std::map<std::string, int64_t> indexLimits(const Graph& graph) {
   const Strings views{"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
   std::map<std::string, int64_t> limits;
@@ -74,6 +75,10 @@ std::map<std::string, int64_t> indexLimits(const Graph& graph) {
     if (!source->isInput() || !rows.isConstant() || rows == 0) continue;
     int64_t& limit = limits.emplace(source->name(), rows.constant()).first->second;
     limit = std::min(limit, rows.constant());
+  }
+  for (const Tensor* input : graph.inputs()) {
+    if (input->type() == ElementType::Uint8 && input->rank() >= 3)
+      limits.emplace(input->name(), UINT8_MAX + 1);
   }
   return limits;
 }

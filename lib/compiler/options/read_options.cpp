@@ -4,9 +4,11 @@
 
 #include "lib/compiler/options/compiler_options.h"
 #include "lib/compiler/options/poprt_passes.h"
+#include "lib/compiler/options/preprocessing.h"
 #include "lib/config/assignments.h"
 #include "lib/onnx/opsets/older_opsets.h"
 #include "lib/onnx/tensor_file.h"
+#include "lib/support/error_context.h"
 
 namespace kiln {
 namespace {
@@ -82,6 +84,10 @@ ImportOptions importOptionsFrom(const OptionValues& values) {
   for (const std::string& word : values.words("bind")) {
     const auto [name, path] = parseAssignment(word, "--bind");
     options.boundInputs.insert_or_assign(name, readTensorFile(path).data);
+  }
+  for (const std::string& word : values.words("preprocess")) {
+    const auto [name, text] = parseAssignment(word, "--preprocess");
+    options.pictures[name] = withContext("--preprocess", [&] { return parsePreprocessing(text); });
   }
   constexpr auto rank = static_cast<int64_t>(highestRank);
   options.batchSize = values.wholeNumber("batch_size", 1, Expr::largestSize);
