@@ -25,6 +25,9 @@ dependencies:
   - yaml-cpp=0.8
   - zlib=1.3
   - libpng=1.6
+  - libjpeg-turbo=3
+  - libexif=0.6
+  - libsndfile=1.2
   - doctest=2.5.2
   # Vulkan, with Mesa's lavapipe as the device that every machine has
   - libvulkan-headers=1.4.341

@@ -74,9 +74,10 @@ Options precision() {
       {"check_on", Value, "PLACE", "Where --check computes its reference: host (default) or device"},
       {"tolerance", Value, "X", "The relative error that --check allows"},
       {"error_budget", Value, "X", "Keep just enough layers in full precision to meet this relative error"},
-      {"input_dir", Paths, "DIR",
-       "Folders of input_N for --check, --error_budget or --tune (default: seeded)"},
-      {"expect_dir", Paths, "DIR", "Folders of output_N to compare with instead"},
+      {"input_dir", Paths, "PATH",
+       "Samples for --check, --error_budget or --tune: folders of input_N, .npz files, pictures or sounds "
+       "(default: seeded)"},
+      {"expect_dir", Paths, "PATH", "Folders of output_N, or .npz files, to compare with instead"},
   };
 }
 

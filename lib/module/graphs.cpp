@@ -2,46 +2,11 @@
 
 #include <algorithm>
 
-#include "kiln/support/array.h"
-#include "lib/module/description.h"
+#include "lib/module/constants.h"
 #include "lib/support/error_context.h"
-#include "lib/support/numbers.h"
 
 namespace kiln::module {
 namespace {
-
-template <typename Number>
-std::optional<Number> parseSigned(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  return numberIn<Number>(text);
-}
-
-/// Returns nullopt unless the text is a number that the type holds.
-std::optional<Scalar> parseScalar(const std::string& text, ElementType type) {
-  if (isReal(type)) {
-    const auto number = parseSigned<double>(text);
-    return number ? std::optional(Scalar::ofReal(*number)) : std::nullopt;
-  }
-  if (type == ElementType::Bool && (lowerCase(text) == "true" || lowerCase(text) == "false"))
-    return Scalar::ofInteger(lowerCase(text) == "true" ? 1 : 0);
-  const std::optional<int64_t> integer = type == ElementType::Uint64
-                                             ? std::optional<int64_t>(parseSigned<uint64_t>(text))
-                                             : parseSigned<int64_t>(text);
-  if (!integer || narrowScalar(type, Scalar::ofInteger(*integer)).integer() != *integer) return std::nullopt;
-  return Scalar::ofInteger(*integer);
-}
-
-/// Returns false at the first word that is not a number of the type.
-bool appendConstant(const Setting& setting, ElementType type, std::string& bytes) {
-  if (setting.kind == Setting::Kind::List)
-    return std::ranges::all_of(setting.items,
-                               [&](const Setting& item) { return appendConstant(item, type, bytes); });
-  const auto scalar = parseScalar(wordOf(setting), type);
-  if (!scalar) return false;
-  bytes.resize(bytes.size() + byteSize(type));
-  storeScalar(type, bytes.data(), std::ssize(bytes) / byteSize(type) - 1, *scalar);
-  return true;
-}
 
 class GraphParser {
  public:
@@ -131,11 +96,8 @@ class GraphParser {
       return {CallOperand::Kind::Field, given.word};
     }
     const Parameter& wanted = callee[position];
-    CallOperand constant{CallOperand::Kind::Constant};
-    if (wanted.passing != Passing::Ndarray && appendConstant(given, wanted.type, constant.text) &&
-        product(wanted.shape) * byteSize(wanted.type) == std::ssize(constant.text)) {
-      return constant;
-    }
+    if (const auto bytes = wanted.passing == Passing::Ndarray ? std::nullopt : parseConstant(given, wanted))
+      return {CallOperand::Kind::Constant, *bytes};
     if (isIdentifier(given.word))
       throw InputError("there is no parameter, local or field ", quote(given.word), ". ",
                        suggestName(given.word, names));

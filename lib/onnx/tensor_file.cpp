@@ -7,8 +7,7 @@
 
 namespace kiln {
 
-TensorFile readTensorFile(const std::string& path) {
-  const Buffer file = Buffer::ofFile(path);
+TensorFile decodeTensorFile(const Buffer& file, const std::string& path) {
   try {
     if (isNpy(file) || path.ends_with(".npy")) return {"", decodeNpy(file)};
     onnx::TensorProto tensor;

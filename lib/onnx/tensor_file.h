@@ -11,7 +11,10 @@ struct TensorFile {
 };
 
 /// Tells the two formats apart by content. Throws InputError naming the path.
-TensorFile readTensorFile(const std::string& path);
+TensorFile decodeTensorFile(const Buffer& file, const std::string& path);
+inline TensorFile readTensorFile(const std::string& path) {
+  return decodeTensorFile(Buffer::ofFile(path), path);
+}
 std::string encodeTensorProto(const Array& array, const std::string& name);
 
 }  // namespace kiln

@@ -50,11 +50,13 @@ Json timeRuns(Runner& runner, const NamedArrays& inputs, int iterations, double 
   const double firstResult = loadingMilliseconds + timeOne();
   std::vector<double> times(iterations);
   std::ranges::generate(times, timeOne);
-  return {{"iterations", iterations},
-          {"latency_ms",
-           {{"min", quantile(times, 0)}, {"median", quantile(times, 0.5)}, {"p90", quantile(times, 0.9)}}},
-          {"first_result_ms", firstResult},
-          {"device_memory_bytes", kiln_context_device_bytes(runner.context())}};
+  Json timing{
+      {"iterations", iterations},
+      {"latency_ms",
+       {{"min", quantile(times, 0)}, {"median", quantile(times, 0.5)}, {"p90", quantile(times, 0.9)}}},
+      {"first_result_ms", firstResult}};
+  if (runner.context()) timing["device_memory_bytes"] = kiln_context_device_bytes(runner.context());
+  return timing;
 }
 
 std::vector<double> timeSteps(const Runner& runner, int iterations) {

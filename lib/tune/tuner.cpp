@@ -113,9 +113,9 @@ double compareModels(const Bundle& before, const Bundle& after, const NamedArray
   return Race([&] { return Times{time(models[0]), time(models[1])}; }).ratio(1);
 }
 
-NamedArrays sampleFor(const Plan& plan, const Ir& ir, const Strings& folders) {
+NamedArrays sampleFor(const Plan& plan, const Ir& ir, const Strings& folders, const MessageSink& inform) {
   if (folders.empty()) return seededSample(plan, ir.getMainGraph(), SamplePurpose::Tuning);
-  return readTensorFolder(folders[0], "input", namesOf(plan.inputs)).arrays;
+  return readSamples({folders[0]}, plan.signature().parameters, inform)[0];
 }
 
 }  // namespace
@@ -126,7 +126,7 @@ void tune(const Ir& ir, BuildSettings& build, const Strings& inputFolders, doubl
   Target& target = build.target;
   const auto start = Clock::now();
   const Bundle before = compileBundle(ir, target, build.states);
-  const NamedArrays inputs = sampleFor(before.plans[0], ir, inputFolders);
+  const NamedArrays inputs = sampleFor(before.plans[0], ir, inputFolders, inform);
   // This refuses inputs that do not fit, before any kernel is compiled for their sizes.
   Runner(before, build.device).run(inputs);
   const SizeValues sizes = sizesOf(before.plans[0], inputs);

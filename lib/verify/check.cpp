@@ -28,15 +28,6 @@ double defaultTolerance(Precision precision) {
   }
 }
 
-/// Returns the names that a bundle has for these inputs or outputs, which leave out the states.
-Strings portNames(const Tensors& ports, const std::vector<StatePair>& states, std::string StatePair::* side) {
-  Strings names;
-  for (const Tensor* port : ports) {
-    if (std::ranges::count(states, port->name(), side) == 0) names.push_back(port->name());
-  }
-  return names;
-}
-
 /// Counts the operations of one run, taking each loop to run once and each data-dependent dimension as 1.
 double estimateWork(const Plan& plan, SizeValues sizes) {
   double work = 0;
@@ -68,7 +59,10 @@ Checker::Checker(const CheckOptions& options, const BuildSettings& build, const 
   checkStateNames(imported.getMainGraph(), build.states);
   if (build.precision != Precision::Own) applyPrecision(*reference_, {Precision::Float32, {}, {}});
   addMainLoop(*reference_, build.batchesPerStep);
-  outputs_ = portNames(reference_->getMainGraph().outputs(), build.states, &StatePair::output);
+  for (const Tensor* output : reference_->getMainGraph().outputs()) {
+    if (std::ranges::count(build.states, output->name(), &StatePair::output) == 0)
+      outputs_.push_back(output->name());
+  }
   makeSamples(imported.getMainGraph(), listener.inform);
   if (hasUsersOutputs()) return;
 
@@ -99,9 +93,17 @@ const Bundle& Checker::referenceBundle() const {
 }
 
 void Checker::makeSamples(const Graph& imported, const MessageSink& inform) {
-  const Strings names = portNames(imported.inputs(), build_.states, &StatePair::input);
-  for (const std::string& folder : options_.inputDirectories)
-    samples_.push_back({readTensorFolder(folder, "input", names).arrays});
+  Parameters ports;
+  for (const Tensor* input : imported.inputs()) {
+    if (std::ranges::count(build_.states, input->name(), &StatePair::input) == 0)
+      ports.push_back(
+          {input->name(), input->type(), input->shape(), Passing::Either, input->defaultValue().has_value()});
+  }
+  for (NamedArrays& inputs : readSamples(options_.inputDirectories, ports, inform))
+    samples_.push_back({std::move(inputs)});
+  if (hasUsersOutputs() && samples_.size() != options_.expectDirectories.size())
+    throw UsageError("--input_dir has ", samples_.size(), " samples and --expect_dir ",
+                     options_.expectDirectories.size(), "; name each sample, in the same order");
   for (size_t i = 0; i < options_.expectDirectories.size(); ++i)
     samples_[i].expected = readExpectedOutputs(options_.expectDirectories[i], outputs_);
   if (!samples_.empty()) return;

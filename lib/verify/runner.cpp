@@ -10,22 +10,46 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
-Strings tensorNames(const kiln_context* context, size_t count,
-                    kiln_status (*describe)(const kiln_context*, size_t, kiln_tensor*)) {
-  Strings names;
-  for (size_t i = 0; i < count; ++i) {
-    kiln_tensor tensor{};
-    throwIfFailed(describe(context, i, &tensor));
-    names.emplace_back(tensor.name);
+aot::Module loadFromMemory(const aot::Device& device, const Bundle& bundle) {
+  std::string bytes;
+  writeBundle(bundle, [&](std::string_view piece) { bytes += piece; });
+  return createHandle<aot::Module>(kiln_module_load_memory, device.get(), bytes.data(), bytes.size());
+}
+
+/// Each dimension of the result is a constant or a single size.
+Signature signatureOf(const aot::Function& function) {
+  const kiln_signature given = function.signature();
+  Signature signature{static_cast<FunctionKind>(given.kind), given.name};
+  for (size_t position = 0; position < given.parameter_count + given.result_count; ++position) {
+    const bool isResult = position >= given.parameter_count;
+    const kiln_parameter& source =
+        isResult ? given.results[position - given.parameter_count] : given.parameters[position];
+    Shape shape;
+    for (size_t axis = 0; axis < source.rank; ++axis) {
+      const char* name = kiln_function_dimension_name(function.get(), position, axis);
+      shape.push_back(source.shape[axis] >= 0 ? Expr(source.shape[axis])
+                                              : Expr::size(name ? name : concat(source.name, "_dim", axis)));
+    }
+    (isResult ? signature.results : signature.parameters)
+        .push_back({source.name, elementTypeOfCode(source.type), shape, static_cast<Passing>(source.passing),
+                    source.is_optional != 0});
   }
-  return names;
+  return signature;
+}
+
+aot::Function functionNamed(const aot::Module& module, const std::string& name) {
+  if (!name.empty())
+    return createHandle<aot::Function>(kiln_module_find_function, module.get(), name.c_str());
+  const std::vector<aot::Function> functions = module.functions();
+  if (functions.size() == 1 || (!functions.empty() && functions[0].signature().kind == KILN_MODEL))
+    return functions[0];
+  Strings names;
+  for (const aot::Function& function : functions) names.emplace_back(function.signature().name);
+  throw UsageError("the bundle has no model; choose one of its kernels and graphs with --function: ",
+                   join(names));
 }
 
 }  // namespace
-
-void throwIfFailed(kiln_status status) {
-  if (status != KILN_OK) throw Error(static_cast<ErrorKind>(status), kiln_last_error());
-}
 
 kiln_device_info describeDevice(size_t index) {
   kiln_device_info info{};
@@ -60,50 +84,36 @@ std::string deviceNotice(size_t index) {
                 info.name);
 }
 
-Runner::Runner(const std::string& path, size_t device, const std::string& model) {
-  open(device, model, [&](kiln_device* opened, kiln_module** module) {
-    return kiln_module_load(opened, path.c_str(), module);
-  });
+Runner::Runner(const std::string& path, size_t device, const std::string& name)
+    : device_(createHandle<aot::Device>(kiln_device_open, device)),
+      module_(createHandle<aot::Module>(kiln_module_load, device_.get(), path.c_str())) {
+  choose(name);
 }
 
-Runner::Runner(const Bundle& bundle, size_t device, const std::string& model) {
-  std::string bytes;
-  writeBundle(bundle, [&](std::string_view piece) { bytes += piece; });
-  open(device, model, [&](kiln_device* opened, kiln_module** module) {
-    return kiln_module_load_memory(opened, bytes.data(), bytes.size(), module);
-  });
+Runner::Runner(const Bundle& bundle, size_t device, const std::string& name)
+    : device_(createHandle<aot::Device>(kiln_device_open, device)), module_(loadFromMemory(device_, bundle)) {
+  choose(name);
 }
 
-void Runner::open(size_t index, const std::string& model,
-                  const std::function<kiln_status(kiln_device*, kiln_module**)>& load) {
-  kiln_device* device = nullptr;
-  throwIfFailed(kiln_device_open(index, &device));
-  const std::unique_ptr<kiln_device, void (*)(kiln_device*)> deviceOwner(device, kiln_device_free);
-  kiln_module* module = nullptr;
-  throwIfFailed(load(device, &module));
-  const std::unique_ptr<kiln_module, void (*)(kiln_module*)> moduleOwner(module, kiln_module_free);
-  kiln_entry target{};
-  throwIfFailed(kiln_module_find_entry(module, KILN_PROPERTIES, "target", &target));
-  target_ = target.data;
-  kiln_context* context = nullptr;
-  throwIfFailed(kiln_context_create(module, model.empty() ? nullptr : model.c_str(), &context));
-  context_.reset(context);
+void Runner::choose(const std::string& name) {
+  const aot::Function function = functionNamed(module_, name);
+  signature_ = signatureOf(function);
+  if (signature_.kind == FunctionKind::Model) {
+    context_ = createHandle<aot::Context>(kiln_context_create, module_.get(), signature_.name.c_str());
+  } else {
+    launcher_.emplace(device_, function, signature_);
+  }
 }
 
-Strings Runner::inputNames() const {
-  return tensorNames(context(), kiln_context_input_count(context()), kiln_context_input);
-}
 Strings Runner::outputNames() const {
-  return tensorNames(context(), kiln_context_output_count(context()), kiln_context_output);
+  return launcher_ ? launcher_->outputNames() : namesOf(signature_.results);
 }
 
 void Runner::run(const NamedArrays& inputs) {
+  if (launcher_) return launcher_->run(inputs);
   std::vector<kiln_tensor> tensors;
-  for (const auto& [name, array] : inputs) {
-    tensors.push_back({name.c_str(), static_cast<int32_t>(array.type()), array.shape().size(),
-                       array.shape().data(), array.bytes().data(), array.bytes().size()});
-  }
-  throwIfFailed(kiln_context_run(context_.get(), tensors.data(), tensors.size()));
+  for (const auto& [name, array] : inputs) tensors.push_back(asTensor(name, array));
+  throwIfFailed(kiln_context_run(context(), tensors.data(), tensors.size()));
 }
 
 std::vector<double> Runner::profile() const {
@@ -113,11 +123,10 @@ std::vector<double> Runner::profile() const {
 }
 
 Array Runner::output(size_t index) const {
+  if (launcher_) return launcher_->output(index);
   kiln_tensor tensor{};
   throwIfFailed(kiln_context_output(context(), index, &tensor));
-  return {elementTypeOfCode(tensor.type),
-          {tensor.shape, tensor.shape + tensor.rank},
-          Buffer(std::string(static_cast<const char*>(tensor.data), tensor.bytes))};
+  return copyOf(tensor);
 }
 
 double timeInMilliseconds(const std::function<void()>& action) {

@@ -248,7 +248,7 @@ def test_signatures(device, tmp_path):
     ]
     assert "kernel  saxpy  (y: float32[n], x: float32[n], a: float32)" in kiln("inspect", bundle).out
     assert inspect(bundle)["functions"][0]["parameters"][0]["shape"] == ["n"]
-    assert "has no model" in kiln("run", bundle, code=2).err
+    assert "'saxpy': the argument 'y' (float32[n]) was not given" in kiln("run", bundle, code=2).err
     first = bundle.read_bytes()
     (tmp_path / "elsewhere").mkdir()
     assert package(tmp_path / "elsewhere", SAXPY).read_bytes() == first

@@ -34,14 +34,27 @@ SizeValues givenSizes(const Plan& plan, const Words& shapeWords, const NamedArra
   return sizes;
 }
 
+/// The parameters of a kernel or a graph that may be seeded, as a plan's inputs. An integer value may be a
+/// count that decides the time, so the user must give it.
+Plan seededPartOf(const Signature& signature) {
+  Plan plan;
+  for (const Parameter& parameter : signature.parameters) {
+    if (parameter.passing != Passing::Value || isReal(parameter.type))
+      plan.inputs.push_back({parameter.name, parameter.type, parameter.shape});
+  }
+  return plan;
+}
+
 void printReport(const Json& report) {
   const auto time = [](const Json& value) { return withDecimals(value.get<double>(), 3) + " ms"; };
   const Json& latency = report["latency_ms"];
-  printTable({{"device", report["device"]},
-              {"latency", concat("min ", time(latency["min"]), ", median ", time(latency["median"]), ", p90 ",
-                                 time(latency["p90"]))},
-              {"first result", time(report["first_result_ms"])},
-              {"device memory", describeBytes(report["device_memory_bytes"])}});
+  std::vector<Strings> summary{{"device", report["device"]},
+                               {"latency", concat("min ", time(latency["min"]), ", median ",
+                                                  time(latency["median"]), ", p90 ", time(latency["p90"]))},
+                               {"first result", time(report["first_result_ms"])}};
+  if (report.contains("device_memory_bytes"))
+    summary.push_back({"device memory", describeBytes(report["device_memory_bytes"])});
+  printTable(summary);
   if (!report.contains("profile")) return;
   const auto rate = [](const Json& value) {
     return value.is_null() ? "-" : withDecimals(value.get<double>(), 1);
@@ -60,13 +73,19 @@ int benchCommand(const BenchArguments& arguments) {
   logInfo(deviceNotice(arguments.device));
   std::optional<Runner> runner;
   const double loading =
-      timeInMilliseconds([&] { runner.emplace(arguments.bundle, arguments.device, arguments.model); });
+      timeInMilliseconds([&] { runner.emplace(arguments.bundle, arguments.device, arguments.function); });
+  const Signature& signature = runner->signature();
+  const bool isModel = signature.kind == FunctionKind::Model;
+  if (arguments.profile && !isModel)
+    throw UsageError("--profile is for models, and ", quote(signature.name), " is a ", signature.kind,
+                     "; leave it out");
   const Bundle bundle = readBundle(Buffer::ofFile(arguments.bundle)).only(runner->target());
-  NamedArrays inputs = readInputs(arguments, runner->inputNames()).arrays;
-  const Plan& plan = arguments.model.empty() ? bundle.plans[0]
-                                             : *std::ranges::find(bundle.plans, arguments.model, &Plan::name);
-  const SizeValues sizes = withEmptyStates(
-      plan, addTimingInputs(plan, givenSizes(plan, arguments.inputShapes, inputs), inputs, logInfo));
+  NamedArrays inputs = readInputs(arguments, signature).arrays;
+  const Plan plan =
+      isModel ? *std::ranges::find(bundle.plans, signature.name, &Plan::name) : seededPartOf(signature);
+  SizeValues given = givenSizes(plan, arguments.inputShapes, inputs);
+  if (!isModel) given.merge(sizesOfArguments(signature, inputs));
+  const SizeValues sizes = withEmptyStates(plan, addTimingInputs(plan, given, inputs, logInfo));
   Json report{{"device", describeDevice(arguments.device).name}, {"target", bundle.target}};
   report.update(timeRuns(*runner, inputs, arguments.iterations, loading));
   if (arguments.profile)

@@ -17,19 +17,20 @@ struct ModuleArguments {
 /// What `run` and `bench` share.
 struct ExecutionArguments {
   std::string bundle;
-  std::string model;
+  std::string function;
   size_t device = 0;
   std::string inputDirectory;
   Words inputs;
 };
 
 /// Reads the tensors of --input_dir, and then those of --input, which override them.
-TensorSet readInputs(const ExecutionArguments& arguments, const Words& names);
+TensorSet readInputs(const ExecutionArguments& arguments, const Signature& signature);
 
 struct RunArguments : ExecutionArguments {
   Words earlierDirectories;
   std::string outputDirectory;
   std::string expectDirectory;
+  std::string labels;
   double relativeTolerance = 1e-3;
   double absoluteTolerance = 1e-5;
 };

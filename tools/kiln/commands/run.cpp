@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "kiln/support/error.h"
 #include "kiln/support/npy.h"
 #include "kiln/support/output_files.h"
-#include "lib/config/assignments.h"
 #include "lib/onnx/tensor_file.h"
 #include "lib/verify/comparison.h"
 #include "lib/verify/runner.h"
@@ -53,30 +51,21 @@ bool matches(const std::string& name, const Array& actual, const Array& expected
 
 }  // namespace
 
-TensorSet readInputs(const ExecutionArguments& arguments, const Words& names) {
-  TensorSet inputs = arguments.inputDirectory.empty()
-                         ? TensorSet()
-                         : readTensorFolder(arguments.inputDirectory, "input", names);
-  for (const std::string& word : arguments.inputs) {
-    const auto [name, path] = parseAssignment(word, "--input");
-    if (std::ranges::count(names, name) == 0)
-      throw UsageError("--input: the model has no input ", quote(name), ". ", suggestName(name, names));
-    inputs.arrays.insert_or_assign(name, readTensorFile(path).data);
-    inputs.isNpy = !path.ends_with(".pb");
-  }
-  return inputs;
-}
-
 int runCommand(const RunArguments& arguments) {
   logInfo(deviceNotice(arguments.device));
-  Runner runner(arguments.bundle, arguments.device, arguments.model);
+  Runner runner(arguments.bundle, arguments.device, arguments.function);
+  const Signature& signature = runner.signature();
   const Words names = runner.outputNames();
-  const TensorSet inputs = readInputs(arguments, runner.inputNames());
+  TensorSet inputs = readInputs(arguments, signature);
+  addZeroedNdarrays(signature, inputs.arrays);
   const NamedArrays expected = arguments.expectDirectory.empty()
                                    ? NamedArrays()
                                    : readExpectedOutputs(arguments.expectDirectory, names);
-  for (const std::string& folder : arguments.earlierDirectories)
-    runner.run(readTensorFolder(folder, "input", runner.inputNames()).arrays);
+  for (const std::string& path : arguments.earlierDirectories) {
+    NamedArrays earlier = readSample(path, signature.parameters, logInfo).arrays;
+    addZeroedNdarrays(signature, earlier);
+    runner.run(earlier);
+  }
   runner.run(inputs.arrays);
 
   OutputFiles files;

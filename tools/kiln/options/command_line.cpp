@@ -100,9 +100,12 @@ void addModuleOptions(CLI::App& command, ModuleArguments& arguments) {
 
 void addExecutionOptions(CLI::App& command, ExecutionArguments& arguments) {
   addOption(command, "bundle", "FILE", arguments.bundle, "A file written by --export_bundle")->required();
-  addOption(command, "--model", "NAME", arguments.model, "Which of the bundle's models (default: the first)");
-  addOption(command, "--input_dir", "DIR", arguments.inputDirectory, "A folder of input_N.pb or input_N.npy");
-  addOption(command, "--input", "NAME=FILE", arguments.inputs, "One input, as .npy or .pb");
+  addOption(command, "--function,--model", "NAME", arguments.function,
+            "Which model, kernel or graph (default: the first model)");
+  addOption(command, "--input_dir", "DIR", arguments.inputDirectory, "A folder of input_N files");
+  addOption(command, "--input", "NAME=FILE", arguments.inputs,
+            "One input, as .npy, .pb, PNG, JPEG or WAV, or a kernel's numbers. A .npz file, or the only "
+            "input, needs no name");
   addOption(command, "--device", "N", arguments.device, "An index from `kiln devices` (default 0, the best)");
 }
 
