@@ -7,6 +7,7 @@
 #include "lib/verify/comparison.h"
 #include "lib/verify/runner.h"
 #include "tools/kiln/commands/commands.h"
+#include "tools/kiln/commands/labels.h"
 #include "tools/kiln/console.h"
 
 namespace kiln::tool {
@@ -56,6 +57,7 @@ int runCommand(const RunArguments& arguments) {
   Runner runner(arguments.bundle, arguments.device, arguments.function);
   const Signature& signature = runner.signature();
   const Words names = runner.outputNames();
+  const Labels labels = arguments.labels.empty() ? Labels() : readLabels(runner.module(), arguments.labels);
   TensorSet inputs = readInputs(arguments, signature);
   addZeroedNdarrays(signature, inputs.arrays);
   const NamedArrays expected = arguments.expectDirectory.empty()
@@ -70,6 +72,7 @@ int runCommand(const RunArguments& arguments) {
 
   OutputFiles files;
   bool allMatch = true;
+  bool isLabelled = false;
   for (size_t i = 0; i < names.size(); ++i) {
     const Array output = runner.output(i);
     if (const auto wanted = expected.find(names[i]); wanted != expected.end()) {
@@ -77,12 +80,16 @@ int runCommand(const RunArguments& arguments) {
     } else {
       printLine(names[i], ": ", output.type(), output.shape(), ' ', preview(output));
     }
+    if (!labels.empty()) isLabelled = printLabels(output, labels) || isLabelled;
     if (arguments.outputDirectory.empty()) continue;
     files.add(std::filesystem::path(arguments.outputDirectory) /
                   concat("output_", i, inputs.isNpy ? ".npy" : ".pb"),
               inputs.isNpy ? encodeNpy(output) : encodeTensorProto(output, names[i]));
   }
   files.commit();
+  if (!arguments.labels.empty() && !isLabelled)
+    throw UsageError("--labels: ", quote(arguments.labels), " has ", labels.size(),
+                     " labels, and no output has that many classes");
   return allMatch ? 0 : 1;
 }
 

@@ -117,6 +117,8 @@ void addRunOptions(CLI::App& command, RunArguments& arguments) {
             "Where to write output_N, in the inputs' format");
   addOption(command, "--expect_dir", "DIR", arguments.expectDirectory,
             "Compare with its output_N, and exit 1 if they differ");
+  addOption(command, "--labels", "NAME", arguments.labels,
+            "Print the best classes, by the labels in this blob or metadata of the bundle");
   command.add_option("--rtol", arguments.relativeTolerance, "Relative tolerance")
       ->capture_default_str()
       ->check(CLI::NonNegativeNumber.description(""));
