@@ -112,6 +112,11 @@ int64_t earliestVersionFor(const Bundle& bundle, const Json& models) {
     if (std::ranges::any_of(plan.states, &State::grows)) return 4;
     if (!std::ranges::all_of(plan.steps, [](const Step& step) { return step.table.empty(); })) return 4;
   }
+  for (const ComputeGraph& graph : bundle.graphs) {
+    if (std::ranges::any_of(graph.locals, &Parameter::isOpen) ||
+        std::ranges::any_of(graph.signature.results, &Parameter::isOpen))
+      return 4;
+  }
   if (std::ranges::any_of(bundle.kernels, &KernelCode::bindsResult)) return 3;
   return bundle.namedKernels.empty() && bundle.graphs.empty() && bundle.fields.empty() ? 1 : 2;
 }

@@ -22,17 +22,30 @@ class GraphParser {
     for (auto* list : {&graph_.signature.results, &graph_.locals}) {
       for (Parameter& local : *list) {
         local.passing = Passing::Ndarray;
-        for (const Expr& dimension : local.shape) scope_.check(dimension, setting);
         if (!variables_.emplace(local.name, &local).second)
           throw errorAt(setting, quote(local.name), " is declared twice");
       }
     }
     graph_.calls = parseCalls(setting, 0);
+    for (auto* list : {&graph_.signature.results, &graph_.locals}) {
+      for (Parameter& local : *list) checkShape(local, setting);
+    }
   }
 
   ComputeGraph take() { return std::move(graph_); }
 
  private:
+  /// A dimension that no parameter sets is left to the model or the graph that writes the variable.
+  void checkShape(Parameter& local, const Setting& place) {
+    for (Expr& dimension : local.shape) {
+      const Atom* size = dimension.asAtom();
+      const bool isOpen = size && size->kind == Atom::Kind::Size && written_.contains(local.name) &&
+                          std::ranges::count(scope_.names(), size->name) == 0 &&
+                          std::ranges::count(graph_.signature.parameters, size->name, &Parameter::name) == 0;
+      dimension = isOpen ? Expr::size(lateMark + size->name) : scope_.check(dimension, place);
+    }
+  }
+
   std::vector<GraphCall> parseCalls(const Setting& owner, int depth) {
     const Setting* list = find(owner, "calls");
     if (!list) throw errorAt(owner, "'calls' is missing");
@@ -64,7 +77,7 @@ class GraphParser {
     throw InputError("there is no such model, kernel or earlier graph. ", suggestName(name, names));
   }
 
-  GraphCall parseCall(const std::string& name, const Setting& given) const {
+  GraphCall parseCall(const std::string& name, const Setting& given) {
     const std::vector<Setting> arguments = given.kind == Setting::Kind::Map ? given.items : itemsOf(given);
     std::vector<std::optional<std::string>> names(given.keys.begin(), given.keys.end());
     names.resize(arguments.size());
@@ -74,6 +87,8 @@ class GraphParser {
       for (const std::optional<size_t>& source : callee.arrange(names))
         call.operands.push_back(source ? parseOperand(arguments[*source], callee, call.operands.size())
                                        : CallOperand());
+      for (size_t i = callee.parameters.size(); i < callee.size() && callee.kind != FunctionKind::Kernel; ++i)
+        written_.insert(call.operands[i].text);
       return call;
     } catch (const Error& error) {
       throw errorAt(given, "calling ", quote(name), ": ", error.what());
@@ -111,6 +126,7 @@ class GraphParser {
   ComputeGraph graph_;
   SizeScope scope_;
   std::map<std::string, const Parameter*> variables_;
+  std::set<std::string> written_;  ///< the variables that receive a result of a model or a graph
 };
 
 }  // namespace

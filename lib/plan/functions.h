@@ -70,7 +70,9 @@ inline constexpr int deepestCall = 64;
 
 struct ComputeGraph {
   Signature signature;
-  std::vector<Parameter> locals{};  ///< these and the results start as zeros
+  /// These and the results start as zeros. One with a late size is *open*: it starts empty, and takes the
+  /// shape of each result that is written to it.
+  std::vector<Parameter> locals{};
   std::vector<GraphCall> calls{};
 };
 

@@ -37,6 +37,8 @@ std::string toString(FunctionKind kind) {
   return kind == FunctionKind::Model ? "model" : kind == FunctionKind::Kernel ? "kernel" : "graph";
 }
 
+bool Parameter::isOpen() const { return std::ranges::any_of(shape, mentionsLateSize); }
+
 std::string Signature::describe(size_t position) const {
   return concat("the ", position < parameters.size() ? nounFor(*this) : "ndarray for the result", ' ',
                 quote((*this)[position].name));

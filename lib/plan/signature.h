@@ -25,6 +25,9 @@ struct Parameter {
   /// Of a kernel's value or result: where each element lies in the block of arguments or of results.
   /// A value that the code does not use has none.
   std::vector<int64_t> offsets{};
+
+  /// Whether data decides one of its dimensions.
+  bool isOpen() const;
 };
 
 /// An argument may also be given for a result, which then goes there. Positions count both, results last.

@@ -31,6 +31,7 @@ void Binder::reset() {
   hostScratch_.reset();
   deviceScratch_.reset();
   locals_.clear();
+  open_.clear();
   writes_.clear();
   affectingCommands_.clear();
   std::erase_if(models_, [](const auto& entry) { return entry.second.module.expired(); });
@@ -77,9 +78,16 @@ Binder::Action Binder::bind(const Function& function, const Arguments& arguments
   return [&function, action] { within(function, action); };
 }
 
-void Binder::deliver(const Place& source, const Value* ndarray, Result* result) {
-  if (ndarray && ndarray->place != source) recorder_.copy(source, ndarray->place);
-  if (!ndarray && result) recorder_.copy(source, result->place = hostScratch_.take(source.bytes));
+void Binder::deliver(const Signature& signature, size_t position, const Value& source, const Value* ndarray,
+                     Result* result) {
+  if (open_.contains(ndarray)) {
+    *open_.at(ndarray) = {source.type, source.shape, "", deviceScratch_.take(source.place.bytes), &device_};
+  } else if (ndarray && ndarray->shape != source.shape) {
+    throw InputError(signature.describe(position), " has the shape ", ndarray->shape, ", but the ",
+                     signature.kind, " gives ", source.shape);
+  }
+  if (ndarray && ndarray->place != source.place) recorder_.copy(source.place, ndarray->place);
+  if (!ndarray && result) recorder_.copy(source.place, result->place = hostScratch_.take(source.place.bytes));
 }
 
 Place Binder::argumentBlock(const Kernel& kernel, const Arguments& arguments, const SizeValues& sizes) {
@@ -165,7 +173,7 @@ Binder::Action Binder::bindModel(const Function& function, const Arguments& argu
   Execution::Run run;
   for (size_t position = 0; position < arguments.size(); ++position) {
     const Value* value = arguments[position];
-    Place place = value ? value->place : Place();
+    Place place = value && (position < inputCount || !open_.contains(value)) ? value->place : Place();
     if (value && !value->isOnDevice()) {
       place = hostScratch_.take(std::ssize(value->data));
       writes_.push_back({value, 0, place});
@@ -180,14 +188,10 @@ Binder::Action Binder::bindModel(const Function& function, const Arguments& argu
     execution.record(run, recorder_);
     execution.advanceState();
     for (size_t i = 0; i < run.outputs.size(); ++i) {
-      const std::vector<int64_t> shape = execution.outputShape(i);
-      const Value* ndarray = arguments[inputCount + i];
-      if (ndarray && ndarray->shape != execution.paddedShape(i)) {
-        throw InputError(function.signature.describe(inputCount + i), " has the shape ", ndarray->shape,
-                         ", but the model gives ", execution.paddedShape(i));
-      }
-      if (results) (*results)[i].shape = shape;
-      deliver(execution.output(i), ndarray, results ? &(*results)[i] : nullptr);
+      if (results) (*results)[i].shape = execution.outputShape(i);
+      deliver(function.signature, inputCount + i,
+              {function.signature.results[i].type, execution.paddedShape(i), "", execution.output(i)},
+              arguments[inputCount + i], results ? &(*results)[i] : nullptr);
     }
   };
 }
@@ -196,27 +200,35 @@ Binder::Action Binder::bindGraph(const Function& graph, const Arguments& argumen
                                  std::vector<Result>* results) {
   const Signature& signature = graph.signature;
   Variables variables;
-  std::vector<Place> fresh;
+  std::vector<std::pair<Value*, Value>> fresh;  // Each local, and what it is at the start of a call.
   const auto addLocal = [&](const Parameter& local) {
-    const std::vector<int64_t> shape = evaluate(local.shape, sizes);
-    fresh.push_back(deviceScratch_.take(countBytes(local.type, shape)));
-    variables[local.name] = &locals_.emplace_back(Value{local.type, shape, "", fresh.back(), &device_});
+    std::vector<int64_t> shape;
+    for (const Expr& dimension : local.shape)
+      shape.push_back(mentionsLateSize(dimension) ? 0 : evaluate(dimension, sizes));
+    Value& value = locals_.emplace_back(
+        Value{local.type, shape, "", deviceScratch_.take(countBytes(local.type, shape)), &device_});
+    variables[local.name] = &value;
+    fresh.emplace_back(&value, value);
+    if (local.isOpen()) open_[&value] = &value;
   };
   for (size_t i = 0; i < signature.parameters.size(); ++i) variables[signature[i].name] = arguments[i];
   for (size_t i = 0; i < signature.results.size(); ++i) {
     addLocal(signature.results[i]);
-    if (results) (*results)[i].shape = locals_.back().shape;
     SizeValues known = sizes;
-    if (const Value* ndarray = arguments[signature.parameters.size() + i])
+    const Value* ndarray = arguments[signature.parameters.size() + i];
+    if (ndarray && !open_.contains(ndarray))
       signature.takeSizes(signature.parameters.size() + i, ndarray->type, ndarray->shape, known);
   }
   for (const Parameter& local : graph.locals) addLocal(local);
 
   return [this, &signature, arguments, results, fresh, body = bindCalls(graph.calls, variables, sizes)] {
-    for (const Place& place : fresh) recorder_.zero(place);
+    for (const auto& [value, start] : fresh) recorder_.zero((*value = start).place);
     body();
-    for (size_t i = 0; i < signature.results.size(); ++i)
-      deliver(fresh[i], arguments[signature.parameters.size() + i], results ? &(*results)[i] : nullptr);
+    for (size_t i = 0; i < signature.results.size(); ++i) {
+      const size_t position = signature.parameters.size() + i;
+      if (results) (*results)[i].shape = fresh[i].first->shape;
+      deliver(signature, position, *fresh[i].first, arguments[position], results ? &(*results)[i] : nullptr);
+    }
   };
 }
 
@@ -224,7 +236,9 @@ Binder::Action Binder::bindGraph(const Function& graph, const Arguments& argumen
 Binder::Action Binder::bindCallee(const Function& callee, const Arguments& arguments) {
   const SizeValues sizes = within(callee, [&] {
     for (size_t position = 0; position < arguments.size(); ++position) {
-      if (arguments[position]) arguments[position]->checkAs(callee.signature, position);
+      const bool takesAnyShape = position >= callee.signature.parameters.size() && !callee.kernel &&
+                                 open_.contains(arguments[position]);
+      if (arguments[position] && !takesAnyShape) arguments[position]->checkAs(callee.signature, position);
     }
     return sizesOf(callee, arguments);
   });
@@ -241,8 +255,17 @@ Binder::Action Binder::bindCalls(const Calls& calls, const Variables& variables,
         throw InputError("it has no variable ", quote(*variable));
       arguments.push_back(variable ? variables.at(*variable) : value ? &*value : nullptr);
     }
-    steps.emplace_back(evaluate(call.repeat, sizes), call.callee ? bindCallee(*call.callee, arguments)
-                                                                 : bindCalls(call.body, variables, sizes));
+    // The shape of an open variable is known only once the calls before this one have been recorded.
+    const auto bindLate = [this, &call, arguments] {
+      const Action action = bindCallee(*call.callee, arguments);
+      writeValues();
+      action();
+    };
+    const bool isLate =
+        std::ranges::any_of(arguments, [&](const Value* value) { return open_.contains(value); });
+    steps.emplace_back(evaluate(call.repeat, sizes), !call.callee ? bindCalls(call.body, variables, sizes)
+                                                     : isLate     ? bindLate
+                                                                  : bindCallee(*call.callee, arguments));
   }
   return [steps = std::move(steps)] {
     for (const auto& [repeat, action] : steps) {

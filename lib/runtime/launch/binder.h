@@ -52,8 +52,10 @@ class Binder {
 
   Place argumentBlock(const Kernel& kernel, const Arguments& arguments, const SizeValues& sizes);
   Execution& executionOf(const Function& model);
-  /// Copies a result to the ndarray that was given for it, or else to the host if `result` is not null.
-  void deliver(const Place& source, const Value* ndarray, Result* result);
+  /// Copies a result of the function to the ndarray that was given for it, or else to the host if `result` is
+  /// not null.
+  void deliver(const Signature& signature, size_t position, const Value& source, const Value* ndarray,
+               Result* result);
 
   /// A value's bytes, from the byte `from` on, belong at `to`.
   struct Write {
@@ -72,6 +74,7 @@ class Binder {
   Scratch hostScratch_;
   Scratch deviceScratch_;
   std::list<Value> locals_;
+  std::map<const Value*, Value*> open_;  ///< the locals that take the shape of what is written to them
   std::vector<Write> writes_;
   std::set<const Value*> affectingCommands_;
   std::map<const Plan*, Model> models_;
