@@ -32,7 +32,9 @@ typedef struct kiln_compilation {
   const char* onnx_data_name; /* the file name under which the export looks for that data */
   const char* const* warnings;
   size_t warning_count;
-  const char* results; /* the lines that the executable prints for "check" and "error_budget" */
+  const char* results;           /* the lines that the executable prints for "check" and "error_budget" */
+  const char* const* data_files; /* the paths of the external data that the model was read with */
+  size_t data_file_count;
 } kiln_compilation;
 
 /* `options` is a JSON object with the keys of --config_yaml, or NULL. `model` is NULL if the options have
@@ -42,7 +44,10 @@ kiln_status kiln_compile(const kiln_source* model, const char* options, kiln_com
 /* Freeing NULL does nothing. */
 void kiln_compilation_free(kiln_compilation* compilation);
 
-/* The error message of the last kiln_compile that failed on this thread. kiln_last_error has the runtime's.
+/* Only imports the model, which is quick. Fails with KILN_ERROR_INPUT if kiln does not support all of it. */
+kiln_status kiln_check_support(const kiln_source* model, const char* options);
+
+/* The error message of the last call here that failed on this thread. kiln_last_error has the runtime's.
  */
 const char* kiln_compile_last_error(void);
 

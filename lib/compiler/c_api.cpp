@@ -5,6 +5,7 @@
 #include "kiln/compiler.h"
 #include "lib/bundle/json_document.h"
 #include "lib/compiler/job.h"
+#include "lib/compiler/plugins.h"
 #include "lib/report/measure.h"
 
 namespace kiln {
@@ -19,8 +20,8 @@ thread_local const char* lastMessage = "";
 /// Owns what the C struct points to.
 struct OwnedCompilation : kiln_compilation {
   std::string bundleFile, onnxFile, dataFile, dataName, printed;
-  Strings warningTexts;
-  std::vector<const char*> warningPointers;
+  Strings warningTexts, dataPaths;
+  std::vector<const char*> warningPointers, dataPointers;
 };
 
 Request parseRequest(const char* options) {
@@ -76,6 +77,9 @@ std::unique_ptr<OwnedCompilation> compileForC(const kiln_source* model, const ch
   owned->dataFile = joined(job.result().exported.data);
   owned->dataName = fs::path(job.options().exportPath + ".data").filename();
   for (const std::string& text : owned->warningTexts) owned->warningPointers.push_back(text.c_str());
+  for (const ModelRecord& record : job.records())
+    std::ranges::copy(record.dataFiles, std::back_inserter(owned->dataPaths));
+  for (const std::string& path : owned->dataPaths) owned->dataPointers.push_back(path.c_str());
   static_cast<kiln_compilation&>(*owned) = {owned->bundleFile.data(),
                                             owned->bundleFile.size(),
                                             owned->onnxFile.data(),
@@ -85,8 +89,18 @@ std::unique_ptr<OwnedCompilation> compileForC(const kiln_source* model, const ch
                                             owned->dataName.c_str(),
                                             owned->warningPointers.data(),
                                             owned->warningPointers.size(),
-                                            owned->printed.c_str()};
+                                            owned->printed.c_str(),
+                                            owned->dataPointers.data(),
+                                            owned->dataPointers.size()};
   return owned;
+}
+
+void checkSupport(const kiln_source* model, const char* options) {
+  const Request request = parseRequest(options ? options : "{}");
+  prepare(request);
+  const Job job(request, sourceOf(model, request), /*writesByDefault=*/false, {});
+  const auto lock = lockRegistries();
+  for (const JobOptions& part : job.models()) importModel(part.model, part.import);
 }
 
 kiln_status keepCurrentError() noexcept {
@@ -108,6 +122,15 @@ kiln_status kiln_compile(const kiln_source* model, const char* options, kiln_com
     if (!compilation) throw kiln::UsageError("the last argument of kiln_compile is NULL");
     *compilation = nullptr;
     *compilation = kiln::compileForC(model, options).release();
+    return KILN_OK;
+  } catch (...) {
+    return kiln::keepCurrentError();
+  }
+}
+
+kiln_status kiln_check_support(const kiln_source* model, const char* options) {
+  try {
+    kiln::checkSupport(model, options);
     return KILN_OK;
   } catch (...) {
     return kiln::keepCurrentError();
