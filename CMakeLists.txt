@@ -90,9 +90,18 @@ target_link_libraries(kiln_tool PUBLIC compiler runtime)
 kiln_embed(kiln tool)
 target_link_libraries(kiln PRIVATE -Wl,--push-state,--no-as-needed popart -Wl,--pop-state)
 
+# onnxruntime's execution provider. It is never unloaded, since the compiler and the driver keep threads and registries.
+find_path(ONNXRUNTIME_INCLUDE onnxruntime/core/session/onnxruntime_cxx_api.h REQUIRED)
+file(GLOB provider_sources CONFIGURE_DEPENDS bindings/onnxruntime/*.cpp)
+add_library(provider MODULE ${provider_sources})
+set_target_properties(provider PROPERTIES OUTPUT_NAME kiln_provider CXX_VISIBILITY_PRESET hidden)
+target_include_directories(provider SYSTEM PRIVATE "${ONNXRUNTIME_INCLUDE}")
+target_link_libraries(provider PRIVATE compiler runtime ONNX::onnx)
+target_link_options(provider PRIVATE LINKER:-z,nodelete)
+
 # CMake pads the search path of what it installs with an empty entry, which stands for the current folder. It has
 # no need to if the path is the same in the build.
-set_target_properties(kiln compiler popart PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
+set_target_properties(kiln compiler popart provider PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
                       INSTALL_RPATH "$ORIGIN/../lib")
 
 # The runtime falls back to the loader and the driver in lib/kiln. The driver needs the environment's C++

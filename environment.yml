@@ -28,6 +28,7 @@ dependencies:
   - libjpeg-turbo=3
   - libexif=0.6
   - libsndfile=1.2
+  - onnxruntime-cpp=1.24.*=*cpu  # for its headers
   - doctest=2.5.2
   # Vulkan, with Mesa's lavapipe as the device that every machine has
   - libvulkan-headers=1.4.341

@@ -11,7 +11,7 @@ kiln_pkg_config(kiln kiln "The compiler, for plugins in C++20 and for programs t
 kiln_pkg_config(kiln-popart popart "PopART's interface, for plugins written against it")
 kiln_pkg_config(kiln-runtime kiln_runtime "Runs bundles on a Vulkan device")
 
-install(TARGETS kiln compiler popart runtime RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(TARGETS kiln compiler popart provider runtime RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES cmake/kiln-config.cmake "${PROJECT_BINARY_DIR}/lib/cmake/kiln/kiln-config-version.cmake"
         DESTINATION lib/cmake/kiln)
 install(DIRECTORY "${PROJECT_BINARY_DIR}/lib/pkgconfig" DESTINATION lib)
