@@ -14,6 +14,9 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
+PACKAGE = Path(__file__).parent
+PREFIX = PACKAGE / "prefix"  # The wheel has a whole installation here.
+
 # By kiln_type. NumPy has the first twelve, and ml_dtypes the rest.
 TYPE_NAMES = {
     **dict(enumerate(["float32", "uint8", "int8", "uint16", "int16", "int32", "int64"], start=1)),
@@ -29,8 +32,8 @@ SUB_BYTE_SIGNED = ("int4", "int2")
 
 
 class KilnError(RuntimeError):
-    """`status` is a kiln_status: 2 for a wrong call, 3 for a wrong input, 4 for the device, 5 for a fault,
-    and 6 for a run that was cancelled."""
+    """`status` is a kiln_status: 1 for a failed check, 2 for a wrong call, 3 for a wrong input, 4 for the
+    device, 5 for a fault, and 6 for a run that was cancelled."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -94,14 +97,25 @@ class Entry(ctypes.Structure):
 
 
 def library_path() -> str:
-    """Prefers the library that this package was copied from, if unchanged, because a driver lies beside it."""
-    own = Path(__file__).with_name("libkiln_runtime.so")
+    """Where the runtime is. The compiler and the provider, if there are any, are beside it."""
     if named := os.environ.get("KILN_RUNTIME_LIBRARY"):
         return named
-    if not own.exists():
-        return own.name
-    origin = Path(os.fsdecode(own.with_name("origin.txt").read_bytes()))
-    return str(origin if os.access(origin, os.R_OK) and filecmp.cmp(origin, own) else own)
+    own = PACKAGE / "libkiln_runtime.so"
+    if own.exists():
+        # The library that `pip install ./python` copied has the compiler and a driver beside it.
+        origin = Path(os.fsdecode(own.with_name("origin.txt").read_bytes()))
+        return str(origin if os.access(origin, os.R_OK) and filecmp.cmp(origin, own) else own)
+    places = [PREFIX / "lib" / own.name, PACKAGE.parent.parent / "build/lib" / own.name]
+    return next((str(path) for path in places if path.exists()), own.name)
+
+
+def companion_path(name: str) -> str:
+    path = Path(library_path()).absolute().with_name(name)
+    if not path.exists():
+        raise KilnError(
+            4, f"there is no {path}; install the wheel that scripts/package makes, which has everything"
+        )
+    return str(path)
 
 
 @functools.cache
@@ -129,6 +143,11 @@ def create(name: str, *arguments: object) -> c_void_p:
     handle = c_void_p()
     call(name, *arguments, byref(handle))
     return handle
+
+
+def copy_of(address: int | None, count: int) -> bytes:
+    """ctypes.string_at stops at 2 GB."""
+    return bytes((ctypes.c_char * count).from_address(address)) if address else b""
 
 
 def text(data: bytes) -> str:

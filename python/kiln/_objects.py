@@ -259,7 +259,7 @@ class Module(Handle):
         entries, entry = {}, _api.Entry()
         for index in range(_api.library().kiln_module_entry_count(self._handle, section)):
             call("module_entry", self._handle, section, index, byref(entry))
-            entries[_api.text(entry.name)] = ctypes.string_at(entry.data, entry.bytes)
+            entries[_api.text(entry.name)] = _api.copy_of(entry.data, entry.bytes)
         return entries
 
     def _texts(self, section: c_int32) -> dict[str, str]:
