@@ -117,13 +117,7 @@ Bundle makeBundle(const Ir& ir, const Tuning& tuning, const CompileOptions& opti
                            " dispatches of ", variant.kernels.size(), " kernels for the target ", name));
     bundle.addVariant(std::move(variant));
   }
-  const ModelInfo& info = ir.info();
-  bundle.metadata.insert(info.properties.begin(), info.properties.end());
-  bundle.properties = {{"producer_name", info.producer},
-                       {"domain", info.domain},
-                       {"version", concat(info.version)},
-                       {"description", info.description},
-                       {"graph_description", info.graphDescription}};
+  bundle.metadata.insert(ir.info().properties.begin(), ir.info().properties.end());
   for (const auto& [name, text] : options.blobs)
     bundle.blobs[name] = text.starts_with('@') ? Buffer::ofFile(text.substr(1)) : Buffer(text);
   return bundle;
@@ -161,6 +155,8 @@ Compilation compile(const ModelSource& model, const CompileOptions& given, const
   const std::string deviceTarget = targetForDevice(options);
   BuildSettings build{configuredTarget(deviceTarget, options), options.states, options.precision.format,
                       options.batchesPerStep, options.device};
+  std::map<std::string, std::string> properties;
+  options.import.properties = &properties;
   Compilation result;
   result.tuning = readTuning(options, deviceTarget);
 
@@ -187,6 +183,7 @@ Compilation compile(const ModelSource& model, const CompileOptions& given, const
 
   begin(Phase::Compile);
   result.bundle = makeBundle(ir, result.tuning, options, listener);
+  result.bundle->properties = std::move(properties);
   if (!checker) return result;
 
   begin(Phase::Check);

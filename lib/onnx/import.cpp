@@ -92,8 +92,6 @@ class Importer {
                        canonicalOpset, "; export it again with one of those");
     }
     ir_.info() = {scope_.opset, model_.model_version(), model_.domain(), model_.doc_string(), {}, {}, {}, {}};
-    ir_.info().producer = model_.producer_name();
-    ir_.info().graphDescription = model_.graph().doc_string();
     ir_.info().initializers = weightNamesOf(model_.graph());
     for (const auto& entry : model_.metadata_props())
       ir_.info().properties.emplace_back(entry.key(), entry.value());
@@ -228,10 +226,19 @@ ModelOutline::Port outlinePort(const onnx::ValueInfoProto& value) {
   return port;
 }
 
+std::map<std::string, std::string> propertiesOf(const onnx::ModelProto& model) {
+  return {{"producer_name", model.producer_name()},
+          {"domain", model.domain()},
+          {"version", concat(model.model_version())},
+          {"description", model.doc_string()},
+          {"graph_description", model.graph().doc_string()}};
+}
+
 std::unique_ptr<Ir> importOnce(const ModelSource& source, const ImportOptions& options,
                                Namesakes& namesakes) {
   const std::string& path = source.path;
   ModelFile file = readModel(source);
+  if (options.properties) *options.properties = propertiesOf(file.model);
   auto ir = std::make_unique<Ir>(file.model.graph().name());
   try {
     Strings dataFiles = findExternalData(file.model, source);

@@ -36,6 +36,8 @@ struct ImportOptions {
   Strings stateInputs;
   /// The outputs of which only the last position is wanted.
   Strings lastPositions;
+  /// If set, it receives what the file says of the model, as `Bundle::properties` has it.
+  std::map<std::string, std::string>* properties = nullptr;
   /// The inputs that take a picture.
   std::map<std::string, Preprocessing> pictures;
 };
