@@ -1,5 +1,6 @@
 """Runs kiln under the Vulkan validation layer, and compares what it makes with onnxruntime."""
 
+import array
 import functools
 import json
 import os
@@ -102,11 +103,23 @@ class Driver:
 kiln = Driver()
 
 
+def from_deltas(code):
+    """As docs/bundle.md describes it."""
+    words, start, last = array.array("I", code), 5, {}
+    while start < len(words):
+        first = words[start]
+        for i in range(1, first >> 16 if first in last else 0):
+            words[start + i] = (words[start + i] + words[last[first] + i]) % 2**32
+        last[first] = start
+        start += first >> 16
+    return words.tobytes()
+
+
 def check_kernels(bundle):
     with zipfile.ZipFile(bundle) as archive:
         for name in archive.namelist():
-            if name.endswith(".spv"):
-                code = archive.read(name)
+            if name.endswith((".spv", ".spvd")):
+                code = archive.read(name) if name.endswith(".spv") else from_deltas(archive.read(name))
                 version = "vulkan1.1" if "taichi" not in name or code[5] <= 3 else "vulkan1.2"
                 subprocess.run(
                     [ENVIRONMENT / "bin/spirv-val", "--target-env", version, "-"], input=code, check=True

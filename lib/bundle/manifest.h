@@ -13,6 +13,7 @@ namespace kiln::manifest {
 inline constexpr const char* fileName = "manifest.json";
 inline constexpr const char* weightsFileName = "weights.bin";
 inline constexpr const char* blobFolder = "blobs/";
+inline constexpr const char* deltasExtension = ".spvd";
 inline constexpr const char* formatName = "kiln-bundle";
 
 /// In the order of `Step::Kind`.

@@ -1,7 +1,9 @@
 
 #include "kiln/support/error.h"
+#include "kiln/support/parallel.h"
 #include "lib/bundle/decode.h"
 #include "lib/bundle/json_document.h"
+#include "lib/bundle/spirv_deltas.h"
 #include "lib/bundle/zip.h"
 
 namespace kiln {
@@ -9,6 +11,16 @@ namespace {
 
 using namespace manifest;
 using Entries = std::map<std::string, Buffer>;
+
+Entries readEntries(const Buffer& file) {
+  Entries entries = readZip(file);
+  std::vector<Buffer*> kernels;
+  for (auto& [name, bytes] : entries) {
+    if (name.ends_with(deltasExtension) && !name.starts_with(blobFolder)) kernels.push_back(&bytes);
+  }
+  forEachInParallel(kernels.size(), [&](size_t i) { *kernels[i] = fromDeltas(*kernels[i]); });
+  return entries;
+}
 
 Buffer entryNamed(const Entries& entries, const std::string& name) {
   const auto found = entries.find(name);
@@ -123,7 +135,7 @@ Bundle readVariant(const Buffer& file, const VariantChooser& choose) {
   };
   int64_t version = 0;
   try {
-    const Entries entries = readZip(file);
+    const Entries entries = readEntries(file);
     const JsonDocument document(entryNamed(entries, fileName).view());
     const Json& root = document.root();
     if (root.at("format").get<std::string>() != formatName) throw InputError("its manifest is not kiln's");

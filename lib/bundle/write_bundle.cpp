@@ -4,6 +4,7 @@
 #include "kiln/support/error.h"
 #include "lib/bundle/manifest.h"
 #include "lib/bundle/share_matrices.h"
+#include "lib/bundle/spirv_deltas.h"
 #include "lib/bundle/write_plan.h"
 #include "lib/bundle/zip.h"
 
@@ -138,6 +139,7 @@ class Writer {
     }
     shareMatrices(all);
 
+    choosePacking(bundle);
     Json root{{"format", manifest::formatName}, {"format_version", 0}, {"producer", bundle.producer}};
     if (!bundle.metadata.empty()) root["metadata"] = bundle.metadata;
     if (!bundle.properties.empty()) root["properties"] = bundle.properties;
@@ -146,24 +148,39 @@ class Writer {
       root["variants"].push_back(encodeVariant(bundle.variants[i], weights[i + 1]));
       version_ = 4;
     }
-    // A bundle with little code stays uncompressed, which the runtimes of earlier releases need.
-    constexpr size_t leastCompressedBytes = 256 << 10;
-    const bool isCompressed = codeBytes_ >= leastCompressedBytes;
-    root["format_version"] = isCompressed ? 4 : version_;
+    root["format_version"] = version_;
 
     entries_[0].pieces.emplace_back(root.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
-    for (ZipEntry& entry : entries_) entry.isCompressed = isCompressed;
+    for (ZipEntry& entry : entries_) entry.isCompressed = isCompressed_;
     entries_.push_back({manifest::weightsFileName, stored_});
     for (const auto& [name, bytes] : bundle.blobs) entries_.push_back({manifest::blobFolder + name, {bytes}});
     writeZip(entries_, sink);
   }
 
  private:
+  /// Little code stays uncompressed, which the runtimes of earlier releases need. Deltas compress up to three
+  /// times better, but other tools cannot read them, so they are for bundles that are much code.
+  void choosePacking(const Bundle& bundle) {
+    int64_t codeBytes = 0;
+    for (const Bundle* variant : bundle.allVariants()) {
+      for (const KernelCode& kernel : variant->kernels) codeBytes += std::ssize(kernel.spirv.view());
+    }
+    int64_t weightBytes = 0;
+    for (const Weight& weight : bundle.weights) {
+      for (const WeightPart& part : weight) weightBytes += std::ssize(part.stored.view());
+    }
+    isCompressed_ = codeBytes >= 256 << 10;
+    usesDeltas_ = codeBytes >= std::max<int64_t>(2 << 20, weightBytes / 4);
+    if (isCompressed_) version_ = 4;
+  }
+
+  /// Returns the name of its entry, which equal kernels share.
   std::string addCode(const std::string& stem, const Buffer& spirv, const std::string& source) {
     if (!source.empty()) entries_.push_back({stem + ".comp", {Buffer(source)}});
-    entries_.push_back({stem + ".spv", {spirv}});
-    codeBytes_ += spirv.size();
-    return entries_.back().name;
+    const auto [place, isNew] =
+        codeFiles_.emplace(spirv.view(), stem + (usesDeltas_ ? manifest::deltasExtension : ".spv"));
+    if (isNew) entries_.push_back({place->second, {usesDeltas_ ? toDeltas(spirv) : spirv}});
+    return place->second;
   }
 
   Json encodeKernel(const KernelCode& kernel) {
@@ -223,9 +240,11 @@ class Writer {
   }
 
   int64_t version_ = 1;
+  bool isCompressed_ = false;
+  bool usesDeltas_ = false;
   std::vector<ZipEntry> entries_{{manifest::fileName, {}}};
   size_t kernelCount_ = 0;
-  size_t codeBytes_ = 0;
+  std::unordered_map<std::string_view, std::string> codeFiles_;
   std::vector<Buffer> stored_;
   size_t storedBytes_ = 0;
   std::unordered_map<std::string_view, size_t> offsets_;  ///< of each in `stored_`
