@@ -54,6 +54,17 @@ def test_a_bundle_that_needs_more_is_refused(target, tmp_path):
     assert "--target portable" in said
 
 
+def test_a_bundle_for_several_targets_loads_the_one_that_it_can_run(tmp_path):
+    bundle = convert(DIGITS / "model.onnx", tmp_path, target="cpu,desktop,mobile,portable")[1]
+    assert (
+        json.loads(execute("bench", bundle, "--iterations", 1, "--json", env=SWIFTSHADER).out)["target"]
+        == "portable"
+    )
+    assert (
+        "0 1 2 3 4 5 6 7 8 9" in execute("run", bundle, "--input_dir", DIGITS / "sample", env=SWIFTSHADER).out
+    )
+
+
 def test_the_demo(tmp_path):
     for name, variables in [("swiftshader", SWIFTSHADER), ("lavapipe", {})]:
         flags = ["--frames", 16, "--output_dir", tmp_path / name, "--save_meshes"]

@@ -19,8 +19,10 @@ from harness import (
     execute,
     infer_outputs,
     kiln,
+    normal,
     parse,
     run_bundle,
+    run_onnxruntime,
 )
 from in_process import package
 from test_command_line import repack
@@ -127,6 +129,14 @@ def test_every_format_opens(bundle, device):
     if module.fields:
         assert module["read_digits"](np.int32(IMAGES[:, 0] * 16), 1 / 16)[0].tolist() == DIGIT.tolist()
         assert module.fields["images_read"].numpy() == 10
+
+
+def test_the_fourth_format_makes_its_weights_at_load(device):
+    module = device.load(ROOT / "tests/compatibility/format_4.kiln")
+    assert (module.properties["target"], module.metadata) == ("cpu", {"purpose": "Winograd"})
+    weight, x = np.float32(np.arange(32 * 32 * 9) % 23 - 11).reshape(32, 32, 3, 3) / 64, normal(1, 32, 56, 56)
+    model = infer_outputs("float[1,32,56,56] x", "y = Conv<pads=[1,1,1,1]>(x, w)", w=weight)
+    assert_same(module["filter"](x), run_onnxruntime(model, {"x": x}), atol=1e-4)
 
 
 DAMAGE = [

@@ -30,7 +30,7 @@ def manifest_of(bundle):
 
 def bytes_in(bundle, suffix):
     with zipfile.ZipFile(bundle) as archive:
-        return [entry.file_size for entry in archive.infolist() if entry.filename.endswith(suffix)]
+        return [entry.file_size for entry in archive.infolist() if suffix in entry.filename]
 
 
 @pytest.mark.parametrize("layer", [SAME_PADDING, CROPPED_RESIDUAL], ids=["padding", "residual"])
