@@ -2,6 +2,9 @@
 
 import re
 import shlex
+import shutil
+import sys
+import sysconfig
 import tarfile
 from pathlib import Path
 
@@ -17,9 +20,16 @@ def test_an_application_needs_only_the_runtime(tmp_path):
     ]
 
 
+pytestmark = pytest.mark.xdist_group("package")
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    return Path(execute(tmp_path_factory.mktemp("dist"), program=ROOT / "scripts/package").out.strip())
+
+
 @pytest.fixture
-def package(tmp_path):
-    archive = Path(execute(tmp_path, program=ROOT / "scripts/package").out.strip())
+def package(archive, tmp_path):
     assert archive.stat().st_size < 30_000_000
     with tarfile.open(archive) as opened:
         opened.extractall(tmp_path / "a place", filter="data")
@@ -57,6 +67,76 @@ def test_the_package_stands_alone(package, tmp_path):
     assert (tmp_path / "made.txt").read_text() == "0\n"
     program = compile_with_kiln(shared / "examples/classify.c", tmp_path / "classify", kiln_program=kiln)
     assert execute(program=program, cwd=tmp_path, env=driver).out == "It is a 7.\n"
+
+
+PYTHON_USER = """
+import ctypes, sys
+ctypes.CDLL(sys.argv[2])  # Other modules load the system's C++ library, which is older than kiln's.
+import kiln, numpy, onnxruntime
+feed = {"image": numpy.load(sys.argv[1] + "/sample/input_0.npy")}
+print(kiln.InferenceSession(sys.argv[1] + "/model.onnx").run(["digit"], feed)[0])
+onnxruntime.register_execution_provider_library("kiln", kiln.get_provider_library_path())
+session = onnxruntime.InferenceSession(sys.argv[1] + "/model.onnx", providers=["KilnExecutionProvider"])
+print(session.get_providers()[0], session.run(["digit"], feed)[0])
+"""
+
+
+def test_the_wheel_has_everything(archive, tmp_path):
+    (wheel,) = archive.parent.glob("kiln_onnx-*-py3-none-manylinux_2_28_*.whl")
+    assert wheel.stat().st_size < 25_000_000
+    home = tmp_path / "an environment"
+    execute("-m", "venv", "--without-pip", home, program=sys.executable)
+    python, kiln = home / "bin/python", home / "bin/kiln"
+    execute(
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-index",
+        wheel,
+        program=sys.executable,
+    )
+    for library in home.rglob("*.so*"):
+        needed = re.findall(
+            r"Name: GLIBC_2\.(\d+)", execute("-V", library, program=ENVIRONMENT / "bin/readelf").out
+        )
+        assert all(int(minor) <= 28 for minor in needed), library
+
+    # NumPy and onnxruntime come from the tests' own environment, which has no kiln.
+    variables = {
+        "VK_DRIVER_FILES": str(LAVAPIPE),
+        "VK_INSTANCE_LAYERS": "",
+        "KILN_RUNTIME_LIBRARY": "",
+        "KILN_CACHE_DIR": "",
+    }
+    variables["PYTHONPATH"] = sysconfig.get_path("purelib")
+    options = {"cwd": tmp_path, "env": variables}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", variables["PYTHONPATH"])
+        plugin = build_plugin(ROOT / "examples/plugins/popart_census.cpp", tmp_path, kiln_program=kiln)
+    flags = [
+        "--custom_library_so_paths",
+        plugin,
+        "--compiler_options",
+        "custom_transform_applier_settings={Fwd1: [Census]}",
+    ]
+    assert (
+        "Relu 2"
+        in execute("-i", DIGITS / "model.onnx", "--no_export_model", *flags, program=kiln, **options).out
+    )
+    assert (
+        "0 1 2 3 4 5 6 7 8 9"
+        in execute("run", "executable.kiln", "--input_dir", DIGITS / "sample", program=kiln, **options).out
+    )
+    compiler = shutil.which("g++") or ENVIRONMENT / "bin/g++"
+    system_library = execute("-print-file-name=libstdc++.so.6", program=compiler).out.strip()
+    printed = execute("-c", PYTHON_USER, DIGITS, system_library, program=python, **options).out
+    assert printed == "[0 1 2 3 4 5 6 7 8 9]\nKilnExecutionProvider [0 1 2 3 4 5 6 7 8 9]\n"
+    variables["VK_DRIVER_FILES"] = str(tmp_path / "none.json")
+    assert "mesa-vulkan-drivers" in execute("run", "executable.kiln", program=kiln, code=4, **options).err
 
 
 def test_an_installation_is_found_by_cmake_and_pkg_config(tmp_path):
