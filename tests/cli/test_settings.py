@@ -112,7 +112,7 @@ compiler_options:
     [
         ("run: true\nouput_dir: x", 2, "line 2: there is no option 'ouput_dir'. Did you mean 'output_dir'?"),
         ("run: perhaps", 2, "line 1: --run: expected True or False"),
-        ("target: [a, b]", 2, "'target' cannot be"),
+        ("precision: [a, b]", 2, "'precision' cannot be"),
         ("- a", 2, "expected options"),
         ("model_fusion:\n  - {input_model: a, target: cpu}", 2, "holds for all the models"),
         ("run: true\npasses: [a, b}", 3, "line 2, column 14"),
@@ -184,3 +184,28 @@ def test_progress_on_a_terminal(tmp_path):
     assert "\x1b" not in plain
     assert "exporting" not in seen("--disable_compilation_progress_bar")
     assert "kiln: exporting" in seen(TERM="dumb")
+
+
+def test_a_whole_number_may_be_written_as_a_float(tmp_path):
+    flags = ["-i", DIGITS / "model.onnx", "--output_dir", tmp_path, "--no_export_model"]
+    kiln(*flags, "--input_shape", "image=4.0,-1.0,8,8e0", "--batch_size", "4.0")
+    assert [path.name for path in tmp_path.iterdir()] == ["executable.kiln"]
+    assert inspect(tmp_path / "executable.kiln")["inputs"][0]["shape"] == [4, 1, 8, 8]
+    assert "'4.5' in" in kiln(*flags, "--input_shape", "image=4.5,1,8,8", code=2).err
+    assert "contradicts --output_model" in kiln(*flags, "--output_model", "m.onnx", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("input_shape:\n\timage: [1, 1, 8, 8]\n", "line 2 is '\\timage: [1, 1, 8, 8]'"),
+        ("check:\u00a0true\ntarget: cpu\n", "line 1 is 'check:\\u00a0true'"),
+        ("input_shape:\n\u00a0\u00a0image: [1, 1, 8, 8]\n", "'\\u00a0\\u00a0image'"),
+    ],
+    ids=["tab", "after a colon", "as indentation"],
+)
+def test_a_space_that_is_not_one_shows_in_the_error(text, shown, tmp_path):
+    (tmp_path / "options.yaml").write_text(text)
+    result = kiln("-i", DIGITS / "model.onnx", "--config_yaml", tmp_path / "options.yaml", code=None)
+    assert result.code in (2, 3)
+    assert shown in result.err

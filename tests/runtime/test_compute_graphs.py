@@ -168,3 +168,45 @@ def test_a_models_options(device, tmp_path):
     assert digits.parameters[0].shape == (10, 1, 8, 8)
     error = abs(digits(IMAGES)[1] - np.load(DIGITS / "sample/output_1.npy")).max()
     assert 1e-6 < error < 5e-3
+
+
+OPEN = """
+models: {positive: m.onnx}
+kernels:
+  add:
+    parameters: {x: "float32[n]", amount: float32}
+    threads: n
+    source: void main() { x[index] += amount; }
+graphs:
+  inner:
+    parameters: {x: "float32[n]", amount: float32}
+    returns: {kept: "float32[k]"}
+    calls:
+      - positive: [x, kept]
+      - add: [kept, amount]
+  outer:
+    parameters: {x: "float32[n]", amount: float32}
+    locals: {once: "float32[k]"}
+    returns: {twice: "float32[j]"}
+    calls:
+      - inner: [x, amount, once]
+      - repeat: 2
+        calls: [inner: [once, amount, twice]]
+"""
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_data_decides_the_size_of_a_result(target, device, tmp_path):
+    onnx.save(
+        infer_outputs("float[n] x", "m = Greater(x, zero)  y = Compress(x, m)", zero=np.float32(0)),
+        tmp_path / "m.onnx",
+    )
+    module = device.load(package(tmp_path, OPEN, target=target))
+    assert module["outer"].results[0].shape == (-1,)
+    for x, amount in [(normal(40), -0.5), (normal(40, scale=2), -1), (-np.ones(40, np.float32), 1)]:
+        once = x[x > 0] + amount
+        assert_same(module["inner"](x, amount), [once])
+        assert_same(module["outer"](x, amount), [once[once > 0] + amount])
+    with pytest.raises(aot.KilnError, match=r"'kept' has the shape \[3\], but the graph gives \[40\]"):
+        module["inner"](np.ones(40, np.float32), 0, device.zeros(3))
+    assert "nothing sets the size 'k'" in package(tmp_path, OPEN.replace("- positive: [x, kept]", ""), code=3)
