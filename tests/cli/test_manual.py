@@ -139,3 +139,13 @@ def test_the_module_of_the_manual_runs_from_cxx_and_python(tmp_path):
         ).out
         == "2 2 1\n"
     )
+
+
+def test_the_python_of_the_manual_runs(tmp_path):
+    (tmp_path / "model.onnx").symlink_to(DIGITS / "model.onnx")
+    script = "".join(listings("python.md", "python")) + "print(session.get_providers()[0])"
+    printed = execute(
+        "-c", script, program=sys.executable, cwd=tmp_path, env={"PYTHONPATH": str(ROOT / "python")}
+    ).out
+    assert printed == "[('image', 'tensor(float)', ['batch', 1, 8, 8])]\nKilnExecutionProvider\n"
+    assert (tmp_path / "model.kiln").exists()
