@@ -16,6 +16,8 @@ inline constexpr const char* blobFolder = "blobs/";
 inline constexpr const char* deltasExtension = ".spvd";
 inline constexpr const char* formatName = "kiln-bundle";
 
+inline bool isItsName(const std::string& entry) { return entry == fileName; }
+
 /// In the order of `Step::Kind`.
 inline constexpr std::array<std::string_view, 6> stepKinds{"dispatch", "copy",  "read",
                                                            "set",      "check", "jump"};

@@ -12,8 +12,18 @@ namespace {
 using namespace manifest;
 using Entries = std::map<std::string, Buffer>;
 
-Entries readEntries(const Buffer& file) {
-  Entries entries = readZip(file);
+/// Reads what the variants need, and the blobs.
+Entries readEntries(const Buffer& file, const std::vector<const Json*>& variants) {
+  std::set<std::string> needed{weightsFileName};
+  for (const Json* variant : variants) {
+    for (const Json& kernel : variant->at("kernels")) {
+      needed.insert(kernel.at("file").get<std::string>());
+      if (kernel.contains("with_matrices"))
+        needed.insert(kernel.at("with_matrices").at("file").get<std::string>());
+    }
+  }
+  Entries entries = readZip(
+      file, [&](const std::string& name) { return needed.contains(name) || name.starts_with(blobFolder); });
   std::vector<Buffer*> kernels;
   for (auto& [name, bytes] : entries) {
     if (name.ends_with(deltasExtension) && !name.starts_with(blobFolder)) kernels.push_back(&bytes);
@@ -102,7 +112,7 @@ Bundle decodeVariant(const Json& root, const Entries& entries, int64_t version) 
 }
 
 /// Without `choose`, it decodes every variant.
-Bundle decodeBundle(const Json& root, const Entries& entries, int64_t version, const VariantChooser& choose) {
+Bundle decodeBundle(const Json& root, const Buffer& file, int64_t version, const VariantChooser& choose) {
   std::vector<const Json*> variants{&root};
   if (root.contains("variants")) {
     for (const Json& variant : root.at("variants")) variants.push_back(&variant);
@@ -112,6 +122,7 @@ Bundle decodeBundle(const Json& root, const Entries& entries, int64_t version, c
     for (const Json* variant : variants) headings.push_back(decodeHeading(*variant));
     variants = {variants.at(choose(headings))};
   }
+  const Entries entries = readEntries(file, variants);
   Bundle bundle = decodeVariant(*variants[0], entries, version);
   for (size_t i = 1; i < variants.size(); ++i)
     bundle.variants.push_back(decodeVariant(*variants[i], entries, version));
@@ -135,12 +146,11 @@ Bundle readVariant(const Buffer& file, const VariantChooser& choose) {
   };
   int64_t version = 0;
   try {
-    const Entries entries = readEntries(file);
-    const JsonDocument document(entryNamed(entries, fileName).view());
+    const JsonDocument document(entryNamed(readZip(file, isItsName), fileName).view());
     const Json& root = document.root();
     if (root.at("format").get<std::string>() != formatName) throw InputError("its manifest is not kiln's");
     version = root.at("format_version").get<int64_t>();
-    if (version <= bundleFormatVersion) return decodeBundle(root, entries, version, choose);
+    if (version <= bundleFormatVersion) return decodeBundle(root, file, version, choose);
   } catch (const Json::exception& error) {
     throw damaged(error);
   } catch (const Error& error) {

@@ -193,14 +193,12 @@ void writeZip(const std::vector<ZipEntry>& entries, const ByteSink& sink) {
 
 bool isZip(const Buffer& file) { return file.view().starts_with(localSignature); }
 
-bool hasZipEntry(const Buffer& file, const std::string& name) {
-  return std::ranges::count(listEntries(file), name, &Listed::name) > 0;
-}
-
-std::map<std::string, Buffer> readZip(const Buffer& file) {
+std::map<std::string, Buffer> readZip(const Buffer& file,
+                                      const std::function<bool(const std::string&)>& isWanted) {
   std::vector<Listed> listed = listEntries(file);
-  // The largest entry starts first, so that the others can be done beside it.
-  std::ranges::stable_sort(listed, std::greater(), &Listed::size);
+  if (isWanted) std::erase_if(listed, [&](const Listed& entry) { return !isWanted(entry.name); });
+  // The weights come late in a bundle. They start early, so that the kernels can be done beside them.
+  std::ranges::reverse(listed);
   forEachInParallel(listed.size(), [&](size_t i) {
     auto& [name, content, isCompressed, size, checksum] = listed[i];
     const std::optional<Buffer> plain = isCompressed ? inflated(content, size) : content;

@@ -18,8 +18,9 @@ struct ZipEntry {
 void writeZip(const std::vector<ZipEntry>& entries, const ByteSink& sink);
 
 bool isZip(const Buffer& file);
-/// These also read archives without Zip64 records, and throw InputError.
-bool hasZipEntry(const Buffer& file, const std::string& name);
-std::map<std::string, Buffer> readZip(const Buffer& file);
+/// Reads and verifies all the entries, or those whose names are wanted. Also reads archives without Zip64
+/// records. Throws InputError.
+std::map<std::string, Buffer> readZip(const Buffer& file,
+                                      const std::function<bool(const std::string&)>& isWanted = {});
 
 }  // namespace kiln

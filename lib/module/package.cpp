@@ -78,7 +78,7 @@ class Packager {
     const Buffer archive = isFolder ? Buffer() : Buffer::ofFile(path);
     return withContext(quote(path), [&] {
       if (!isFolder && !isZip(archive)) throw InputError("it is neither a Taichi module nor a bundle");
-      if (!isFolder && hasZipEntry(archive, manifest::fileName))
+      if (!isFolder && !readZip(archive, manifest::isItsName).empty())
         return readBundle(archive).only(target_.name);
       const auto entries = isFolder ? std::map<std::string, Buffer>() : readZip(archive);
       const auto fileNamed = [&](const std::string& name) -> std::optional<Buffer> {
