@@ -24,13 +24,16 @@ kiln_layer(vulkan_device backends/vulkan/device kiln_vulkan Threads::Threads)
 set(runtime_layers support expr plan bundle runtime vulkan_device)
 set(runtime_exports "${PROJECT_SOURCE_DIR}/lib/runtime/api/exports.map")
 
-# Applications ship this code, and little of their time goes to it.
-foreach(layer plan bundle runtime vulkan_device)
-  target_compile_options(kiln_${layer} PRIVATE $<$<CONFIG:Release>:-Os>)
+# Applications ship this code, and little of their time goes to it. The compiler spends much of its time in the rest of
+# support and expr, so those are made small only in a build without it.
+set(small $<$<CONFIG:Release>:-Os>)
+foreach(layer IN LISTS runtime_layers)
+  if(KILN_RUNTIME_ONLY OR NOT layer MATCHES "support|expr")
+    target_compile_options(kiln_${layer} PRIVATE ${small})
+  endif()
 endforeach()
-set_source_files_properties(lib/support/output_files.cpp lib/support/parallel.cpp lib/support/buffer.cpp lib/support/text.cpp
-                            lib/expr/size_names.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(lib/support/output_files.cpp lib/support/parallel.cpp lib/support/buffer.cpp
+                            lib/support/text.cpp lib/expr/size_names.cpp PROPERTIES COMPILE_OPTIONS ${small})
 # Every weight that is laid out at load passes through this file's loops.
 set_source_files_properties(lib/plan/weight.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
