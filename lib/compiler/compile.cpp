@@ -57,11 +57,11 @@ Tuning readTuning(const CompileOptions& options, const std::string& target) {
   return tuning;
 }
 
-void runImport(const ModelSource& model, const CompileOptions& options, const Listener& listener,
-               Compilation& result) {
-  result.ir = importWithStates(model, boundedImportOptions(options), options.states);
-  checkSizeNames(result.ir->getMainGraph(), options);
-  const ModelInfo& info = result.ir->info();
+ImportedModel runImport(const ModelSource& model, const CompileOptions& options, const Listener& listener,
+                        ModelRecord& record) {
+  ImportedModel imported = importWithStates(model, boundedImportOptions(options), options.states);
+  checkSizeNames(imported.ir->getMainGraph(), options);
+  const ModelInfo& info = imported.ir->info();
   for (const std::string& notice : info.notices) listener.warn(notice);
   if (!options.states.empty() && options.batchesPerStep > 1) {
     listener.warn(
@@ -69,9 +69,10 @@ void runImport(const ModelSource& model, const CompileOptions& options, const Li
                " steps keeps a separate state, which goes to the same step of the next run; to pass a "
                "state from step to step, leave --batches_per_step out"));
   }
-  result.record.source = model;
-  result.record.dataFiles = info.dataFiles;
-  result.record.opset = info.opset;
+  record.source = model;
+  record.dataFiles = info.dataFiles;
+  record.opset = info.opset;
+  return imported;
 }
 
 /// If there is a checker, returns the graph after each step, from which a failed check is diagnosed.
@@ -155,13 +156,12 @@ Compilation compile(const ModelSource& model, const CompileOptions& given, const
   const std::string deviceTarget = targetForDevice(options);
   BuildSettings build{configuredTarget(deviceTarget, options), options.states, options.precision.format,
                       options.batchesPerStep, options.device};
-  std::map<std::string, std::string> properties;
-  options.import.properties = &properties;
   Compilation result;
   result.tuning = readTuning(options, deviceTarget);
 
   begin(Phase::Import);
-  runImport(model, options, listener, result);
+  ImportedModel imported = runImport(model, options, listener, result.record);
+  result.ir = std::move(imported.ir);
   Ir& ir = *result.ir;
   std::optional<Checker> checker;
   if (options.check.isOn) checker.emplace(options.check, build, ir, listener);
@@ -183,7 +183,7 @@ Compilation compile(const ModelSource& model, const CompileOptions& given, const
 
   begin(Phase::Compile);
   result.bundle = makeBundle(ir, result.tuning, options, listener);
-  result.bundle->properties = std::move(properties);
+  result.bundle->properties = std::move(imported.properties);
   if (!checker) return result;
 
   begin(Phase::Check);

@@ -76,18 +76,18 @@ bool separateSizes(const Graph& graph, const std::vector<StatePair>& states, Imp
 
 }  // namespace
 
-std::unique_ptr<Ir> importWithStates(const ModelSource& source, ImportOptions options,
-                                     const std::vector<StatePair>& states) {
+ImportedModel importWithStates(const ModelSource& source, ImportOptions options,
+                               const std::vector<StatePair>& states) {
   if (!states.empty()) {
     options.variesRanks = false;  // A state has one rank, and sizes that are known in advance.
     options.bindsNames = true;    // A fresh state takes its batch from the inputs that share the name.
   }
   for (const StatePair& pair : states) options.stateInputs.push_back(pair.input);
-  std::unique_ptr<Ir> ir = importModel(source, options);
+  ImportedModel model = importModel(source, options);
   // Separating two states can show that others, which are computed from them, differ too.
-  while (!states.empty() && separateSizes(ir->getMainGraph(), states, options))
-    ir = importModel(source, options);
-  return ir;
+  while (!states.empty() && separateSizes(model.ir->getMainGraph(), states, options))
+    model = importModel(source, options);
+  return model;
 }
 
 }  // namespace kiln

@@ -7,7 +7,7 @@
 namespace kiln {
 
 /// Imports the model so that its states share a size only where they provably keep the same length.
-std::unique_ptr<Ir> importWithStates(const ModelSource& source, ImportOptions options,
-                                     const std::vector<StatePair>& states);
+ImportedModel importWithStates(const ModelSource& source, ImportOptions options,
+                               const std::vector<StatePair>& states);
 
 }  // namespace kiln

@@ -234,11 +234,9 @@ std::map<std::string, std::string> propertiesOf(const onnx::ModelProto& model) {
           {"graph_description", model.graph().doc_string()}};
 }
 
-std::unique_ptr<Ir> importOnce(const ModelSource& source, const ImportOptions& options,
-                               Namesakes& namesakes) {
+ImportedModel importOnce(const ModelSource& source, const ImportOptions& options, Namesakes& namesakes) {
   const std::string& path = source.path;
   ModelFile file = readModel(source);
-  if (options.properties) *options.properties = propertiesOf(file.model);
   auto ir = std::make_unique<Ir>(file.model.graph().name());
   try {
     Strings dataFiles = findExternalData(file.model, source);
@@ -251,25 +249,25 @@ std::unique_ptr<Ir> importOnce(const ModelSource& source, const ImportOptions& o
   } catch (const InputError& error) {
     throw error.within(quote(path));
   }
-  return ir;
+  return {std::move(ir), propertiesOf(file.model)};
 }
 
 }  // namespace
 
-std::unique_ptr<Ir> importModel(const ModelSource& source, const ImportOptions& options) {
+ImportedModel importModel(const ModelSource& source, const ImportOptions& options) {
   registerBuiltinOps();
   Namesakes namesakes(options.bindsNames);
-  std::unique_ptr<Ir> ir;
+  ImportedModel model;
   try {
-    ir = importOnce(source, options, namesakes);
+    model = importOnce(source, options, namesakes);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input || !namesakes.areApart()) throw;
     // Some operators, such as Scan, must see equal sizes when compiling.
     Namesakes shared(true);
     return importOnce(source, options, shared);
   }
-  if (!namesakes.areApart() || !namesakes.join(*ir)) return ir;
-  ir.reset();
+  if (!namesakes.areApart() || !namesakes.join(*model.ir)) return model;
+  model.ir.reset();
   return importOnce(source, options, namesakes);
 }
 

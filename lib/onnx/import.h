@@ -36,8 +36,6 @@ struct ImportOptions {
   Strings stateInputs;
   /// The outputs of which only the last position is wanted.
   Strings lastPositions;
-  /// If set, it receives what the file says of the model, as `Bundle::properties` has it.
-  std::map<std::string, std::string>* properties = nullptr;
   /// The inputs that take a picture.
   std::map<std::string, Preprocessing> pictures;
 };
@@ -52,9 +50,15 @@ struct ModelSource {
   Buffer read() const { return bytes ? *bytes : Buffer::ofFile(path); }
 };
 
+struct ImportedModel {
+  std::unique_ptr<Ir> ir;
+  /// What the file says of the model, as `Bundle::properties` has it.
+  std::map<std::string, std::string> properties;
+};
+
 /// Reads a model, brings it to the canonical opset and infers every shape. Throws InputError, listing all
 /// that is unsupported, or UsageError if the options do not fit the model.
-std::unique_ptr<Ir> importModel(const ModelSource& source, const ImportOptions& options = {});
+ImportedModel importModel(const ModelSource& source, const ImportOptions& options = {});
 
 /// Sorted. Those of other domains are written "domain.Type".
 Strings importableOperators();

@@ -77,7 +77,7 @@ bool runImporter(const std::string& bytes) {
   static const ScratchModel scratch;
   const std::string path = scratch.write(bytes);
   takes([&] { outlineModel({path}); });
-  return takes([&] { importModel({path})->verify(); });
+  return takes([&] { importModel({path}).ir->verify(); });
 }
 
 /// Files are given in a form that has no lengths or checksums: each is "\n--file--", its name, a line break

@@ -33,7 +33,7 @@ void showPorts(const std::string& path) {
 }
 
 void showPortBytes(const JobOptions& options) {
-  const std::unique_ptr<Ir> ir = importModel(options.model, options.import);
+  const std::unique_ptr<Ir> ir = importModel(options.model, options.import).ir;
   showBytes("Input", ir->getMainGraph().inputs());
   showBytes("Output", ir->getMainGraph().outputs());
 }
