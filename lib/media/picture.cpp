@@ -6,6 +6,7 @@
 #include <libexif/exif-data.h>
 
 #include "kiln/support/error.h"
+#include "lib/expr/channels.h"
 #include "lib/media/media.h"
 
 namespace kiln {
@@ -96,15 +97,12 @@ Array decodePicture(const Buffer& file, const Parameter& input) {
   const Pixels pixels = upright(file.view().starts_with(pngSignature) ? decodePng(file) : decodeJpeg(file));
   const Shape& wanted = input.shape;
   const size_t rank = wanted.size();
-  const auto countsChannels = [&](size_t fromEnd) {
-    return rank >= 3 &&
-           (wanted[rank - fromEnd] == 1 || wanted[rank - fromEnd] == 3 || wanted[rank - fromEnd] == 4);
-  };
-  const bool isPlanar = !countsChannels(1) && (countsChannels(3) || rank == 2);
-  const int64_t channels = rank == 2           ? 1
-                           : isPlanar          ? wanted[rank - 3].constant()
-                           : countsChannels(1) ? wanted.back().constant()
-                                               : 3;
+  const bool hasChannelsLast = rank >= 3 && countsChannels(wanted.back());
+  const bool isPlanar = rank == 2 || (rank >= 3 && !hasChannelsLast && countsChannels(wanted[rank - 3]));
+  const int64_t channels = rank == 2         ? 1
+                           : isPlanar        ? wanted[rank - 3].constant()
+                           : hasChannelsLast ? wanted.back().constant()
+                                             : 3;
   std::vector<int64_t> shape = isPlanar ? std::vector{channels, pixels.height, pixels.width}
                                         : std::vector{pixels.height, pixels.width, channels};
   if (rank == 2) shape.erase(shape.begin());

@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "kiln/ir/builder.h"
+#include "lib/expr/channels.h"
 #include "lib/expr/named_sizes.h"
 
 namespace kiln {
 namespace {
 
 using Fit = Preprocessing::Fit;
-
-bool countsChannels(const Expr& dimension) { return dimension == 1 || dimension == 3 || dimension == 4; }
 
 bool hasChannelsLast(const Shape& shape, const Preprocessing& options) {
   if (shape.size() != 3 && shape.size() != 4)
