@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/verify/seeded_sample.h"
+
 namespace kiln {
 
 Launcher::Launcher(aot::Device device, aot::Function function, Signature signature)
@@ -61,9 +63,7 @@ SizeValues sizesOfArguments(const Signature& signature, const NamedArrays& argum
     const Array& array = arguments.at(parameter.name);
     if (parameter.passing == Passing::Value && array.size() == 1 && !isReal(array.type()))
       sizes.emplace(parameter.name, array.at(0).integer());
-    for (size_t axis = 0; axis < std::min(array.shape().size(), parameter.shape.size()); ++axis) {
-      if (const Atom* size = parameter.shape[axis].asAtom()) sizes.emplace(size->name, array.shape()[axis]);
-    }
+    addSizes(parameter.shape, array.shape(), sizes);
   }
   return sizes;
 }

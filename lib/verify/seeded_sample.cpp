@@ -144,13 +144,17 @@ SizeValues withEmptyStates(const Plan& plan, SizeValues sizes) {
   return sizes;
 }
 
+void addSizes(const Shape& declared, const Integers& actual, SizeValues& sizes) {
+  for (size_t axis = 0; axis < std::min(actual.size(), declared.size()); ++axis) {
+    if (const Atom* size = declared[axis].asAtom()) sizes.emplace(size->name, actual[axis]);
+  }
+}
+
 SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs) {
   SizeValues sizes;
   for (const Port& port : plan.inputs) {
     const Integers& shape = inputs.contains(port.name) ? inputs.at(port.name).shape() : port.defaultShape;
-    for (size_t axis = 0; axis < std::min(shape.size(), port.shape.size()); ++axis) {
-      if (const Atom* size = port.shape[axis].asAtom()) sizes.emplace(size->name, shape[axis]);
-    }
+    addSizes(port.shape, shape, sizes);
   }
   return sizes;
 }

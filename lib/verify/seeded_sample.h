@@ -24,6 +24,8 @@ std::vector<NamedArrays> edgeSamples(const NamedArrays& seeded);
 
 /// Adds the sizes that the states have in the first run.
 SizeValues withEmptyStates(const Plan& plan, SizeValues sizes);
+/// Adds the sizes that an array of the `actual` shape sets. Those that have a value keep it.
+void addSizes(const Shape& declared, const Integers& actual, SizeValues& sizes);
 /// Returns the sizes that the inputs, or their defaults, give.
 SizeValues sizesOf(const Plan& plan, const NamedArrays& inputs);
 /// Returns text like " with n = 2, m = 8", which is empty if there are no sizes.
