@@ -77,5 +77,7 @@ Bundle readBundle(const Buffer& file);
 using VariantChooser = std::function<size_t(const std::vector<Bundle>&)>;
 /// The same, but it reads only the chosen variant.
 Bundle readVariant(const Buffer& file, const VariantChooser& choose);
+/// Reads the variant for `target`, or the first if there is none.
+Bundle readVariantFor(const Buffer& file, const std::string& target);
 
 }  // namespace kiln

@@ -1,3 +1,4 @@
+#include <algorithm>
 
 #include "kiln/support/error.h"
 #include "kiln/support/parallel.h"
@@ -138,6 +139,13 @@ Bundle decodeBundle(const Json& root, const Buffer& file, int64_t version, const
 }  // namespace
 
 Bundle readBundle(const Buffer& file) { return readVariant(file, {}); }
+
+Bundle readVariantFor(const Buffer& file, const std::string& target) {
+  return readVariant(file, [&](const std::vector<Bundle>& variants) {
+    const auto found = std::ranges::find(variants, target, &Bundle::target);
+    return found == variants.end() ? 0 : found - variants.begin();
+  });
+}
 
 Bundle readVariant(const Buffer& file, const VariantChooser& choose) {
   if (!isZip(file)) throw InputError("it is not a kiln bundle; make one with --export_bundle");

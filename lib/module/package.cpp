@@ -79,7 +79,7 @@ class Packager {
     return withContext(quote(path), [&] {
       if (!isFolder && !isZip(archive)) throw InputError("it is neither a Taichi module nor a bundle");
       if (!isFolder && !readZip(archive, manifest::isItsName).empty())
-        return readBundle(archive).only(target_.name);
+        return readVariantFor(archive, target_.name);
       const auto entries = isFolder ? std::map<std::string, Buffer>() : readZip(archive);
       const auto fileNamed = [&](const std::string& name) -> std::optional<Buffer> {
         if (entries.contains(name)) return entries.at(name);

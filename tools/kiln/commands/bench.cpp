@@ -79,7 +79,7 @@ int benchCommand(const BenchArguments& arguments) {
   if (arguments.profile && !isModel)
     throw UsageError("--profile is for models, and ", quote(signature.name), " is a ", signature.kind,
                      "; leave it out");
-  const Bundle bundle = readBundle(Buffer::ofFile(arguments.bundle)).only(runner->target());
+  const Bundle bundle = readVariantFor(Buffer::ofFile(arguments.bundle), runner->target());
   NamedArrays inputs = readInputs(arguments, signature).arrays;
   const Plan plan =
       isModel ? *std::ranges::find(bundle.plans, signature.name, &Plan::name) : seededPartOf(signature);
