@@ -20,6 +20,10 @@ PURE_OPTIONS = {
 }
 
 
+def is_readable_file(path: str) -> bool:
+    return Path(path).is_file() and os.access(path, os.R_OK)
+
+
 def cache_folder() -> Path | None:
     """The compiler's cache of kernels follows the same rules."""
     caches, home = os.environ.get("XDG_CACHE_HOME", ""), os.environ.get("HOME", "")
@@ -61,7 +65,7 @@ class CacheEntry:
     @classmethod
     def of(cls, model: str | bytes, options: dict[str, object]) -> "CacheEntry | None":
         folder = cache_folder()
-        is_readable = isinstance(model, bytes) or (Path(model).is_file() and os.access(model, os.R_OK))
+        is_readable = isinstance(model, bytes) or is_readable_file(model)
         return (
             cls(folder, model, options) if folder and is_readable and options.keys() <= PURE_OPTIONS else None
         )

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from kiln import _api
 from kiln._api import Array, KilnError
-from kiln._cache import CacheEntry
+from kiln._cache import CacheEntry, is_readable_file
 from kiln._objects import Device
 from kiln.compiler import Conversion, Model, as_source, convert
 from kiln.runtime import Runner
@@ -50,7 +49,7 @@ def is_bundle(source: str | bytes) -> bool:
     if isinstance(source, bytes):
         return source.startswith(BUNDLE_SIGNATURE)
     # A pipe can be read only once. The compiler reads it, and explains any path that cannot be read.
-    if not (Path(source).is_file() and os.access(source, os.R_OK)):
+    if not is_readable_file(source):
         return False
     with Path(source).open("rb") as file:
         return file.read(len(BUNDLE_SIGNATURE)) == BUNDLE_SIGNATURE
