@@ -17,7 +17,7 @@ std::vector<Signature> Bundle::signatures() const {
 void Bundle::dropSources() {
   for (KernelCode& kernel : kernels) {
     kernel.source.clear();
-    if (kernel.withMatrices) kernel.withMatrices->source.clear();
+    if (kernel.secondForm) kernel.secondForm->source.clear();
   }
 }
 

@@ -13,11 +13,11 @@ namespace kiln {
 /// A second form of a kernel, which takes the same arguments and uses cooperative matrices of float16 with
 /// sums of float32. Its specialisation constants 0 to 2 are a matrix's rows, columns and depth, and 3 is the
 /// number of subgroups in a workgroup. If its tile is all zeros, it uses integer dot products instead.
-struct MatrixCode {
+struct SecondForm {
   std::array<int64_t, 3> tile{};  ///< the rows, columns and depth that the matrix's must divide
   int64_t workgroupSize = 0;
   DeviceNeeds needs{};
-  Buffer spirv{};
+  Buffer binary{};
   std::string source{};
 };
 
@@ -26,12 +26,12 @@ struct KernelCode {
   BufferAccess access = BufferAccess::Descriptors;
   int64_t bufferCount = 0;
   int64_t sizeCount = 0;  ///< int32 push constants, after any addresses
-  Buffer spirv{};
-  std::string source{};             ///< for people to read; it is written beside the SPIR-V, and never loaded
+  Buffer binary{};
+  std::string source{};             ///< for people to read; it is written beside the binary, and never loaded
   std::vector<int64_t> bindings{};  ///< the number of each buffer, unless they are 0, 1, ...
   bool hasUniform = false;          ///< the first buffer is a uniform buffer
   bool bindsResult = false;         ///< with addresses, the last buffer is also storage buffer 0 of set 0
-  std::optional<MatrixCode> withMatrices{};  ///< preferred on a device that can run it
+  std::optional<SecondForm> secondForm{};  ///< preferred on a device that can run it
 };
 
 /// Apart from `variants`, this is what a bundle holds for one target.

@@ -47,7 +47,7 @@ DeviceNeeds decodeNeeds(const Json& json) {
   return needs;
 }
 
-MatrixCode decodeMatrixCode(const Json& json, const Entries& entries) {
+SecondForm decodeSecondForm(const Json& json, const Entries& entries) {
   return {json.at("tile").get<std::array<int64_t, 3>>(), json.at("workgroup_size").get<uint16_t>(),
           decodeNeeds(json.at("needs")), entryNamed(entries, json.at("file").get<std::string>())};
 }
@@ -90,7 +90,7 @@ Bundle decodeVariant(const Json& root, const Entries& entries, int64_t version) 
     if (code.bindsResult && (code.access != BufferAccess::Addresses || code.bufferCount == 0))
       throw InputError("a kernel binds a result that it does not have");
     if (kernel.contains("with_matrices"))
-      code.withMatrices = decodeMatrixCode(kernel.at("with_matrices"), entries);
+      code.secondForm = decodeSecondForm(kernel.at("with_matrices"), entries);
     if (!code.bindings.empty() && std::ssize(code.bindings) != code.bufferCount)
       throw InputError("a kernel has the wrong number of bindings");
   }

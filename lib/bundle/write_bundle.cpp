@@ -163,7 +163,7 @@ class Writer {
   void choosePacking(const Bundle& bundle) {
     int64_t codeBytes = 0;
     for (const Bundle* variant : bundle.allVariants()) {
-      for (const KernelCode& kernel : variant->kernels) codeBytes += std::ssize(kernel.spirv.view());
+      for (const KernelCode& kernel : variant->kernels) codeBytes += std::ssize(kernel.binary.view());
     }
     int64_t weightBytes = 0;
     for (const Weight& weight : bundle.weights) {
@@ -185,7 +185,7 @@ class Writer {
 
   Json encodeKernel(const KernelCode& kernel) {
     const std::string stem = concat("kernels/", kernelCount_++, '_', kernel.schedule);
-    Json json{{"file", addCode(stem, kernel.spirv, kernel.source)},
+    Json json{{"file", addCode(stem, kernel.binary, kernel.source)},
               {"schedule", kernel.schedule},
               {"access", kernel.access == BufferAccess::Addresses ? "addresses" : "descriptors"},
               {"buffers", kernel.bufferCount},
@@ -193,11 +193,11 @@ class Writer {
     if (!kernel.bindings.empty()) json["bindings"] = kernel.bindings;
     if (kernel.hasUniform) json["has_uniform"] = true;
     if (kernel.bindsResult) json["binds_result"] = true;
-    if (const auto& matrices = kernel.withMatrices) {
-      json["with_matrices"] = {{"file", addCode(stem + "_matrices", matrices->spirv, matrices->source)},
-                               {"tile", matrices->tile},
-                               {"workgroup_size", matrices->workgroupSize},
-                               {"needs", encode(matrices->needs)}};
+    if (const auto& second = kernel.secondForm) {
+      json["with_matrices"] = {{"file", addCode(stem + "_matrices", second->binary, second->source)},
+                               {"tile", second->tile},
+                               {"workgroup_size", second->workgroupSize},
+                               {"needs", encode(second->needs)}};
     }
     return json;
   }

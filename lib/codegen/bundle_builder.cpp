@@ -21,12 +21,12 @@ bool usesFloat64(const Stage& kernel) {
 /// Compiles the kernel's source, and returns what a device needs to run it without cooperative matrices.
 DeviceNeeds compileCode(KernelCode& code, const Target& target) {
   const Backend& backend = backendFor(target);
-  if (auto& matrices = code.withMatrices) {
-    matrices->spirv = backend.compile(matrices->source, target);
-    matrices->needs = backend.needsOf(matrices->spirv);
+  if (auto& second = code.secondForm) {
+    second->binary = backend.compile(second->source, target);
+    second->needs = backend.needsOf(second->binary);
   }
-  code.spirv = backend.compile(code.source, target);
-  DeviceNeeds needs = backend.needsOf(code.spirv);
+  code.binary = backend.compile(code.source, target);
+  DeviceNeeds needs = backend.needsOf(code.binary);
   target.checkNeeds(needs);
   return needs;
 }
@@ -104,10 +104,10 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
     ++code.bufferCount;
     code.hasUniform = target_.access == BufferAccess::Descriptors;
   }
-  if (!shader.matrixText.empty()) {
-    code.withMatrices = MatrixCode{.tile = {shader.matrixSide, shader.matrixSide, shader.matrixSide},
-                                   .workgroupSize = schedule.workgroupSize(),
-                                   .source = shader.matrixText};
+  if (!shader.secondText.empty()) {
+    code.secondForm = SecondForm{.tile = {shader.matrixSide, shader.matrixSide, shader.matrixSide},
+                                 .workgroupSize = schedule.workgroupSize(),
+                                 .source = shader.secondText};
   }
   // The pipeline's layout has room for these even if the code never reads them.
   bundle_.needs.include({{}, {{"maxPushConstantsSize", shader.pushConstantBytes}}});
@@ -129,7 +129,7 @@ void BundleBuilder::addShader(const KernelShader& shader, const std::string& lab
   for (const auto& [source, home] : shader.pooled) {
     if (!source->data) addCopy(*source, *home.pool, home.start);
   }
-  const auto [place, isNew] = kernels_.emplace(shader.text + shader.matrixText, code_.size());
+  const auto [place, isNew] = kernels_.emplace(shader.text + shader.secondText, code_.size());
   plan_.steps.push_back({.kind = Step::Kind::Dispatch,
                          .label = label,
                          .reads = makeRanges(shader.reads, shader.pooled),

@@ -78,13 +78,13 @@ bool KernelWriter::isWithinLimit(const std::string& text) const {
 }
 
 // The two forms take the same arguments, so the sizes that only this one needs come after the others.
-void KernelWriter::addMatrixForm(const LoweredKernel& kernel, KernelShader& shader) {
+void KernelWriter::addSecondForm(const LoweredKernel& kernel, KernelShader& shader) {
   KernelShader other = writeOne(kernel, shader.schedule, &shader);
   if (other.table.empty() != shader.table.empty()) return;
   if (other.grid != shader.grid ||
       !std::ranges::equal(other.reads, shader.reads, {}, &Binding::bytes, &Binding::bytes))
     throw InternalError("the two forms of a matmul take different arguments");
-  shader.matrixText = std::move(other.text);
+  shader.secondText = std::move(other.text);
   shader.matrixSide = isReal(kernel.reduction.type()) ? shader::matrixSide : 0;
   shader.sizes = std::move(other.sizes);
   shader.table = std::move(other.table);
@@ -95,8 +95,8 @@ KernelShader KernelWriter::writeWithinLimit(const LoweredKernel& kernel, Schedul
                                             bool hasMatrices) {
   for (;; hasMatrices = false) {
     KernelShader shader = writeOne(kernel, schedule);
-    if (hasMatrices) addMatrixForm(kernel, shader);
-    if (kernel.as<PluginKernel>() || (isWithinLimit(shader.text) && isWithinLimit(shader.matrixText)))
+    if (hasMatrices) addSecondForm(kernel, shader);
+    if (kernel.as<PluginKernel>() || (isWithinLimit(shader.text) && isWithinLimit(shader.secondText)))
       return shader;
     const auto smaller = kernel.as<RowProducts>() ? std::nullopt : smallerSchedule(schedule);
     if (!smaller)

@@ -20,7 +20,7 @@ struct KernelShader {
   std::string text{};
   /// The same with cooperative matrices or integer dot products, or empty. It takes the same arguments and
   /// grid.
-  std::string matrixText{};
+  std::string secondText{};
   int64_t matrixSide = 0;  ///< It is 0 for dot products.
   std::vector<Binding> reads{};
   std::vector<Binding> writes{};
@@ -48,7 +48,7 @@ class KernelWriter {
   KernelShader writeOne(const LoweredKernel& kernel, const Schedule& schedule,
                         const KernelShader* scalarForm = nullptr);
   KernelShader finish(ScheduledShader scheduled, const Schedule& schedule, bool keepsInt64);
-  void addMatrixForm(const LoweredKernel& kernel, KernelShader& shader);
+  void addSecondForm(const LoweredKernel& kernel, KernelShader& shader);
   bool isWithinLimit(const std::string& text) const;
 
   struct Written {

@@ -20,7 +20,7 @@ Task addTask(Bundle& bundle, const std::string& schedule, const Buffer& spirv,
     return std::tuple(block.kind != Block::Kind::Uniform, block.isWritten, block.binding);
   });
 
-  KernelCode code{.schedule = schedule, .spirv = spirv};
+  KernelCode code{.schedule = schedule, .binary = spirv};
   Task task{std::ssize(bundle.kernels)};
   for (const Block& block : blocks) {
     if (block.kind == Block::Kind::PushConstants) {

@@ -1,5 +1,5 @@
 // The matrix instructions in GLSL, by VK_KHR_cooperative_matrix. The shape of a matrix and the number of
-// subgroups are specialisation constants, so one shader serves every device. See `MatrixCode`.
+// subgroups are specialisation constants, so one shader serves every device. See `SecondForm`.
 #pragma once
 
 #include "backends/vulkan/printer/declarations.h"

@@ -11,7 +11,7 @@ namespace kiln::runtime::vulkan {
 namespace {
 
 /// The specialisation constants with which the device can run the code, if it can.
-std::optional<std::array<uint32_t, 4>> specialise(const MatrixCode& code, const Adapter& adapter) {
+std::optional<std::array<uint32_t, 4>> specialise(const SecondForm& code, const Adapter& adapter) {
   const int64_t subgroupSize = adapter.offer.subgroupSize;
   if (subgroupSize == 0 || code.workgroupSize % subgroupSize != 0) return std::nullopt;
   const auto subgroups = static_cast<uint32_t>(code.workgroupSize / subgroupSize);
@@ -94,18 +94,18 @@ VulkanPipeline::VulkanPipeline(const VulkanDevice& device, const KernelCode& ker
   layout = {device, api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout, arguments,
             "create a pipeline layout"};
 
-  if (const auto& variant = kernel.withMatrices;
+  if (const auto& variant = kernel.secondForm;
       variant && variant->needs.lackingIn(device.info().offer).empty()) {
     try {
       const auto shape = variant->tile[0] == 0 ? std::nullopt : specialise(*variant, device.adapter());
       if (shape || variant->tile[0] == 0) {
-        pipeline = compile(device, kernel, variant->spirv, layout.get(), shape);
+        pipeline = compile(device, kernel, variant->binary, layout.get(), shape);
         return;
       }
     } catch (const ResourceError&) {  // NOLINT(bugprone-empty-catch): the scalar form gives the same answers
     }
   }
-  pipeline = compile(device, kernel, kernel.spirv, layout.get(), std::nullopt);
+  pipeline = compile(device, kernel, kernel.binary, layout.get(), std::nullopt);
 }
 
 }  // namespace kiln::runtime::vulkan
