@@ -27,6 +27,15 @@ std::vector<int> Shader::arguments() const {
   return places;
 }
 
+int64_t Shader::firstBinding(int array, const BindingLimits& limits) const {
+  int64_t binding = 0;
+  for (const int earlier : arguments()) {
+    if (earlier == array) break;
+    binding += arrays[earlier].bindingCount(limits);
+  }
+  return binding;
+}
+
 int64_t Shader::pushConstantBytes(const Target& target) const {
   return 4 * std::ssize(sizes) + (target.access == BufferAccess::Addresses ? 8 * std::ssize(arguments()) : 0);
 }

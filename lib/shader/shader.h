@@ -174,6 +174,8 @@ struct Shader {
   /// The places of the arrays that the runtime passes, in the order of the arguments. The table of sizes
   /// is first, and the result is last.
   std::vector<int> arguments() const;
+  /// How many bindings the arguments before the array take.
+  int64_t firstBinding(int array, const BindingLimits& limits) const;
   int64_t pushConstantBytes(const Target& target) const;
 };
 

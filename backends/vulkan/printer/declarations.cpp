@@ -97,16 +97,6 @@ std::string Declarations::pointer(shader::Type type) {
   return name;
 }
 
-int64_t Declarations::bindingOf(int array, int part) const {
-  if (target_.access == BufferAccess::Addresses) return 0;
-  int64_t binding = part;
-  for (const int earlier : shader_.arguments()) {
-    if (earlier == array) break;
-    binding += shader_.arrays[earlier].bindingCount(target_.bindings);
-  }
-  return binding;
-}
-
 // The sizes are copied to variables, so that no loop loads them again.
 std::string Declarations::tableText() const {
   if (shader_.table.empty()) return {};
@@ -157,8 +147,11 @@ std::string Declarations::text() const {
                       : shader_.isSerial                 ? "coherent "
                       : readArrays_.contains(view.array) ? ""
                                                          : "writeonly ";
-    text += concat("layout(binding = ", bindingOf(view.array, view.part), ", std430) restrict ", use,
-                   "buffer Block_", name, " { ", view.type, ' ', name, "[]; };\n");
+    const int64_t binding = target_.access == BufferAccess::Addresses
+                                ? 0
+                                : shader_.firstBinding(view.array, target_.bindings) + view.part;
+    text += concat("layout(binding = ", binding, ", std430) restrict ", use, "buffer Block_", name, " { ",
+                   view.type, ' ', name, "[]; };\n");
   }
   return text + join(globals_, "\n");
 }

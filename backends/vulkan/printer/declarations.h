@@ -32,7 +32,6 @@ class Declarations {
   std::string nameOf(int array) const;
   std::string tableText() const;
   std::string storageName(shader::Type type);
-  int64_t bindingOf(int array, int part) const;
 
   const shader::Shader& shader_;
   const Target& target_;
