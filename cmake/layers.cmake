@@ -19,3 +19,12 @@ function(kiln_embed target)
     target_link_libraries(${target} PRIVATE kiln_${name})
   endforeach()
 endfunction()
+
+# Lets TARGET include NAME.inc, which is the text of the file NAME as a string literal.
+function(kiln_embed_text target path)
+  cmake_path(GET path FILENAME name)
+  file(READ "${path}" text)
+  file(CONFIGURE OUTPUT "embedded/${name}.inc" CONTENT "R\"text(@text@)text\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+  target_include_directories(${target} PRIVATE "${PROJECT_BINARY_DIR}/embedded")
+endfunction()

@@ -26,6 +26,7 @@ LAYERS = {
     "lib/schedule": "lib/lower lib/shader",
     "lib/codegen": "lib/schedule lib/bundle",
     "backends/vulkan/printer": "lib/codegen",
+    "backends/webgpu/printer": "lib/codegen",
     "lib/config": "lib/support",
     "lib/media": "lib/plan",
     "lib/verify": "lib/media lib/codegen lib/host lib/onnx transforms",

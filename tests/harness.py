@@ -130,7 +130,7 @@ def lacks_float64(target, model):
     """Whether kiln is right to refuse the model for the target, if a kernel would compute with its doubles."""
     model = model if isinstance(model, onnx.ModelProto) else onnx.load(model, load_external_data=False)
     doubles = re.search(r"\bdouble\b|\b(to|dtype): int = 11\b", onnx.printer.to_text(model))
-    return target in ("mobile", "portable") and doubles is not None
+    return target in ("mobile", "portable", "webgpu") and doubles is not None
 
 
 def convert(model, folder, *flags, target=TARGETS[0]):

@@ -12,7 +12,8 @@ namespace kiln {
 
 /// A second form of a kernel, which takes the same arguments and uses cooperative matrices of float16 with
 /// sums of float32. Its specialisation constants 0 to 2 are a matrix's rows, columns and depth, and 3 is the
-/// number of subgroups in a workgroup. If its tile is all zeros, it uses integer dot products instead.
+/// number of subgroups in a workgroup. If its tile is all zeros, it uses other features instead, such as
+/// integer dot products.
 struct SecondForm {
   std::array<int64_t, 3> tile{};  ///< the rows, columns and depth that the matrix's must divide
   int64_t workgroupSize = 0;
@@ -31,7 +32,9 @@ struct KernelCode {
   std::vector<int64_t> bindings{};  ///< the number of each buffer, unless they are 0, 1, ...
   bool hasUniform = false;          ///< the first buffer is a uniform buffer
   bool bindsResult = false;         ///< with addresses, the last buffer is also storage buffer 0 of set 0
-  std::optional<SecondForm> secondForm{};  ///< preferred on a device that can run it
+  std::optional<SecondForm> secondForm{};          ///< preferred on a device that can run it
+  ShaderLanguage language = ShaderLanguage::Glsl;  ///< It decides whether `binary` is SPIR-V or WGSL.
+  int64_t resultCount = 0;                         ///< For WGSL, this many of the last buffers are written.
 };
 
 /// Apart from `variants`, this is what a bundle holds for one target.

@@ -89,6 +89,12 @@ Bundle decodeVariant(const Json& root, const Entries& entries, int64_t version) 
     code.bindsResult = kernel.contains("binds_result");
     if (code.bindsResult && (code.access != BufferAccess::Addresses || code.bufferCount == 0))
       throw InputError("a kernel binds a result that it does not have");
+    if (kernel.contains("language")) {
+      if (kernel.at("language").get<std::string>() != "wgsl")
+        throw InputError("a kernel's language is unknown");
+      code.language = ShaderLanguage::Wgsl;
+      code.resultCount = kernel.at("results").get<uint16_t>();
+    }
     if (kernel.contains("with_matrices"))
       code.secondForm = decodeSecondForm(kernel.at("with_matrices"), entries);
     if (!code.bindings.empty() && std::ssize(code.bindings) != code.bufferCount)

@@ -175,29 +175,37 @@ class Writer {
   }
 
   /// Returns the name of its entry, which equal kernels share.
-  std::string addCode(const std::string& stem, const Buffer& spirv, const std::string& source) {
-    if (!source.empty()) entries_.push_back({stem + ".comp", {Buffer(source)}});
-    const auto [place, isNew] =
-        codeFiles_.emplace(spirv.view(), stem + (usesDeltas_ ? manifest::deltasExtension : ".spv"));
-    if (isNew) entries_.push_back({place->second, {usesDeltas_ ? toDeltas(spirv) : spirv}});
+  std::string addCode(const std::string& stem, ShaderLanguage language, const Buffer& binary,
+                      const std::string& source) {
+    const bool isWgsl = language == ShaderLanguage::Wgsl;
+    const bool isDeltas = usesDeltas_ && !isWgsl;
+    if (!source.empty() && !isWgsl) entries_.push_back({stem + ".comp", {Buffer(source)}});
+    const char* extension = isWgsl ? ".wgsl" : isDeltas ? manifest::deltasExtension : ".spv";
+    const auto [place, isNew] = codeFiles_.emplace(binary.view(), stem + extension);
+    if (isNew) entries_.push_back({place->second, {isDeltas ? toDeltas(binary) : binary}});
     return place->second;
   }
 
   Json encodeKernel(const KernelCode& kernel) {
     const std::string stem = concat("kernels/", kernelCount_++, '_', kernel.schedule);
-    Json json{{"file", addCode(stem, kernel.binary, kernel.source)},
+    Json json{{"file", addCode(stem, kernel.language, kernel.binary, kernel.source)},
               {"schedule", kernel.schedule},
               {"access", kernel.access == BufferAccess::Addresses ? "addresses" : "descriptors"},
               {"buffers", kernel.bufferCount},
               {"sizes", kernel.sizeCount}};
     if (!kernel.bindings.empty()) json["bindings"] = kernel.bindings;
+    if (kernel.language == ShaderLanguage::Wgsl) {
+      json.update({{"language", "wgsl"}, {"results", kernel.resultCount}});
+      version_ = 4;
+    }
     if (kernel.hasUniform) json["has_uniform"] = true;
     if (kernel.bindsResult) json["binds_result"] = true;
     if (const auto& second = kernel.secondForm) {
-      json["with_matrices"] = {{"file", addCode(stem + "_matrices", second->binary, second->source)},
-                               {"tile", second->tile},
-                               {"workgroup_size", second->workgroupSize},
-                               {"needs", encode(second->needs)}};
+      json["with_matrices"] = {
+          {"file", addCode(stem + "_matrices", kernel.language, second->binary, second->source)},
+          {"tile", second->tile},
+          {"workgroup_size", second->workgroupSize},
+          {"needs", encode(second->needs)}};
     }
     return json;
   }

@@ -20,8 +20,11 @@ class Backend {
 };
 
 // These are defined under backends/, so that no layer depends on one.
-const Backend& backendFor(const Target& target);
-/// The name of the language that kernels are printed in, in lower case.
-const char* shaderLanguage();
+const Backend& vulkanBackend();
+const Backend& webGpuBackend();
+
+inline const Backend& backendFor(const Target& target) {
+  return target.language == ShaderLanguage::Wgsl ? webGpuBackend() : vulkanBackend();
+}
 
 }  // namespace kiln

@@ -18,7 +18,7 @@ bool usesFloat64(const Stage& kernel) {
                              [](const Value& node) { return node.type() == ElementType::Float64; });
 }
 
-/// Compiles the kernel's source, and returns what a device needs to run it without cooperative matrices.
+/// Compiles the kernel's source, and returns what a device needs to run it in its first form.
 DeviceNeeds compileCode(KernelCode& code, const Target& target) {
   const Backend& backend = backendFor(target);
   if (auto& second = code.secondForm) {
@@ -95,6 +95,8 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
                          std::ssize(shader.reads) + std::ssize(shader.writes), std::ssize(shader.sizes));
   code.bindsResult = shader.bindsResult;
   code.source = shader.text;
+  code.language = target_.language;
+  code.resultCount = std::ssize(shader.writes);
   if (target_.access == BufferAccess::Descriptors && code.bufferCount > target_.bindings.mostBuffers) {
     throw InputError("its kernel needs ", code.bufferCount, " bindings of at most ",
                      target_.bindings.largestRange, " bytes, and the target ", target_.name, " has ",
@@ -119,6 +121,7 @@ void BundleBuilder::addCode(const KernelShader& shader, const std::string& label
 void BundleBuilder::addDispatch(LoweredKernel& lowered, const Schedule& schedule) {
   const Stage& kernel = *lowered.stage;
   if (usesFloat64(kernel)) target_.checkNeeds({{"shaderFloat64"}, {}});
+  if (lowered.as<PluginKernel>()) target_.requireGlsl("the GLSL of its custom operator");
   const Expr operations = countOperations(lowered);
   const KernelShader shader = writer_.write(lowered, schedule);
   addShader(shader, kernel.label, operations, countTraffic(kernel));

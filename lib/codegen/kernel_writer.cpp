@@ -30,15 +30,19 @@ void addBindings(const Stage& stage, const BindingLimits& limits, std::vector<Bi
 
 KernelWriter::KernelWriter(const Target& target, LoweredModel& model)
     : target_(target),
+      withOptionalFeatures_(target),
       model_(model),
       zeros_(model.program.constant(
-          {ElementType::Uint8, {shader::zeroPageBytes}, Buffer(std::string(shader::zeroPageBytes, '\0'))})) {}
+          {ElementType::Uint8, {shader::zeroPageBytes}, Buffer(std::string(shader::zeroPageBytes, '\0'))})) {
+  withOptionalFeatures_.offer.include({target.optionalFeatures, {}});
+}
 
-KernelShader KernelWriter::finish(ScheduledShader scheduled, const Schedule& schedule, bool keepsInt64) {
+KernelShader KernelWriter::finish(ScheduledShader scheduled, const Schedule& schedule, const Target& target,
+                                  bool keepsInt64) {
   auto& [shader, stages, pooled] = scheduled;
-  lowerShader(shader, target_, {model_.growingSizes, keepsInt64});
+  lowerShader(shader, target, {model_.growingSizes, keepsInt64});
   KernelShader result{.schedule = schedule,
-                      .text = backendFor(target_).print(shader, target_),
+                      .text = backendFor(target).print(shader, target),
                       .pooled = pooled,
                       .sizes = shader.sizes,
                       .grid = shader.grid,
@@ -54,18 +58,8 @@ KernelShader KernelWriter::finish(ScheduledShader scheduled, const Schedule& sch
   return result;
 }
 
-KernelShader KernelWriter::writeOne(const LoweredKernel& kernel, const Schedule& schedule,
-                                    const KernelShader* scalarForm) {
-  ScheduledShader scheduled = writeShader(kernel, schedule, target_, model_.program, scalarForm != nullptr);
-  if (scalarForm) {
-    scheduled.shader.sizes = scalarForm->sizes;
-    scheduled.shader.table = scalarForm->table;
-  }
-  return finish(std::move(scheduled), schedule, kernel.as<PluginKernel>() != nullptr);
-}
-
 std::optional<KernelShader> KernelWriter::write(const SerialKernels& serial, const SerialLoop* loop) {
-  KernelShader shader = finish(writeSerial(serial, loop, target_, model_), {Schedule::Kind::Serial}, false);
+  KernelShader shader = finish(writeSerial(serial, loop, target_, model_), {Schedule::Kind::Serial}, target_);
   const bool fits = std::ssize(shader.reads) < target_.bindings.mostBuffers && isWithinLimit(shader.text);
   return fits ? std::optional(std::move(shader)) : std::nullopt;
 }
@@ -78,14 +72,18 @@ bool KernelWriter::isWithinLimit(const std::string& text) const {
 }
 
 // The two forms take the same arguments, so the sizes that only this one needs come after the others.
-void KernelWriter::addSecondForm(const LoweredKernel& kernel, KernelShader& shader) {
-  KernelShader other = writeOne(kernel, shader.schedule, &shader);
-  if (other.table.empty() != shader.table.empty()) return;
+void KernelWriter::addSecondForm(const LoweredKernel& kernel, bool hasMatrices, KernelShader& shader) {
+  ScheduledShader scheduled =
+      writeShader(kernel, shader.schedule, withOptionalFeatures_, model_.program, hasMatrices);
+  scheduled.shader.sizes = shader.sizes;
+  scheduled.shader.table = shader.table;
+  KernelShader other = finish(std::move(scheduled), shader.schedule, withOptionalFeatures_);
+  if (other.text == shader.text || other.table.empty() != shader.table.empty()) return;
   if (other.grid != shader.grid ||
       !std::ranges::equal(other.reads, shader.reads, {}, &Binding::bytes, &Binding::bytes))
-    throw InternalError("the two forms of a matmul take different arguments");
+    throw InternalError("the two forms of a kernel take different arguments");
   shader.secondText = std::move(other.text);
-  shader.matrixSide = isReal(kernel.reduction.type()) ? shader::matrixSide : 0;
+  shader.matrixSide = hasMatrices && isReal(kernel.reduction.type()) ? shader::matrixSide : 0;
   shader.sizes = std::move(other.sizes);
   shader.table = std::move(other.table);
   shader.pushConstantBytes = other.pushConstantBytes;
@@ -94,10 +92,11 @@ void KernelWriter::addSecondForm(const LoweredKernel& kernel, KernelShader& shad
 KernelShader KernelWriter::writeWithinLimit(const LoweredKernel& kernel, Schedule schedule,
                                             bool hasMatrices) {
   for (;; hasMatrices = false) {
-    KernelShader shader = writeOne(kernel, schedule);
-    if (hasMatrices) addSecondForm(kernel, shader);
-    if (kernel.as<PluginKernel>() || (isWithinLimit(shader.text) && isWithinLimit(shader.secondText)))
-      return shader;
+    const bool isPlugin = kernel.as<PluginKernel>() != nullptr;
+    KernelShader shader =
+        finish(writeShader(kernel, schedule, target_, model_.program, false), schedule, target_, isPlugin);
+    if (hasMatrices || !target_.optionalFeatures.empty()) addSecondForm(kernel, hasMatrices, shader);
+    if (isPlugin || (isWithinLimit(shader.text) && isWithinLimit(shader.secondText))) return shader;
     const auto smaller = kernel.as<RowProducts>() ? std::nullopt : smallerSchedule(schedule);
     if (!smaller)
       throw InputError("its kernel would be over 1 MiB; pin the dynamic dimensions with --input_shape");

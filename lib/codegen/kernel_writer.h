@@ -18,10 +18,10 @@ struct KernelShader {
   /// The schedule that was asked for, or a smaller one if that made too much code.
   Schedule schedule;
   std::string text{};
-  /// The same with cooperative matrices or integer dot products, or empty. It takes the same arguments and
-  /// grid.
+  /// The same with cooperative matrices, integer dot products or the target's optional features, or empty. It
+  /// takes the same arguments and grid.
   std::string secondText{};
-  int64_t matrixSide = 0;  ///< It is 0 for dot products.
+  int64_t matrixSide = 0;  ///< It is 0 unless that uses cooperative matrices.
   std::vector<Binding> reads{};
   std::vector<Binding> writes{};
   Pooled pooled{};
@@ -44,11 +44,9 @@ class KernelWriter {
 
  private:
   KernelShader writeWithinLimit(const LoweredKernel& kernel, Schedule schedule, bool hasMatrices);
-  /// Given the scalar form, it writes the one with cooperative matrices.
-  KernelShader writeOne(const LoweredKernel& kernel, const Schedule& schedule,
-                        const KernelShader* scalarForm = nullptr);
-  KernelShader finish(ScheduledShader scheduled, const Schedule& schedule, bool keepsInt64);
-  void addSecondForm(const LoweredKernel& kernel, KernelShader& shader);
+  KernelShader finish(ScheduledShader scheduled, const Schedule& schedule, const Target& target,
+                      bool keepsInt64 = false);
+  void addSecondForm(const LoweredKernel& kernel, bool hasMatrices, KernelShader& shader);
   bool isWithinLimit(const std::string& text) const;
 
   struct Written {
@@ -57,6 +55,7 @@ class KernelWriter {
   };
 
   const Target& target_;
+  Target withOptionalFeatures_;
   LoweredModel& model_;
   const Stage& zeros_;
   std::unordered_map<std::string, Written> written_;

@@ -17,7 +17,7 @@ Options files() {
       {"export_bundle", Switch, "", "Also write executable.kiln", Brief | Shared},
       {"no_export_model", Switch, "", "Write the bundle alone", Shared},
       {"export_popef", Switch, "", "Write the bundle as executable.popef, where PopRT scripts look", Shared},
-      {"target", Value, "A,B", "One or more of desktop (default), mobile, portable, cpu and native",
+      {"target", Value, "A,B", "One or more of desktop (default), mobile, portable, webgpu, cpu and native",
        Brief | Shared | Listable},
       {"convert_version", Value, "N", "The opset of the export, from 11 to 29"},
       {"allow_newer_opset", Switch, "", "Read an opset after 29 as 29, though an operator may have changed"},

@@ -1,5 +1,6 @@
 #include "lib/module/package.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "kiln/support/version.h"
@@ -49,6 +50,7 @@ class Packager {
   Packager(const Target& target, const Listener& listener) : target_(target), listener_(listener) {
     bundle_.producer = concat("kiln ", version);
     bundle_.target = target.name;
+    if (target.language == ShaderLanguage::Wgsl) bundle_.needs = target.baseNeeds();
   }
 
   void addInput(const std::string& path) {
@@ -86,12 +88,19 @@ class Packager {
         if (isFolder && fs::exists(fs::path(path) / name)) return Buffer::ofFile(fs::path(path) / name);
         return std::nullopt;
       };
-      return importTaichi(fileNamed, listener_.inform);
+      Bundle imported = importTaichi(fileNamed, listener_.inform);
+      for (const Kernel& kernel : imported.namedKernels)
+        target_.requireGlsl("the Taichi kernel " + quote(kernel.signature.name));
+      return imported;
     });
   }
 
   void add(const std::string& path, Bundle part, const std::string& prefix) {
     withContext(quote(path), [&] {
+      if (!std::ranges::all_of(part.kernels,
+                               [&](const KernelCode& kernel) { return kernel.language == target_.language; }))
+        throw InputError("it is for the target ", part.target, "; make it again with --target ",
+                         target_.name);
       target_.checkNeeds(part.needs);
       merge(std::move(part), prefix, bundle_);
     });

@@ -280,6 +280,7 @@ Bundle compileUserKernels(const Setting& description, const std::string& path, c
                          "source", "file"});
     if (name.find_first_of("<|") != std::string::npos)
       throw errorAt(*setting, "a kernel's name may not hold < or |");
+    target.requireGlsl("the GLSL kernel " + quote(name));
     for (const TemplateArguments& arguments : instancesOf(find(*setting, "templates"))) {
       const std::string instance = instanceName(name, arguments);
       withContext("the kernel " + quote(instance),

@@ -66,8 +66,12 @@ std::vector<Target> listTargets() {
       128, 12);
   // This is Android Baseline 2022 without its shaderInt16, which every device that the runtime accepts has.
   Target portable = gpu("portable", {"subgroupBasic"}, 128, 4);
-  mobile.isStrict = portable.isStrict = true;
-  return {cpu, desktop, mobile, portable};
+  // These are the limits that WebGPU gives a device by default.
+  Target webgpu = gpu("webgpu", {wgslFeature}, 256, 8);
+  webgpu.language = ShaderLanguage::Wgsl;
+  webgpu.optionalFeatures = {wgslHalfFeature, "subgroupArithmetic"};
+  mobile.isStrict = portable.isStrict = webgpu.isStrict = true;
+  return {cpu, desktop, mobile, portable, webgpu};
 }
 
 }  // namespace
@@ -100,6 +104,17 @@ void Target::checkNeeds(const DeviceNeeds& needs) const {
   throw InputError("it needs ", join(lacks), ", which the target ", name,
                    " lacks; do without, or use --target ",
                    other == allTargets().end() ? "desktop" : other->name);
+}
+
+DeviceNeeds Target::baseNeeds() const {
+  if (language == ShaderLanguage::Wgsl) return {{wgslFeature}, {}};
+  return isSimd() ? offer : DeviceNeeds();
+}
+
+void Target::requireGlsl(const std::string& subject) const {
+  if (language == ShaderLanguage::Glsl) return;
+  throw InputError(subject, " runs only on Vulkan, and the target ", name,
+                   " is for WebGPU; write it with ONNX operators, or use --target portable");
 }
 
 const std::vector<Target>& allTargets() {

@@ -22,6 +22,14 @@ struct DeviceNeeds {
   std::vector<std::string> lackingIn(const DeviceNeeds& offer) const;
 };
 
+/// GLSL is compiled to SPIR-V, for Vulkan. WGSL stays text, for WebGPU.
+enum class ShaderLanguage : uint8_t { Glsl, Wgsl };
+
+// The features that only a WebGPU device has.
+inline constexpr const char* wgslFeature = "WGSL";
+inline constexpr const char* wgslHalfFeature = "shader-f16";
+inline constexpr const char* wgslDotProductFeature = "packed_4x8_integer_dot_product";
+
 /// How a kernel reaches its buffers.
 enum class BufferAccess : uint8_t {
   Descriptors,  ///< as storage buffers 0, 1, ... of set 0
@@ -50,6 +58,9 @@ struct Target {
   /// A bundle may need nothing beyond `offer`. Otherwise it may, and a device that lacks that refuses it.
   bool isStrict = false;
   bool isForSoftware = false;
+  ShaderLanguage language = ShaderLanguage::Glsl;
+  /// A kernel that gains from these has a second form, for the devices that offer them.
+  std::set<std::string> optionalFeatures{};
 
   BufferAccess access = BufferAccess::Descriptors;
   BindingLimits bindings{};
@@ -103,7 +114,9 @@ struct Target {
   /// Throws InputError if the target is strict and does not offer all of `needs`.
   void checkNeeds(const DeviceNeeds& needs) const;
   /// What every bundle for the target needs, whatever its kernels do.
-  DeviceNeeds baseNeeds() const { return isSimd() ? offer : DeviceNeeds(); }
+  DeviceNeeds baseNeeds() const;
+  /// Throws InputError unless the target takes GLSL and SPIR-V. `subject` names a kernel that is in either.
+  void requireGlsl(const std::string& subject) const;
 };
 
 /// The fastest comes first, so the first that a device offers is its native target.

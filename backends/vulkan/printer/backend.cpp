@@ -20,11 +20,9 @@ class VulkanBackend : public Backend {
 
 }  // namespace
 
-const Backend& backendFor(const Target&) {
+const Backend& vulkanBackend() {
   static const VulkanBackend backend;
   return backend;
 }
-
-const char* shaderLanguage() { return "glsl"; }
 
 }  // namespace kiln

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/codegen/backend.h"
 #include "lib/config/assignments.h"
 #include "lib/support/error_context.h"
 
@@ -129,7 +128,7 @@ const std::vector<CompilerOption>& compilerOptionTable() {
       {"opaque_blobs",
        "Your text or files, stored in the bundle as `blobs/NAME`: `\"{note: text, labels: @FILE}\"`",
        parseBlobs},
-      {concat("keep_", shaderLanguage()), "Keep each kernel's source in the bundle, for reading",
+      {"keep_glsl", "Keep each kernel's source in the bundle, for reading",
        setSwitch<&Options::keepsSources>},
       {"cache_path", "The folder of the kernel cache",
        [](Text text, Options& options) { options.cachePath = unquoted(text); }},

@@ -150,6 +150,7 @@ void lowerStore(Builder& b, const Instruction& store) {
 bool isStoredAsWords(const Array& array, const Target& target) {
   const int bits = 8 * byteSize(array.type);
   if (target.access == BufferAccess::Addresses) return false;
+  if (array.type == Float16 && target.allows(wgslHalfFeature)) return array.isPool;
   return array.isPool || (bits < 32 && !target.allows(concat("storageBuffer", bits, "BitAccess")));
 }
 

@@ -129,8 +129,8 @@ std::string completionScript(const std::string& shell, const std::vector<Subcomm
   const std::string body =
       concat("  case \"$first\" in\n", cases, "    *) flags='", join(flags, " "),
              "' ;;\n  esac\n  case \"$previous\" in\n",
-             "    --target) choices='desktop mobile portable cpu native' ;;\n", "    --precision) choices='",
-             trim(join(precisionNames, " ")), "' ;;\n",
+             "    --target) choices='desktop mobile portable webgpu cpu native' ;;\n",
+             "    --precision) choices='", trim(join(precisionNames, " ")), "' ;;\n",
              "    --logging_level) choices='DEBUG INFO WARNING ERROR CRITICAL' ;;\n",
              "    --print_completion) choices='bash zsh' ;;\n",
              "    *) if [[ $current == -* ]]; then choices=$flags; elif ((position == 1)); then choices='",
