@@ -106,7 +106,8 @@ int64_t paddedSize(int64_t bytes) {
   return (bytes + readSlack + bufferAlignment - 1) / bufferAlignment * bufferAlignment;
 }
 
-MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes, const SizeValues& laterSizes) {
+MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes, const SizeValues& laterSizes,
+                      bool hasArena) {
   constexpr int64_t largestTensor = int64_t{1} << 40;  // keeps every sum of sizes far from overflow
   MemoryPlan memory;
   const std::vector<Span> lifetimes = findLifetimes(plan);
@@ -121,8 +122,9 @@ MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes, const SizeValue
                      laterSizes.empty() ? 0 : evaluate(bytes, laterSizes, knownLater), int64_t{0}});
   };
   for (int64_t tensor = 0; tensor < std::ssize(lifetimes); ++tensor) {
-    const bool isOutside = isState[tensor] || mentionsLateSize(plan.tensorBytes[tensor]);
-    const int64_t bytes = isOutside ? 0 : mostOf(plan.tensorBytes[tensor]);
+    const bool isKnown = !isState[tensor] && !mentionsLateSize(plan.tensorBytes[tensor]);
+    const bool isOutside = !isKnown || !hasArena;
+    const int64_t bytes = isKnown ? mostOf(plan.tensorBytes[tensor]) : 0;
     if (bytes > largestTensor) throw InputError("a tensor would take ", bytes, " bytes");
     memory.bytes.push_back(bytes);
     memory.offsets.push_back(isOutside ? MemoryPlan::outside : 0);

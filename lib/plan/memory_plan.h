@@ -16,7 +16,7 @@ struct MemoryPlan {
   /// The offset of a tensor that is not in the arena: a state, or one whose size is known only while running.
   static constexpr int64_t outside = -1;
 
-  std::vector<int64_t> bytes;    ///< by tensor
+  std::vector<int64_t> bytes;    ///< by tensor, and 0 if it is not known yet
   std::vector<int64_t> offsets;  ///< by tensor, in the arena
   int64_t arenaBytes = 0;
   int64_t liveBytes = 0;  ///< the most that the arena's tensors hold at one time, without any padding
@@ -27,6 +27,8 @@ struct MemoryPlan {
 std::vector<Span> findLifetimes(const Plan& plan);
 
 /// Tensors whose lifetimes do not overlap may share memory. Each also has room for `laterSizes`, if given.
-MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes, const SizeValues& laterSizes = {});
+/// Without an arena, every tensor is outside.
+MemoryPlan planMemory(const Plan& plan, const SizeValues& sizes, const SizeValues& laterSizes = {},
+                      bool hasArena = true);
 
 }  // namespace kiln
