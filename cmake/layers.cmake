@@ -1,10 +1,20 @@
+if(WIN32)
+  set(other_systems "posix|browser")
+elseif(EMSCRIPTEN)
+  set(other_systems "windows|native")
+else()
+  set(other_systems "windows|browser")
+endif()
+
 # kiln_layer(NAME FOLDER [libraries...])
 #
 # Makes the object library kiln_NAME from every source under FOLDER but main.cpp. scripts/check_layers.py says
-# which layers may include which.
+# which layers may include which. A source whose name ends in _windows, _posix, _browser or _native is built only
+# for that kind of system.
 function(kiln_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+  list(FILTER sources EXCLUDE REGEX "_(${other_systems})\\.cpp$")
   add_library(kiln_${name} OBJECT ${sources})
   target_link_libraries(kiln_${name} PUBLIC kiln_includes PRIVATE ${ARGN})
 endfunction()

@@ -32,7 +32,8 @@ foreach(layer IN LISTS runtime_layers)
     target_compile_options(kiln_${layer} PRIVATE ${small})
   endif()
 endforeach()
-set_source_files_properties(lib/support/output_files.cpp lib/support/parallel.cpp lib/support/buffer.cpp
+set_source_files_properties(lib/support/files/files_posix.cpp lib/support/files/output_files_posix.cpp
+                            lib/support/parallel.cpp lib/support/buffer.cpp
                             lib/support/text.cpp lib/expr/size_names.cpp PROPERTIES COMPILE_OPTIONS ${small})
 # Every weight that is laid out at load passes through this file's loops.
 set_source_files_properties(lib/plan/weight.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -9,12 +9,10 @@
 
 #include "backends/vulkan/device/device_features.h"
 #include "kiln/support/error.h"
-#include "lib/runtime/system.h"
+#include "lib/runtime/system/system.h"
 
 namespace kiln::runtime::vulkan {
 namespace {
-
-constexpr const char* loaderName = "libvulkan.so.1";
 
 /// Takes the family `wanted` if it is given, and otherwise prefers one that an application can also draw
 /// with.
@@ -254,13 +252,16 @@ int rankOf(const Adapter& adapter) {
 
 std::vector<Adapter> findAdapters() {
   std::vector<Adapter> adapters;
-  void* loader = openLibrary(loaderName);
-  if (!loader) loader = openLibrary("libvulkan.so");  // Android's name
-  addAdapters(loader ? loader : openCompanionLibrary(loaderName), nullptr, adapters);
+  const std::vector<const char*> names = vulkanLoaderNames();
+  void* loader = nullptr;
+  for (const auto open : {openLibrary, openCompanionLibrary}) {
+    for (size_t i = 0; i < names.size() && !loader; ++i) loader = open(names[i]);
+  }
+  addAdapters(loader, nullptr, adapters);
 
-  if (!isSetInEnvironment("VK_DRIVER_FILES") && !isSetInEnvironment("VK_ICD_FILENAMES")) {
+  if (!areVulkanDriversChosen()) {
     if (void* lavapipe = openCompanionLibrary("libvulkan_lvp.so"))
-      addAdapters(openCompanionLibrary(loaderName), lavapipe, adapters);
+      addAdapters(openCompanionLibrary(names[0]), lavapipe, adapters);
   }
   std::ranges::stable_sort(adapters, {}, rankOf);
   return adapters;

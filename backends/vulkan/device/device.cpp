@@ -8,7 +8,8 @@
 #include "backends/vulkan/device/memory_pool.h"
 #include "kiln/support/error.h"
 #include "lib/bundle/zip.h"
-#include "lib/runtime/system.h"
+#include "lib/runtime/system/system.h"
+#include "lib/support/files/files.h"
 
 namespace kiln::runtime::vulkan {
 namespace {
@@ -142,9 +143,7 @@ bool VulkanDevice::loadCache(const std::string& path) const {
 
 void VulkanDevice::saveCache(const std::string& path) const {
   const std::vector<ZipEntry> entries{{cacheEntryName(adapter_.properties), {Buffer(cacheData())}}};
-  OutputFiles files;
-  files.add(path, [&](const ByteSink& sink) { writeZip(entries, sink); });
-  files.commit();
+  replaceFile(path, [&](const ByteSink& sink) { writeZip(entries, sink); });
 }
 
 }  // namespace kiln::runtime::vulkan

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <functional>
 
-#include "lib/runtime/system.h"
+#include "lib/runtime/system/system.h"
 
 namespace kiln::runtime::vulkan {
 

@@ -3,7 +3,7 @@
 
 #include "lib/runtime/context.h"
 #include "lib/runtime/launch/stream.h"
-#include "lib/runtime/system.h"
+#include "lib/runtime/system/system.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C API's names
 struct kiln_device {

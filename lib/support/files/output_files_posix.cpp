@@ -1,5 +1,3 @@
-#include "kiln/support/output_files.h"
-
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -13,6 +11,7 @@
 #include <set>
 
 #include "kiln/support/error.h"
+#include "kiln/support/output_files.h"
 
 namespace kiln {
 namespace {

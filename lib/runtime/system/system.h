@@ -1,24 +1,47 @@
-// Everything that the runtime asks of the operating system, apart from files. A port replaces system.cpp.
+// Everything that the runtime asks of the operating system, apart from files. A file whose name ends
+// in a system's is built only for that system.
 #pragma once
 
+#include <cstdlib>
 #include <functional>
 #include <string>
 #include <vector>
 
 namespace kiln::runtime {
 
+/// Such as "libname.so" or "name.dll".
+std::string libraryFileName(const char* name);
+/// The names that Vulkan's loader may have, the best first.
+std::vector<const char*> vulkanLoaderNames();
+/// Looks in the folder "kiln" beside the runtime's own library, where a build or a package may put a driver.
+/// Returns an empty path if the file is not there.
+std::string companionPath(const char* name);
+
 /// These three return null if they find nothing. A library stays loaded until the process ends.
 void* openLibrary(const char* name);
-/// Looks in the folder "kiln" beside the runtime's own library, where a build or a package may put a driver.
-void* openCompanionLibrary(const char* name);
+inline void* openCompanionLibrary(const char* name) {
+  const std::string path = companionPath(name);
+  return path.empty() ? nullptr : openLibrary(path.c_str());
+}
 void* findSymbol(void* library, const char* name);
 
 /// An empty variable counts as not set.
-bool isSetInEnvironment(const char* name);
+inline bool isSetInEnvironment(const char* name) {
+  const char* value = std::getenv(name);
+  return value && *value != '\0';
+}
+/// A null value removes the variable.
+void setInEnvironment(const char* name, const char* value);
+/// A user who has named the drivers gets no built-in one.
+inline bool areVulkanDriversChosen() {
+  return isSetInEnvironment("VK_DRIVER_FILES") || isSetInEnvironment("VK_ICD_FILENAMES");
+}
+/// It chooses the API under WebGPU, and makes WebGPU's device the first.
+inline constexpr const char* webGpuBackendVariable = "KILN_WEBGPU_BACKEND";
 
 /// Calls `start`, and returns the threads that it started, the first first. Each is called `name`, unless it
 /// has named itself. Threads that other threads start meanwhile are left out, unless their names begin with
-/// `prefix`.
+/// `prefix`. Only Linux finds any.
 std::vector<int> threadsStartedBy(const std::function<void()>& start, const std::string& name,
                                   const std::string& prefix);
 std::string nameOfThread(int thread);

@@ -1,42 +1,21 @@
-#include "lib/runtime/system.h"
+#include "lib/runtime/system/system.h"
 
+#ifdef __linux__
 #include <dirent.h>
-#include <dlfcn.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 
 #include "kiln/support/text.h"
+#endif
 
 namespace kiln::runtime {
 
-static std::atomic<pid_t> processWithDevices = 0;
-
-void* openLibrary(const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
-
-void* openCompanionLibrary(const char* name) {
-  Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(&openCompanionLibrary), &self) == 0) return nullptr;
-  const std::string_view path = self.dli_fname;
-  const std::string link = concat(path.substr(0, path.rfind('/') + 1), "kiln/", name);
-  // Links are resolved first, so that the library finds its own dependencies.
-  const std::unique_ptr<char, void (*)(void*)> resolved(realpath(link.c_str(), nullptr), std::free);
-  return resolved ? openLibrary(resolved.get()) : nullptr;
-}
-
-void* findSymbol(void* library, const char* name) { return library ? dlsym(library, name) : nullptr; }
-
-bool isSetInEnvironment(const char* name) {
-  const char* value = std::getenv(name);
-  return value && *value != '\0';
-}
+#ifdef __linux__
 
 static std::vector<int> listThreads() {
   std::vector<int> threads;
@@ -99,8 +78,17 @@ void keepApart(const std::vector<int>& threads, int model) {
   for (size_t i = 0; i < threads.size(); ++i) sched_setaffinity(threads[i], sizeof(cpu_set_t), &shares[i]);
 }
 
-void noteOpenDevice() { processWithDevices = getpid(); }
+#else
 
-bool isForkedChild() { return processWithDevices != 0 && processWithDevices != getpid(); }
+std::vector<int> threadsStartedBy(const std::function<void()>& start, const std::string&,
+                                  const std::string&) {
+  start();
+  return {};
+}
+std::string nameOfThread(int) { return {}; }
+void keepApart(const std::vector<int>&, int) {}
+ThreadTimes timesOf(const std::vector<int>&) { return {}; }
+
+#endif
 
 }  // namespace kiln::runtime
