@@ -28,6 +28,10 @@ struct DeviceInfo {
   bool isAdopted = false;  ///< the application created it, and chose its features
 };
 
+/// Systems reset a GPU whose submission takes a second or two. This many operations take a few tenths of a
+/// second on the slowest GPUs of that kind.
+double safeWorkFor(std::string_view kind);
+
 enum class Memory : uint8_t { Device, Host };
 
 struct DeviceBuffer {
@@ -59,6 +63,11 @@ struct Place {
   }
   bool operator==(const Place&) const = default;
 };
+
+/// Throws ResourceError if the place is larger than the device can bind.
+void checkBindable(const Place& place, int64_t largestRange);
+/// Writes a size as the int32 that kernels take. Throws InputError if it does not fit.
+void storeSize(int64_t size, char* destination);
 
 /// A kernel's code, compiled for a device.
 struct Pipeline {

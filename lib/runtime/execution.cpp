@@ -72,12 +72,7 @@ int64_t Execution::fixedValue(const Expr& size) {
 }
 
 void Execution::fillTable(const std::vector<Expr>& table, const Place& place) const {
-  for (size_t i = 0; i < table.size(); ++i) {
-    const int64_t value = valueOf(table[i]);
-    if (!std::in_range<int32_t>(value))
-      throw InputError("it has the size ", value, ", which does not fit in 32 bits; use smaller inputs");
-    storeScalar(ElementType::Int32, place.host(), static_cast<int64_t>(i), Scalar::ofInteger(value));
-  }
+  for (size_t i = 0; i < table.size(); ++i) storeSize(valueOf(table[i]), place.host() + sizeof(int32_t) * i);
 }
 
 Place Execution::placeOfTable(const std::vector<Expr>& table, Recorder& recorder) {

@@ -9,6 +9,7 @@
 
 #include "backends/vulkan/device/device_features.h"
 #include "kiln/support/error.h"
+#include "lib/runtime/llvmpipe.h"
 #include "lib/runtime/system/system.h"
 
 namespace kiln::runtime::vulkan {
@@ -39,16 +40,6 @@ void readProperties(const Adapter& adapter, void* chain) {
   adapter.api->vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
 }
 
-int64_t findLavapipeRelease(const Adapter& adapter) {
-  if (!std::string_view(adapter.properties.deviceName).starts_with("llvmpipe")) return 0;
-  // Older releases have their version only in the text, and the oldest have no text.
-  constexpr int64_t lastWithoutText = 21;
-  const std::string& name = adapter.driver;
-  const size_t at = name.find("Mesa ");
-  if (at == std::string::npos) return lastWithoutText;
-  return parseInteger(split(name.substr(at + 5), '.')[0]).value_or(lastWithoutText);
-}
-
 void identifyDriver(Adapter& adapter) {
   const std::set<std::string> extensions = extensionsOf(*adapter.api, adapter.handle);
   auto driver =
@@ -65,14 +56,7 @@ void identifyDriver(Adapter& adapter) {
   adapter.driver = trim(concat(driver.driverName, ' ', driver.driverInfo));
   adapter.identity = {
       adapter.properties.vendorID, static_cast<uint32_t>(driver.driverID), subgroups.minSubgroupSize,
-      dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated != VK_FALSE, findLavapipeRelease(adapter)};
-}
-
-/// Systems reset a GPU whose submission takes a second or two. These take a few tenths of a second on the
-/// slowest GPUs of each kind.
-double workPerSubmission(VkPhysicalDeviceType type) {
-  if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) return HUGE_VAL;
-  return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 1e11 : 1e10;
+      dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated != VK_FALSE, llvmpipeRelease(adapter)};
 }
 
 /// The bit widths of the floats whose special values the device can keep. It must have float controls.
@@ -131,7 +115,7 @@ void readOffer(Adapter& adapter, std::set<std::string> features) {
   adapter.canReplay = true;
   adapter.sharesHostMemory = adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ||
                              adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-  adapter.workPerSubmission = workPerSubmission(adapter.properties.deviceType);
+  adapter.workPerSubmission = safeWorkFor(adapter.kind);
   adapter.largestAllocation = memory.maxMemoryAllocationSize;
 
   const VkPhysicalDeviceLimits& has = adapter.properties.limits;

@@ -46,11 +46,7 @@ void requireUsage(const Place& place, VkBufferUsageFlags usage, const char* name
 
 VkDescriptorBufferInfo rangeOf(const Place& place, const VkPhysicalDeviceLimits& limits) {
   requireUsage(place, VK_BUFFER_USAGE_STORAGE_BUFFER_BIT, "STORAGE_BUFFER");
-  if (std::cmp_greater(place.bytes, limits.maxStorageBufferRange)) {
-    throw ResourceError("it needs a tensor of ", place.bytes, " bytes, and the device binds at most ",
-                        limits.maxStorageBufferRange,
-                        "; use smaller inputs, or pin their shapes with --input_shape so that it is split");
-  }
+  checkBindable(place, limits.maxStorageBufferRange);
   if (place.offset % limits.minStorageBufferOffsetAlignment != 0) {
     throw UsageError("an ndarray starts at byte ", place.offset,
                      " of its buffer, and the device binds only at multiples of ",
@@ -192,9 +188,8 @@ void VulkanCommands::dispatch(const Pipeline& compiled, std::span<const Place> p
   }
   if (const LoopWatch* watch = device_.loopWatch()) watch->bind(target_, pipeline.layout.get());
   for (const int64_t size : sizes) {
-    if (!std::in_range<int32_t>(size))
-      throw InputError("it has the size ", size, ", which does not fit in 32 bits; use smaller inputs");
-    appendBytes(constants, static_cast<int32_t>(size));
+    constants.append(sizeof(int32_t), '\0');
+    storeSize(size, &constants[constants.size() - sizeof(int32_t)]);
   }
   if (!constants.empty())
     api.vkCmdPushConstants(target_, pipeline.layout.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, constants.size(),

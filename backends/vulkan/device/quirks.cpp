@@ -5,6 +5,7 @@
 #include <array>
 
 #include "backends/vulkan/device/vulkan_api.h"
+#include "lib/runtime/llvmpipe.h"
 
 namespace kiln::runtime::vulkan {
 namespace {
@@ -29,8 +30,7 @@ constexpr std::array<Rule, 7> rules{{
     // Xe2 is the first generation that has no subgroups of 8.
     {Quirk::SlowMatrices,
      [](const DriverIdentity& it) { return it.vendor == intel && it.smallestSubgroup < 16; }},
-    {Quirk::CutsLoopsShort,
-     [](const DriverIdentity& it) { return it.lavapipeRelease > 0 && it.lavapipeRelease < 26; }},
+    {Quirk::CutsLoopsShort, [](const DriverIdentity& it) { return cutsLoopsShort(it.lavapipeRelease); }},
     {Quirk::CrowdsWorkers, [](const DriverIdentity& it) { return it.lavapipeRelease > 0; }},
     {Quirk::MapsEachSet, [](const DriverIdentity& it) { return it.lavapipeRelease > 0; }},
     {Quirk::SlowSoftwareKernels,

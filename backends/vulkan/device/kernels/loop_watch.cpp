@@ -6,6 +6,7 @@
 
 #include "kiln/support/error.h"
 #include "kiln/support/scalar.h"
+#include "lib/runtime/llvmpipe.h"
 
 namespace kiln::runtime::vulkan {
 namespace {
@@ -187,9 +188,7 @@ void LoopWatch::bind(VkCommandBuffer commands, VkPipelineLayout pipelineLayout) 
 
 void LoopWatch::check() const {
   if (loadScalar(ElementType::Uint32, flag_.mapped, 0).integer() == 0) return;
-  throw ResourceError("the lavapipe of Mesa ", device_.adapter().identity.lavapipeRelease,
-                      " cut a kernel short after 65,535 loop iterations, so results on this device are wrong "
-                      "until it is opened again; use Mesa 26 or later, or smaller inputs");
+  throw loopCutShort(device_.adapter().identity.lavapipeRelease);
 }
 
 }  // namespace kiln::runtime::vulkan
