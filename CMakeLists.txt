@@ -109,13 +109,17 @@ set_target_properties(kiln compiler popart provider PROPERTIES BUILD_WITH_INSTAL
 # The runtime falls back to the loader and the driver in lib/kiln. The driver needs the environment's C++
 # library, which an application linked by `kiln config` finds in lib.
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib/kiln")
-foreach(library kiln/libvulkan.so.1 kiln/libvulkan_lvp.so libstdc++.so.6)
+foreach(library kiln/libvulkan.so.1 kiln/libvulkan_lvp.so kiln/libwgpu_native.so libstdc++.so.6)
   cmake_path(GET library FILENAME name)
   find_file(found_${name} ${name} PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES lib NO_DEFAULT_PATH)
   if(found_${name})
     file(CREATE_LINK "${found_${name}}" "${PROJECT_BINARY_DIR}/lib/${library}" SYMBOLIC)
   endif()
 endforeach()
+if(found_libvulkan_lvp.so)
+  file(CONFIGURE OUTPUT lib/kiln/lavapipe.json CONTENT
+       [[{"file_format_version": "1.0.1", "ICD": {"api_version": "1.4.0", "library_path": "${found_libvulkan_lvp.so}"}}]])
+endif()
 
 include(cmake/install.cmake)
 add_subdirectory(examples/fem)

@@ -35,5 +35,9 @@ dependencies:
   - libvulkan-loader=1.4
   - mesa-lavapipe=26.2.3
   - vulkan-validation-layers=1.4.341
+  # WebGPU outside a browser, and the demo's window
+  - wgpu-native=27
+  - webgpu-headers
+  - glfw=3
   # The interpreter of the tests; tests/requirements.txt has its packages
   - python=3.12

@@ -27,5 +27,6 @@ install(SCRIPT "${PROJECT_BINARY_DIR}/install_linked_files.cmake")
 
 # lavapipe is too large to copy, so an installation falls back to it only while the build's environment lasts.
 if(found_libvulkan_lvp.so)
-  install(FILES "${PROJECT_BINARY_DIR}/lib/kiln/libvulkan_lvp.so" DESTINATION lib/kiln COMPONENT fallback_driver)
+  install(FILES "${PROJECT_BINARY_DIR}/lib/kiln/libvulkan_lvp.so" "${PROJECT_BINARY_DIR}/lib/kiln/lavapipe.json"
+          DESTINATION lib/kiln COMPONENT fallback_driver)
 endif()

@@ -14,6 +14,8 @@ LAYERS = {
     "lib/bundle": "lib/plan",
     "lib/runtime": "lib/bundle",
     "backends/vulkan/device": "lib/runtime",
+    "backends/webgpu/device": "lib/runtime",
+    "backends/devices": "backends/vulkan/device backends/webgpu/device",
     "lib/kernel": "lib/expr",
     "lib/ir": "lib/kernel",
     "lib/host": "lib/ir",

@@ -1,4 +1,4 @@
-/* The kiln runtime: runs bundles on a Vulkan device. C99.
+/* The kiln runtime: runs bundles on a Vulkan or WebGPU device. C99.
  *
  * A device holds modules (loaded bundles) and ndarrays. A module holds functions (models, kernels and graphs)
  * and fields. A context runs one model from host memory to host memory. A stream launches any function on
@@ -94,11 +94,15 @@ const char* kiln_last_error(void);
 
 /* ---- Devices */
 
-/* Devices are numbered from the best to the worst, so 0 is the one to use. */
+/* Vulkan's devices are numbered from the best to the worst, so 0 is the one to use. WebGPU's device, if there
+ * is one, comes last, or first if the variable KILN_WEBGPU_BACKEND is set. */
 kiln_status kiln_device_count(size_t* count);
 kiln_status kiln_device_describe(size_t index, kiln_device_info* info);
 /* The targets that suit the device, the fastest first and separated by spaces. */
 kiln_status kiln_device_targets(size_t index, const char** targets);
+/* The first device with the right API, Vulkan or WebGPU, for the target or for any variant of the bundle. */
+kiln_status kiln_device_for_target(const char* target, size_t* index);
+kiln_status kiln_device_for_bundle(const char* path, size_t* index);
 kiln_status kiln_device_open(size_t index, kiln_device** device);
 void kiln_device_free(kiln_device* device);
 

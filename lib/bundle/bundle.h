@@ -80,6 +80,8 @@ Bundle readBundle(const Buffer& file);
 using VariantChooser = std::function<size_t(const std::vector<Bundle>&)>;
 /// The same, but it reads only the chosen variant.
 Bundle readVariant(const Buffer& file, const VariantChooser& choose);
+/// The target and the needs of each variant, and nothing else.
+std::vector<Bundle> readHeadings(const Buffer& file);
 /// Reads the variant for `target`, or the first if there is none.
 Bundle readVariantFor(const Buffer& file, const std::string& target);
 

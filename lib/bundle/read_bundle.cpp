@@ -118,17 +118,24 @@ Bundle decodeVariant(const Json& root, const Entries& entries, int64_t version) 
   return bundle;
 }
 
-/// Without `choose`, it decodes every variant.
-Bundle decodeBundle(const Json& root, const Buffer& file, int64_t version, const VariantChooser& choose) {
+std::vector<const Json*> variantsIn(const Json& root) {
   std::vector<const Json*> variants{&root};
   if (root.contains("variants")) {
     for (const Json& variant : root.at("variants")) variants.push_back(&variant);
   }
-  if (choose) {
-    std::vector<Bundle> headings;
-    for (const Json* variant : variants) headings.push_back(decodeHeading(*variant));
-    variants = {variants.at(choose(headings))};
-  }
+  return variants;
+}
+
+std::vector<Bundle> decodeHeadings(const Json& root) {
+  std::vector<Bundle> headings;
+  for (const Json* variant : variantsIn(root)) headings.push_back(decodeHeading(*variant));
+  return headings;
+}
+
+/// Without `choose`, it decodes every variant.
+Bundle decodeBundle(const Json& root, const Buffer& file, int64_t version, const VariantChooser& choose) {
+  std::vector<const Json*> variants = variantsIn(root);
+  if (choose) variants = {variants.at(choose(decodeHeadings(root)))};
   const Entries entries = readEntries(file, variants);
   Bundle bundle = decodeVariant(*variants[0], entries, version);
   for (size_t i = 1; i < variants.size(); ++i)
@@ -140,6 +147,28 @@ Bundle decodeBundle(const Json& root, const Buffer& file, int64_t version, const
     if (name.starts_with(blobFolder)) bundle.blobs[name.substr(std::string_view(blobFolder).size())] = bytes;
   }
   return bundle;
+}
+
+/// Calls `decode` with the manifest and its version, and turns any failure into advice.
+void withManifest(const Buffer& file, const std::function<void(const Json&, int64_t)>& decode) {
+  if (!isZip(file)) throw InputError("it is not a kiln bundle; make one with --export_bundle");
+  const auto damaged = [](const std::exception& error) {
+    return InputError("the bundle is damaged (", error.what(), "); copy or convert it again");
+  };
+  int64_t version = 0;
+  try {
+    const JsonDocument document(entryNamed(readZip(file, isItsName), fileName).view());
+    const Json& root = document.root();
+    if (root.at("format").get<std::string>() != formatName) throw InputError("its manifest is not kiln's");
+    version = root.at("format_version").get<int64_t>();
+    if (version <= bundleFormatVersion) return decode(root, version);
+  } catch (const Json::exception& error) {
+    throw damaged(error);
+  } catch (const Error& error) {
+    throw damaged(error);
+  }
+  throw InputError("the bundle has format version ", version, ", and this kiln reads up to ",
+                   bundleFormatVersion, "; upgrade kiln");
 }
 
 }  // namespace
@@ -154,24 +183,16 @@ Bundle readVariantFor(const Buffer& file, const std::string& target) {
 }
 
 Bundle readVariant(const Buffer& file, const VariantChooser& choose) {
-  if (!isZip(file)) throw InputError("it is not a kiln bundle; make one with --export_bundle");
-  const auto damaged = [](const std::exception& error) {
-    return InputError("the bundle is damaged (", error.what(), "); copy or convert it again");
-  };
-  int64_t version = 0;
-  try {
-    const JsonDocument document(entryNamed(readZip(file, isItsName), fileName).view());
-    const Json& root = document.root();
-    if (root.at("format").get<std::string>() != formatName) throw InputError("its manifest is not kiln's");
-    version = root.at("format_version").get<int64_t>();
-    if (version <= bundleFormatVersion) return decodeBundle(root, file, version, choose);
-  } catch (const Json::exception& error) {
-    throw damaged(error);
-  } catch (const Error& error) {
-    throw damaged(error);
-  }
-  throw InputError("the bundle has format version ", version, ", and this kiln reads up to ",
-                   bundleFormatVersion, "; upgrade kiln");
+  Bundle bundle;
+  withManifest(
+      file, [&](const Json& root, int64_t version) { bundle = decodeBundle(root, file, version, choose); });
+  return bundle;
+}
+
+std::vector<Bundle> readHeadings(const Buffer& file) {
+  std::vector<Bundle> headings;
+  withManifest(file, [&](const Json& root, int64_t /*version*/) { headings = decodeHeadings(root); });
+  return headings;
 }
 
 }  // namespace kiln

@@ -1,5 +1,5 @@
-// What the runtime needs from a device. A back end implements these classes, and defines the three functions
-// at the end. Everything here reports failure by throwing Error.
+// What the runtime needs from a device. A back end implements these classes, and backends/devices.cpp
+// defines the functions at the end. Everything here reports failure by throwing Error.
 #pragma once
 
 #include <cmath>
@@ -23,6 +23,8 @@ struct DeviceInfo {
   double workPerSubmission = HUGE_VAL;
   bool sharesHostMemory = false;  ///< kernels reach the host's memory as quickly as their own
   bool canReplay = false;         ///< one recording may be submitted more than once
+  /// A kernel may not read one part of a buffer and write another, so tensors do not share an arena.
+  bool tracksWholeBuffers = false;
   bool hasTimestamps = false;
   bool isFallback = false;
   bool isAdopted = false;  ///< the application created it, and chose its features
@@ -130,5 +132,7 @@ class Device {
 size_t countDevices();
 const DeviceInfo& describeDevice(size_t index);
 std::shared_ptr<const Device> openDevice(size_t index);
+/// Throws Error, with a remedy, if the language is WGSL and there is no WebGPU device.
+size_t firstDeviceFor(ShaderLanguage language);
 
 }  // namespace kiln::runtime

@@ -8,9 +8,7 @@ target_link_options(kiln_runtime_tests PRIVATE LINKER:--wrap=_Znwm "LINKER:--ver
 target_compile_options(kiln_runtime_tests PRIVATE -Wno-missing-field-initializers)
 
 # The same code with no back end, which the test supplies.
-set(layers_without_device ${runtime_layers})
-list(REMOVE_ITEM layers_without_device vulkan_device)
 add_executable(kiln_fake_device_tests EXCLUDE_FROM_ALL fake_device_test.cpp ../unit/main.cpp)
-kiln_embed(kiln_fake_device_tests ${layers_without_device})
+kiln_embed(kiln_fake_device_tests ${common_layers})
 target_link_libraries(kiln_fake_device_tests PRIVATE doctest::doctest)
 add_dependencies(kiln_runtime_tests kiln_fake_device_tests)

@@ -144,6 +144,7 @@ class Model {
 
 size_t runtime::countDevices() { return 1; }
 const DeviceInfo& runtime::describeDevice(size_t) { return fakeInfo; }
+size_t runtime::firstDeviceFor(ShaderLanguage) { return 0; }
 std::shared_ptr<const Device> runtime::openDevice(size_t) { return std::make_shared<const FakeDevice>(); }
 
 TEST_CASE("a barrier separates dependent dispatches, and not independent ones") {

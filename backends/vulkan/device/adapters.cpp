@@ -285,17 +285,4 @@ const std::vector<Adapter>& allAdapters() {
   return adapters;
 }
 
-const Adapter& adapterAt(size_t index) {
-  const std::vector<Adapter>& adapters = allAdapters();
-  if (adapters.empty()) {
-    throw ResourceError(
-        "there is no Vulkan 1.1 device; install your GPU's driver or Mesa's, which also runs on the CPU "
-        "(mesa-vulkan-drivers in apt and dnf, mesa-lavapipe in conda-forge), or point VK_DRIVER_FILES at a "
-        "driver's JSON file");
-  }
-  if (index >= adapters.size())
-    throw UsageError("there is no device ", index, "; they are numbered from 0 to ", adapters.size() - 1);
-  return adapters[index];
-}
-
 }  // namespace kiln::runtime::vulkan

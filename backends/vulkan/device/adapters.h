@@ -30,7 +30,5 @@ Adapter adoptedAdapter(const kiln_vulkan_device& handles, const VkDeviceCreateIn
 
 /// Found once, best first: GPUs, then the fallback, then other software devices.
 const std::vector<Adapter>& allAdapters();
-/// Throws ResourceError if there is no device at all, and UsageError if the index is wrong.
-const Adapter& adapterAt(size_t index);
 
 }  // namespace kiln::runtime::vulkan

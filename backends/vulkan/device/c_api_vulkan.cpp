@@ -1,4 +1,4 @@
-// The back end's entry points: those that lib/runtime calls, and those of <kiln/runtime_vulkan.h>.
+// The functions of <kiln/runtime_vulkan.h>.
 #include <utility>
 
 #include "backends/vulkan/device/device_buffer.h"
@@ -11,14 +11,17 @@ using namespace kiln::runtime::vulkan;
 
 namespace {
 
-/// A library holds one back end, so every device is a Vulkan device.
-const VulkanDevice& deviceOf(const kiln_device* device) {
-  return static_cast<const VulkanDevice&>(*device->device);
+const VulkanDevice& asVulkan(const Device& device) {
+  if (const auto* vulkan = dynamic_cast<const VulkanDevice*>(&device)) return *vulkan;
+  throw UsageError(device.info().name, " has no Vulkan objects to share; open a Vulkan device");
 }
+
+const VulkanDevice& deviceOf(const kiln_device* device) { return asVulkan(*device->device); }
 
 Value importNdarray(const kiln_device& device, ElementType type, std::vector<int64_t> shape,
                     const kiln_vulkan_buffer& buffer) {
   constexpr uint64_t largest = uint64_t{1} << 48U;
+  asVulkan(*device.device);
   if (buffer.buffer == VK_NULL_HANDLE) throw UsageError("the buffer is VK_NULL_HANDLE");
   if (buffer.offset > largest || buffer.bytes > largest)
     throw UsageError("the buffer's offset and size must be numbers of bytes, and not VK_WHOLE_SIZE");
@@ -30,12 +33,6 @@ Value importNdarray(const kiln_device& device, ElementType type, std::vector<int
 }
 
 }  // namespace
-
-size_t runtime::countDevices() { return allAdapters().size(); }
-const DeviceInfo& runtime::describeDevice(size_t index) { return adapterAt(index); }
-std::shared_ptr<const Device> runtime::openDevice(size_t index) {
-  return std::make_shared<const VulkanDevice>(adapterAt(index));
-}
 
 // NOLINTBEGIN(readability-identifier-naming): the C API's names
 kiln_status kiln_device_adopt(const kiln_vulkan_device* handles, const VkDeviceCreateInfo* created_with,
@@ -73,6 +70,7 @@ kiln_status kiln_ndarray_import(kiln_device* device, const kiln_vulkan_buffer* b
 
 kiln_status kiln_ndarray_export(const kiln_ndarray* ndarray, kiln_vulkan_buffer* buffer) {
   return guarded({ndarray, buffer}, [&] {
+    asVulkan(*ndarray->value.device);
     const Place& place = ndarray->value.usablePlace();
     *buffer = {bufferOf(place).handle, static_cast<VkDeviceSize>(place.offset),
                static_cast<VkDeviceSize>(place.boundBytes()), bufferOf(place).usage};

@@ -88,6 +88,21 @@ kiln_status kiln_device_targets(size_t index, const char** targets) {
   return guarded({targets}, [&] { *targets = describeDevice(index).targetList.c_str(); });
 }
 
+kiln_status kiln_device_for_target(const char* target, size_t* index) {
+  return guarded({target, index}, [&] { *index = firstDeviceFor(targetNamed(target).language); });
+}
+
+kiln_status kiln_device_for_bundle(const char* path, size_t* index) {
+  return guarded({path, index}, [&] {
+    const Buffer file = Buffer::ofFile(path);
+    std::set<ShaderLanguage> languages;
+    for (const Bundle& variant : withContext(quote(path), [&] { return readHeadings(file); }))
+      languages.insert(variant.needs.features.contains(wgslFeature) ? ShaderLanguage::Wgsl
+                                                                    : ShaderLanguage::Glsl);
+    *index = languages.size() > 1 ? 0 : firstDeviceFor(*languages.begin());
+  });
+}
+
 kiln_status kiln_device_open(size_t index, kiln_device** device) {
   return guarded({device}, [&] { *device = new kiln_device{openDevice(index)}; });
 }

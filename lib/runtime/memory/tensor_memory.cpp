@@ -18,7 +18,7 @@ TensorMemory::TensorMemory(const Device& device, const Plan& plan)
 void TensorMemory::plan(const SizeValues& sizes, const SizeValues& laterSizes, Recorder& recorder) {
   if (plannedSizes_ != std::pair(sizes, laterSizes)) {
     plannedSizes_.reset();
-    layout_ = planMemory(plan_, sizes, laterSizes);
+    layout_ = planMemory(plan_, sizes, laterSizes, !device_.info().tracksWholeBuffers);
     if (const int64_t held = arena_ ? arena_->bytes : 0; held < layout_.arenaBytes) {
       arena_.reset();  // first, so that the old and the new need not fit together
       arena_ = device_.allocate(roomToGrow(device_, held, layout_.arenaBytes), Memory::Device);
@@ -62,7 +62,7 @@ void TensorMemory::reserveState(int64_t tensor, int64_t bytes, Recorder& recorde
 
 Place TensorMemory::toRead(int64_t tensor, int64_t offset, int64_t bytes) {
   const bool isOutside = layout_.offsets[tensor] == MemoryPlan::outside;
-  if (isOutside && !held_[tensor]) held_[tensor] = take(0);
+  if (isOutside && !held_[tensor]) held_[tensor] = take(layout_.bytes[tensor]);
   const int64_t room = isOutside ? held_[tensor]->bytes - readSlack : layout_.bytes[tensor];
   if (offset < 0 || bytes < 0 || bytes > room - offset) throw InputError("it reaches outside a tensor");
   if (const auto lent = lent_.find(tensor); lent != lent_.end()) return lent->second.part(offset, bytes);
@@ -75,7 +75,7 @@ Place TensorMemory::toWrite(int64_t tensor, int64_t offset, int64_t bytes, Recor
   if (std::min(offset, bytes) < 0 || std::max(offset, bytes) > largestTensor)
     throw InputError("a tensor would take ", bytes, " bytes");
   if (layout_.offsets[tensor] == MemoryPlan::outside && (!old || old->bytes < paddedSize(offset + bytes))) {
-    const DeviceBuffer* block = take(offset + bytes);
+    const DeviceBuffer* block = take(std::max(offset + bytes, layout_.bytes[tensor]));
     if (old) recorder.copy({old, 0, std::min(offset, old->bytes)}, {block, 0, offset});
     release(tensor);
     held_[tensor] = block;

@@ -6,8 +6,9 @@
 
 namespace kiln::runtime {
 
-/// Where a model's tensors are. Those whose sizes follow from the inputs share an arena. Each of the others
-/// takes a block from a pool when it is first written, and a larger one when it outgrows that.
+/// Where a model's tensors are. Those whose sizes follow from the inputs share an arena, if the device
+/// allows. Each of the others takes a block from a pool when it is first written, and a larger one when it
+/// outgrows that.
 class TensorMemory {
  public:
   TensorMemory(const Device& device, const Plan& plan);

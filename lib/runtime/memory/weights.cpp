@@ -34,7 +34,8 @@ void allocate(const Device& device, const std::vector<Place*>& places, Blocks& b
   constexpr int64_t blockBytes = int64_t{256} << 20;
   for (size_t first = 0, next = 0; first < places.size(); first = next) {
     int64_t used = 0;
-    for (; next < places.size() && (next == first || used + places[next]->bytes <= blockBytes); ++next) {
+    for (; next < places.size() && (next == first || used + paddedSize(places[next]->bytes) <= blockBytes);
+         ++next) {
       places[next]->offset = used;
       used += paddedSize(places[next]->bytes);
     }
