@@ -34,6 +34,11 @@ std::string targetForDevice(const CompileOptions& options) {
   return best == runnable.end() ? options.targets[0] : *best;
 }
 
+bool canRun(const std::string& target, size_t device) {
+  const bool isFound = device != 0 || kiln_device_for_target(target.c_str(), &device) == KILN_OK;
+  return isFound && std::ranges::count(targetsOf(device), target) > 0;
+}
+
 Target configuredTarget(const std::string& name, const CompileOptions& options, const Tuning& tuning = {}) {
   Target target = targetNamed(name);
   target.usesWinograd = options.usesWinograd;
@@ -189,7 +194,7 @@ Compilation compile(const ModelSource& model, const CompileOptions& given, const
   begin(Phase::Check);
   result.record.tolerance = checker->tolerance();
   for (const std::string& name : options.targets) {
-    if (name != deviceTarget && std::ranges::count(targetsOf(options.device), name) == 0) {
+    if (name != deviceTarget && !canRun(name, options.device)) {
       listener.warn(concat("--check leaves out the target ", name, ", which this device cannot run"));
       continue;
     }

@@ -64,8 +64,11 @@ void Job::run(const ProgressSink& progress) {
   for (JobOptions& model : models_) model.targets = whole_.targets;
   std::ranges::for_each(models_, checkOptions);
   const auto needsDevice = [](const JobOptions& model) { return model.check.isOn || model.tuning.isOn; };
-  if (request_.whole.has("run") || std::ranges::any_of(models_, needsDevice))
+  if (request_.whole.has("run") || std::ranges::any_of(models_, needsDevice)) {
+    if (whole_.targets.size() == 1) whole_.device = deviceForTarget(whole_.targets[0], whole_.device);
+    for (JobOptions& model : models_) model.device = whole_.device;
     listener_.inform(deviceNotice(whole_.device));
+  }
 
   phases_ = Phases(models_.size(), whole_.showsProgress.value_or(true) ? progress : ProgressSink());
   const auto begin = [&](Phase phase) {

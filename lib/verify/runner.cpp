@@ -63,6 +63,16 @@ Strings targetsOf(size_t device) {
   return split(targets, ' ');
 }
 
+size_t deviceForTarget(const std::string& target, size_t device) {
+  if (device == 0) throwIfFailed(kiln_device_for_target(target.c_str(), &device));
+  return device;
+}
+
+size_t deviceForBundle(const std::string& path, size_t device) {
+  if (device == 0) throwIfFailed(kiln_device_for_bundle(path.c_str(), &device));
+  return device;
+}
+
 Strings resolveTargets(const Strings& names, size_t index, const MessageSink& inform) {
   Strings targets;
   for (std::string name : names) {
@@ -91,7 +101,9 @@ Runner::Runner(const std::string& path, size_t device, const std::string& name)
 }
 
 Runner::Runner(const Bundle& bundle, size_t device, const std::string& name)
-    : device_(createHandle<aot::Device>(kiln_device_open, device)), module_(loadFromMemory(device_, bundle)) {
+    : device_(createHandle<aot::Device>(
+          kiln_device_open, bundle.variants.empty() ? deviceForTarget(bundle.target, device) : device)),
+      module_(loadFromMemory(device_, bundle)) {
   choose(name);
 }
 

@@ -10,6 +10,9 @@ namespace kiln {
 kiln_device_info describeDevice(size_t index);
 /// Returns the targets whose bundles the device can run, the best first.
 std::vector<std::string> targetsOf(size_t device);
+/// Device 0 is the default, and stands for the first that has the right API. These return any other as it is.
+size_t deviceForTarget(const std::string& target, size_t device);
+size_t deviceForBundle(const std::string& path, size_t device);
 /// Replaces "native" with the device's best target, and leaves out any name that is repeated.
 std::vector<std::string> resolveTargets(const std::vector<std::string>& names, size_t device,
                                         const MessageSink& inform);

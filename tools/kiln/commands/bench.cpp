@@ -70,10 +70,11 @@ void printReport(const Json& report) {
 }  // namespace
 
 int benchCommand(const BenchArguments& arguments) {
-  logInfo(deviceNotice(arguments.device));
+  const size_t device = deviceForBundle(arguments.bundle, arguments.device);
+  logInfo(deviceNotice(device));
   std::optional<Runner> runner;
   const double loading =
-      timeInMilliseconds([&] { runner.emplace(arguments.bundle, arguments.device, arguments.function); });
+      timeInMilliseconds([&] { runner.emplace(arguments.bundle, device, arguments.function); });
   const Signature& signature = runner->signature();
   const bool isModel = signature.kind == FunctionKind::Model;
   if (arguments.profile && !isModel)
@@ -86,7 +87,7 @@ int benchCommand(const BenchArguments& arguments) {
   SizeValues given = givenSizes(plan, arguments.inputShapes, inputs);
   if (!isModel) given.merge(sizesOfArguments(signature, inputs));
   const SizeValues sizes = withEmptyStates(plan, addTimingInputs(plan, given, inputs, logInfo));
-  Json report{{"device", describeDevice(arguments.device).name}, {"target", bundle.target}};
+  Json report{{"device", describeDevice(device).name}, {"target", bundle.target}};
   report.update(timeRuns(*runner, inputs, arguments.iterations, loading));
   if (arguments.profile)
     report["profile"] = describeSteps(bundle, plan, sizes, timeSteps(*runner, arguments.iterations));

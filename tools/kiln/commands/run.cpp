@@ -53,8 +53,9 @@ bool matches(const std::string& name, const Array& actual, const Array& expected
 }  // namespace
 
 int runCommand(const RunArguments& arguments) {
-  logInfo(deviceNotice(arguments.device));
-  Runner runner(arguments.bundle, arguments.device, arguments.function);
+  const size_t device = deviceForBundle(arguments.bundle, arguments.device);
+  logInfo(deviceNotice(device));
+  Runner runner(arguments.bundle, device, arguments.function);
   const Signature& signature = runner.signature();
   const Words names = runner.outputNames();
   const Labels labels = arguments.labels.empty() ? Labels() : readLabels(runner.module(), arguments.labels);

@@ -7,7 +7,9 @@
 namespace kiln::tool {
 
 int selftestCommand(const SelftestOptions& options, bool json) {
-  const kiln_device_info device = describeDevice(options.device);
+  const kiln_device_info device = describeDevice(options.targets.size() == 1 && options.targets[0] != "native"
+                                                     ? deviceForTarget(options.targets[0], options.device)
+                                                     : options.device);
   // Text is printed as it comes, so that it shows how far a driver got before a crash.
   const auto say = [&](const auto&... parts) {
     if (!json) printLine(parts...);
