@@ -29,7 +29,7 @@ BITS = np.uint64(
 
 def run(inputs, body, folder, target, **feed):
     bundle = convert(infer_outputs(inputs, body), folder, target=target)[1]
-    assert inspect(bundle)["features"] == [] or target == "mobile"
+    assert inspect(bundle)["features"] == (["WGSL"] if target == "webgpu" else []) or target == "mobile"
     assert "shaderInt64" not in inspect(bundle)["features"]
     return run_bundle(bundle, feed)
 
@@ -112,7 +112,9 @@ def test_more_sources_than_bindings(tmp_path):
         for i, name in enumerate(types)
     }
     _, bundle = check_model(model, tmp_path, feed, targets=CHOSEN_TARGETS or ["desktop", *PHONES])
-    assert inspect(bundle)["limits"]["maxPerStageDescriptorStorageBuffers"] == 4
+    assert inspect(bundle)["limits"]["maxPerStageDescriptorStorageBuffers"] == (
+        8 if PHONES == ["webgpu"] else 4
+    )
 
 
 @pytest.mark.parametrize("target", PHONES)

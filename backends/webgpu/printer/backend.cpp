@@ -16,11 +16,16 @@ class WebGpuBackend : public Backend {
 
   // No name from the model enters a shader, so these words can only be the printer's own.
   DeviceNeeds needsOf(const Buffer& code) const override {
-    DeviceNeeds needs{{wgslFeature}, {}};
+    const auto countOf = [&](std::string_view words) {
+      int64_t count = 0;
+      for (size_t at = 0; (at = code.view().find(words, at)) != std::string_view::npos; ++at) ++count;
+      return count;
+    };
+    DeviceNeeds needs{{wgslFeature}, {{"maxPerStageDescriptorStorageBuffers", countOf("var<storage")}}};
     for (const auto& [words, feature] :
          {std::pair{"enable f16;", wgslHalfFeature}, std::pair{"enable subgroups;", "subgroupArithmetic"},
           std::pair{"dot4I8Packed(", wgslDotProductFeature}}) {
-      if (code.view().find(words) != std::string_view::npos) needs.features.insert(feature);
+      if (countOf(words) > 0) needs.features.insert(feature);
     }
     return needs;
   }

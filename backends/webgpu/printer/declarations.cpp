@@ -60,6 +60,12 @@ Declarations::Declarations(const shader::Shader& shader, const Target& target)
     width = space == Space::Source ? std::max(width, access.type.width) : std::min(width, access.type.width);
     if (access.format == ElementType::Float16) directive("enable f16;");
   }
+  // The library's `agreed` knows this array by its name.
+  const auto integers = std::ranges::find_if(storages_, [&](const auto& entry) {
+    return shader.arrays[entry.first].space == Space::Shared && entry.second.element == ElementType::Int32;
+  });
+  hasSharedIntegers_ = integers != storages_.end();
+  if (hasSharedIntegers_) integers->second.name = "integers";
 }
 
 std::string Declarations::function(const std::string& name, shader::Type type) {
@@ -100,8 +106,8 @@ std::string Declarations::text() const {
                      storage.name, '_', part, ": array<", element, ">;\n");
     }
   }
-  if (functions_.contains("agreed")) {
-    text += "var<workgroup> agreement: i32;\n";
+  if (functions_.contains("agreed") && !hasSharedIntegers_) {
+    text += "var<workgroup> integers_0: array<i32, 1>;\n";
     sharedBytes += sharedAlignment;
   }
   target_.checkNeeds({{},

@@ -31,6 +31,7 @@ class Declarations {
   const shader::Shader& shader_;
   const Target& target_;
   std::map<int, Storage> storages_;  ///< by array
+  bool hasSharedIntegers_ = false;
   std::set<std::string> directives_;
   std::set<std::string> functions_;
 };

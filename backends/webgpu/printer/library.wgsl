@@ -6,10 +6,16 @@ fn opaque(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) | hiddenZero); }
 // A constant expression may not be infinite or NaN, and a driver may assume that no constant is.
 fn fromBits(bits: u32) -> f32 { return bitcast<f32>(bits | hiddenZero); }
 fn nan() -> f32 { return fromBits(0x7fc00000u); }
-// All invocations pass the same x, and this tells WGSL so.
+// All invocations pass the same x, and this tells WGSL so. It borrows an element of a shared array, since the shader
+// may have used up its shared memory.
 fn agreed(x: i32, local: u32) -> i32 {
-  if (local == 0u) { agreement = x; }
-  return workgroupUniformLoad(&agreement);
+  var kept = 0;
+  workgroupBarrier();
+  if (local == 0u) { kept = integers_0[0]; integers_0[0] = x; }
+  let uniformX = workgroupUniformLoad(&integers_0[0]);
+  if (local == 0u) { integers_0[0] = kept; }
+  workgroupBarrier();
+  return uniformX;
 }
 
 // ---- Integers
@@ -149,12 +155,16 @@ fn decodeExponent(code: u32) -> f32 {
 
 // ---- Float arithmetic
 
-fn magnitudeBits(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
+// A driver may assume that no float is NaN or infinite, and would fold any test of bits that it can see through.
+fn magnitudeBits(x: f32) -> u32 { return (bitcast<u32>(x) | hiddenZero) & 0x7fffffffu; }
 fn isNan(x: f32) -> bool { return magnitudeBits(x) > 0x7f800000u; }
 fn isInfinite(x: f32) -> bool { return magnitudeBits(x) == 0x7f800000u; }
-// A driver may turn a choice by a comparison into its own min or max, which loses a NaN on either side.
-fn least(a: f32, b: f32) -> f32 { return select(select(b, a, a < b), select(b, a, isNan(a)), isNan(a) | isNan(b)); }
-fn most(a: f32, b: f32) -> f32 { return select(select(b, a, a > b), select(b, a, isNan(a)), isNan(a) | isNan(b)); }
+fn areNumbers(a: f32, b: f32) -> bool { return max(magnitudeBits(a), magnitudeBits(b)) <= 0x7f800000u; }
+fn isLess(a: f32, b: f32) -> bool { return (a < b) & areNumbers(a, b); }
+fn isLessOrEqual(a: f32, b: f32) -> bool { return (a <= b) & areNumbers(a, b); }
+fn isEqual(a: f32, b: f32) -> bool { return (a == b) & areNumbers(a, b); }
+fn least(a: f32, b: f32) -> f32 { return select(select(b, a, isNan(a)), min(a, b), areNumbers(a, b)); }
+fn most(a: f32, b: f32) -> f32 { return select(select(b, a, isNan(a)), max(a, b), areNumbers(a, b)); }
 fn withSign(magnitude: f32, x: f32) -> f32 {
   return bitcast<f32>(bitcast<u32>(magnitude) | (bitcast<u32>(x) & 0x80000000u));
 }
@@ -240,9 +250,9 @@ fn areaCosine(x: f32) -> f32 {
 }
 fn areaTangent(x: f32) -> f32 { return 0.5 * (log1p(x) - log1p(-x)); }
 fn realPower(x: f32, y: f32) -> f32 {
-  let isWhole = y == floor(y);
-  var result = select(exponential(y * logarithm(abs(x))), 1.0, abs(x) == 1.0);
-  result = select(result, nan(), (x < 0.0) & !isWhole & !isInfinite(x));
+  let isWhole = isEqual(y, floor(y));
+  var result = select(exponential(y * logarithm(abs(x))), 1.0, magnitudeBits(x) == 0x3f800000u);
+  result = select(result, nan(), isLess(x, 0.0) & !isWhole & !isInfinite(x));
   result = select(result, withSign(result, x), isWhole & (0.5 * y != floor(0.5 * y)));
   let n = i32(min(abs(y), 128.0));
   var product = 1.0f;
@@ -297,7 +307,7 @@ fn angleOf(x: f32, y: f32) -> f32 {
   for (var i = 17; i > 0; i -= 2) { sum = 1.0 / f32(i) - u * u * sum; }
   var angle = u * sum + select(0.0, 0.78539816, t > 0.41421356);
   angle = select(angle, 1.57079633 - angle, isSteep);
-  return select(angle, 3.14159265 - angle, x < 0.0);
+  return select(nan(), select(angle, 3.14159265 - angle, x < 0.0), areNumbers(x, y));
 }
 fn arcTangent(x: f32) -> f32 { return withSign(angleOf(1.0, abs(x)), x); }
 fn otherSide(x: f32) -> f32 {

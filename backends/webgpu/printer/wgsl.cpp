@@ -99,7 +99,7 @@ class WgslPrinter : codegen::Printer {
   void hideConstants(const Instruction& value, Texts& x) {
     const auto isConstant = [&](shader::Id id) {
       const Op op = shader().code[id.index].op;
-      return op == Op::Constant || (op == Op::Vector && value.op != Op::Component);
+      return op == Op::Constant || op == Op::Vector;
     };
     const bool shifts = value.opcode == Opcode::ShiftLeft || value.opcode == Opcode::ShiftRight;
     if ((shifts || value.opcode == Opcode::Div || value.op == Op::Modulo) && isConstant(value.operands[1])) {
@@ -118,6 +118,12 @@ class WgslPrinter : codegen::Printer {
     if (value.opcode == Bitcast) return call(concat("bitcast<", typeName(value.type), '>'), x);
     if (value.opcode == Select)
       return call("select", {operandAs(value, x, 2, value.type.element), x[1], x[0]});
+    if (type == Float32 && (value.opcode == Less || value.opcode == LessEqual || value.opcode == Equal)) {
+      return call(declarations_.function(value.opcode == Less    ? "isLess"
+                                         : value.opcode == Equal ? "isEqual"
+                                                                 : "isLessOrEqual"),
+                  x);
+    }
     if (value.opcode == Round) return call("round", x);
     if (value.opcode == Neg && type == Uint32) return infix({"0u", x[0]}, "-");
     const std::string text = Printer::expression(value, x);
