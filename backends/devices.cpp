@@ -1,5 +1,6 @@
-// Numbers the devices of the back ends that this build has. WebGPU's comes after Vulkan's unless the user has
-// asked for it, so an application that opens a Vulkan device never loads wgpu-native.
+// Numbers the devices of the back ends that this build has. WebGPU's is in the list only if the user has
+// asked for it, so an application that knows only Vulkan never meets it, and never loads wgpu-native.
+#include "kiln/runtime.h"
 #include "kiln/support/error.h"
 #include "lib/runtime/device.h"
 #include "lib/runtime/system/system.h"
@@ -21,34 +22,23 @@ size_t firstDeviceFor(ShaderLanguage /*language*/) { return 0; }
 #else
 
 #ifndef KILN_WEBGPU
-const DeviceInfo& webgpu::findAdapter() {
-  throw ResourceError("this runtime was built without WebGPU; build it where CMake finds wgpu.h");
+static ResourceError builtWithoutWebGpu() {
+  return ResourceError("this runtime was built without WebGPU; build it where CMake finds wgpu.h");
 }
-std::shared_ptr<const Device> webgpu::openAdapter() { return findAdapter(), nullptr; }
+const DeviceInfo& webgpu::findAdapter() { throw builtWithoutWebGpu(); }
+std::shared_ptr<const Device> webgpu::openAdapter() { throw builtWithoutWebGpu(); }
 #endif
 
 namespace {
 
 bool isWebGpuFirst() { return isSetInEnvironment(webGpuBackendVariable); }
 
-bool hasWebGpu() {
-  static const bool isFound = [] {
-    try {
-      return webgpu::findAdapter(), true;
-    } catch (const Error&) {
-      return false;
-    }
-  }();
-  return isFound;
-}
-
 /// Returns null for the index of WebGPU's device.
 const vulkan::Adapter* vulkanAdapterAt(size_t index) {
-  if (isWebGpuFirst() && index == 0) return nullptr;
+  if (index == KILN_WEBGPU_DEVICE || (isWebGpuFirst() && index == 0)) return nullptr;
   const std::vector<vulkan::Adapter>& adapters = vulkan::allAdapters();
   const size_t place = isWebGpuFirst() ? index - 1 : index;
   if (place < adapters.size()) return &adapters[place];
-  if (index == adapters.size() && hasWebGpu()) return nullptr;
   if (countDevices() > 0)
     throw UsageError("there is no device ", index, "; they are numbered from 0 to ", countDevices() - 1);
   throw ResourceError(
@@ -59,10 +49,7 @@ const vulkan::Adapter* vulkanAdapterAt(size_t index) {
 
 }  // namespace
 
-size_t countDevices() {
-  const size_t vulkanCount = vulkan::allAdapters().size();
-  return isWebGpuFirst() || hasWebGpu() ? vulkanCount + 1 : vulkanCount;
-}
+size_t countDevices() { return vulkan::allAdapters().size() + (isWebGpuFirst() ? 1 : 0); }
 
 const DeviceInfo& describeDevice(size_t index) {
   const vulkan::Adapter* adapter = vulkanAdapterAt(index);
@@ -76,9 +63,8 @@ std::shared_ptr<const Device> openDevice(size_t index) {
 
 size_t firstDeviceFor(ShaderLanguage language) {
   if (language == ShaderLanguage::Glsl) return isWebGpuFirst() && !vulkan::allAdapters().empty() ? 1 : 0;
-  const size_t index = isWebGpuFirst() ? 0 : vulkan::allAdapters().size();
   webgpu::findAdapter();
-  return index;
+  return KILN_WEBGPU_DEVICE;
 }
 
 #endif

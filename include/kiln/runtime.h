@@ -94,8 +94,10 @@ const char* kiln_last_error(void);
 
 /* ---- Devices */
 
-/* Vulkan's devices are numbered from the best to the worst, so 0 is the one to use. WebGPU's device, if there
- * is one, comes last, or first if the variable KILN_WEBGPU_BACKEND is set. */
+/* Vulkan's devices are numbered from the best to the worst, so 0 is the one to use. WebGPU's device always
+ * has the index below. It is counted only if the variable KILN_WEBGPU_BACKEND is set, and is then also device
+ * 0. */
+#define KILN_WEBGPU_DEVICE 65536
 kiln_status kiln_device_count(size_t* count);
 kiln_status kiln_device_describe(size_t index, kiln_device_info* info);
 /* The targets that suit the device, the fastest first and separated by spaces. */
@@ -103,6 +105,7 @@ kiln_status kiln_device_targets(size_t index, const char** targets);
 /* The first device with the right API, Vulkan or WebGPU, for the target or for any variant of the bundle. */
 kiln_status kiln_device_for_target(const char* target, size_t* index);
 kiln_status kiln_device_for_bundle(const char* path, size_t* index);
+kiln_status kiln_device_for_bundle_memory(const void* data, size_t bytes, size_t* index);
 kiln_status kiln_device_open(size_t index, kiln_device** device);
 void kiln_device_free(kiln_device* device);
 

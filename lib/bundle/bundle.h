@@ -55,6 +55,7 @@ struct Bundle {
   /// The same functions for other targets. They share the producer and what the user added.
   std::vector<Bundle> variants;
 
+  bool isForWebGpu() const { return needs.features.contains(wgslFeature); }
   /// Of the models, the named kernels and the graphs, in that order.
   std::vector<Signature> signatures() const;
   /// Removes the kernels' source text.

@@ -23,13 +23,12 @@ void checkNeeds(const Device& device, const Bundle& bundle) {
   // The bundle's own target may suit the device, if a kernel needs more than that target counts on.
   std::vector<std::string> targets = split(info.targetList, ' ');
   std::erase(targets, bundle.target);
-  const bool isForWebGpu = bundle.needs.features.contains(wgslFeature);
   throw ResourceError("the bundle was made for the target ", quote(bundle.target), ", and ", info.name,
                       " lacks ", join(lacks), "; make it again with --target ",
                       targets.empty() ? "portable" : targets[0],
-                      isForWebGpu      ? ", or open the device that kiln_device_for_bundle gives"
-                      : info.isAdopted ? ", or enable what it needs when creating the device"
-                                       : "");
+                      bundle.isForWebGpu() ? ", or open the device that kiln_device_for_bundle gives"
+                      : info.isAdopted     ? ", or enable what it needs when creating the device"
+                                           : "");
 }
 
 }  // namespace

@@ -71,6 +71,16 @@ class Device(Handle):
     def __init__(self, index: int = 0) -> None:
         self._own(create("device_open", index))
 
+    @classmethod
+    def for_bundle(cls, bundle: PathLike | bytes) -> Device:
+        """The first device with the API, Vulkan or WebGPU, that the bundle needs."""
+        index = c_size_t()
+        if isinstance(bundle, bytes):
+            call("device_for_bundle_memory", bundle, len(bundle), byref(index))
+        else:
+            call("device_for_bundle", os.fsencode(bundle), byref(index))
+        return cls(index.value)
+
     def load(self, bundle: PathLike | bytes) -> Module:
         """From a path, or from the bundle's bytes."""
         if isinstance(bundle, bytes):

@@ -26,7 +26,7 @@ class Runner:
     def __init__(
         self, bundle: PathLike | bytes, *, model: str | None = None, device: Device | None = None
     ) -> None:
-        self.module = module = (device or Device()).load(bundle)
+        self.module = module = (device or Device.for_bundle(bundle)).load(bundle)
         models = [function for function in module.functions.values() if function.kind == "model"]
         if model is None and not models:
             raise KilnError(2, "the bundle has no model; use Device.load for its kernels and graphs")

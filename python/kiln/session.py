@@ -61,20 +61,24 @@ def native_target(device: int) -> str:
     return _api.text(targets.value or b"").split()[0]
 
 
+def load(bundle: str | Path | bytes, device: int) -> Runner:
+    """Device 0 is the default, and stands for the first that has the right API."""
+    return Runner(bundle, device=Device(device) if device else None)
+
+
 def compile_and_load(source: str | bytes, device: int, given: dict[str, object]) -> Runner:
-    opened = Device(device)
     options = {"device": device, "no_export_model": "output_model" not in given, **given}
     if options.get("target", "native") == "native":
         options["target"] = native_target(device)
     entry = CacheEntry.of(source, options)
     if entry and (path := entry.find()):
         with contextlib.suppress(KilnError):  # A damaged file is replaced.
-            return Runner(path, device=opened)
+            return load(path, device)
     logging.getLogger("kiln").info("compiling %s", source if isinstance(source, str) else "a model in memory")
     conversion = convert(source, **options)
     if entry:
         entry.store(conversion)
-    return Runner(conversion.bundle, device=opened)
+    return load(conversion.bundle, device)
 
 
 class InferenceSession:
@@ -102,7 +106,7 @@ class InferenceSession:
                 2, f"a bundle is compiled already; leave out {', '.join(options)}, or give the ONNX model"
             )
         else:
-            self.runner = Runner(source, device=Device(device))
+            self.runner = load(source, device)
         self._output_names = [output.name for output in self.runner.function.results]
 
     def run(

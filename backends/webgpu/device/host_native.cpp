@@ -10,11 +10,12 @@
 #include "kiln/support/error.h"
 #include "lib/runtime/system/system.h"
 
-#define KILN_NATIVE_FUNCTIONS(F)                                                                             \
-  F(wgpuAdapterGetInfo)                                                                                      \
-  F(wgpuAdapterGetLimits) F(wgpuAdapterHasFeature) F(wgpuAdapterInfoFreeMembers) F(wgpuAdapterRequestDevice) \
-      F(wgpuBufferMapAsync) F(wgpuCreateInstance) F(wgpuDevicePoll) F(wgpuGetVersion)                        \
-          F(wgpuInstanceRequestAdapter)
+// clang-format off
+#define KILN_NATIVE_FUNCTIONS(F) \
+  F(wgpuAdapterGetInfo) F(wgpuAdapterGetLimits) F(wgpuAdapterHasFeature) F(wgpuAdapterInfoFreeMembers) \
+  F(wgpuAdapterRequestDevice) F(wgpuBufferMapAsync) F(wgpuCreateInstance) F(wgpuDevicePoll) \
+  F(wgpuGetVersion) F(wgpuInstanceRequestAdapter)
+// clang-format on
 
 namespace kiln::runtime::webgpu {
 namespace {

@@ -9,22 +9,20 @@
 #include <webgpu.h>
 #endif
 
-#define KILN_WEBGPU_FUNCTIONS(F)                                                                           \
-  F(wgpuBindGroupLayoutRelease)                                                                            \
-  F(wgpuBindGroupRelease) F(wgpuBufferDestroy) F(wgpuBufferGetConstMappedRange) F(wgpuBufferRelease)       \
-      F(wgpuBufferUnmap) F(wgpuCommandBufferRelease) F(wgpuCommandEncoderBeginComputePass)                 \
-          F(wgpuCommandEncoderClearBuffer) F(wgpuCommandEncoderCopyBufferToBuffer)                         \
-              F(wgpuCommandEncoderFinish) F(wgpuCommandEncoderRelease)                                     \
-                  F(wgpuComputePassEncoderDispatchWorkgroups) F(wgpuComputePassEncoderEnd)                 \
-                      F(wgpuComputePassEncoderRelease) F(wgpuComputePassEncoderSetBindGroup)               \
-                          F(wgpuComputePassEncoderSetPipeline) F(wgpuComputePipelineRelease)               \
-                              F(wgpuDeviceCreateBindGroup) F(wgpuDeviceCreateBindGroupLayout)              \
-                                  F(wgpuDeviceCreateBuffer) F(wgpuDeviceCreateCommandEncoder)              \
-                                      F(wgpuDeviceCreateComputePipeline) F(wgpuDeviceCreatePipelineLayout) \
-                                          F(wgpuDeviceCreateShaderModule) F(wgpuDeviceGetQueue)            \
-                                              F(wgpuDeviceRelease) F(wgpuPipelineLayoutRelease)            \
-                                                  F(wgpuQueueRelease) F(wgpuQueueSubmit)                   \
-                                                      F(wgpuQueueWriteBuffer) F(wgpuShaderModuleRelease)
+// clang-format off
+#define KILN_WEBGPU_FUNCTIONS(F) \
+  F(wgpuBindGroupLayoutRelease) F(wgpuBindGroupRelease) F(wgpuBufferDestroy) \
+  F(wgpuBufferGetConstMappedRange) F(wgpuBufferRelease) F(wgpuBufferUnmap) F(wgpuCommandBufferRelease) \
+  F(wgpuCommandEncoderBeginComputePass) F(wgpuCommandEncoderClearBuffer) \
+  F(wgpuCommandEncoderCopyBufferToBuffer) F(wgpuCommandEncoderFinish) F(wgpuCommandEncoderRelease) \
+  F(wgpuComputePassEncoderDispatchWorkgroups) F(wgpuComputePassEncoderEnd) \
+  F(wgpuComputePassEncoderRelease) F(wgpuComputePassEncoderSetBindGroup) \
+  F(wgpuComputePassEncoderSetPipeline) F(wgpuComputePipelineRelease) F(wgpuDeviceCreateBindGroup) \
+  F(wgpuDeviceCreateBindGroupLayout) F(wgpuDeviceCreateBuffer) F(wgpuDeviceCreateCommandEncoder) \
+  F(wgpuDeviceCreateComputePipeline) F(wgpuDeviceCreatePipelineLayout) F(wgpuDeviceCreateShaderModule) \
+  F(wgpuDeviceGetQueue) F(wgpuDeviceRelease) F(wgpuPipelineLayoutRelease) F(wgpuQueueRelease) \
+  F(wgpuQueueSubmit) F(wgpuQueueWriteBuffer) F(wgpuShaderModuleRelease)
+// clang-format on
 
 namespace kiln::runtime::webgpu {
 

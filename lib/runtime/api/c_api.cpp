@@ -21,6 +21,13 @@ kiln_module* load(const kiln_device& device, const Buffer& file) {
   return new kiln_module{{device.device, readVariant(file, choose)}};
 }
 
+/// A bundle for both APIs takes the first device that there is.
+size_t deviceFor(const std::vector<Bundle>& variants) {
+  const auto wgslCount = std::ranges::count_if(variants, &Bundle::isForWebGpu);
+  if (wgslCount == 0) return firstDeviceFor(ShaderLanguage::Glsl);
+  return wgslCount == std::ssize(variants) || countDevices() == 0 ? firstDeviceFor(ShaderLanguage::Wgsl) : 0;
+}
+
 const Plan& planNamed(const Module& module, const char* name) {
   std::vector<std::string> names;
   for (const Plan& plan : module.plans()) {
@@ -95,11 +102,13 @@ kiln_status kiln_device_for_target(const char* target, size_t* index) {
 kiln_status kiln_device_for_bundle(const char* path, size_t* index) {
   return guarded({path, index}, [&] {
     const Buffer file = Buffer::ofFile(path);
-    std::set<ShaderLanguage> languages;
-    for (const Bundle& variant : withContext(quote(path), [&] { return readHeadings(file); }))
-      languages.insert(variant.needs.features.contains(wgslFeature) ? ShaderLanguage::Wgsl
-                                                                    : ShaderLanguage::Glsl);
-    *index = languages.size() > 1 ? 0 : firstDeviceFor(*languages.begin());
+    *index = deviceFor(withContext(quote(path), [&] { return readHeadings(file); }));
+  });
+}
+
+kiln_status kiln_device_for_bundle_memory(const void* data, size_t bytes, size_t* index) {
+  return guarded({data, index}, [&] {
+    *index = deviceFor(readHeadings(Buffer::borrowing({static_cast<const char*>(data), bytes})));
   });
 }
 
