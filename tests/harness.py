@@ -43,7 +43,15 @@ VALIDATION = {
     # The layer would otherwise skip shaders that an earlier run has shown it.
     "VK_LAYER_CHECK_SHADERS_CACHING": "false",
 }
-# The same, over a driver that treats the kernels for GPUs as badly as Vulkan allows. See hostile_driver/rewrite.h.
+# wgpu-native's SPIR-V for any shader with shared arrays or atomics breaks these two rules, whatever the WGSL.
+WGPU_FAULTS = {
+    "VK_LAYER_MESSAGE_ID_FILTER": "VUID-StandaloneSpirv-None-10684,VUID-StandaloneSpirv-MemorySemantics-10871"
+}
+# This makes WebGPU's device the first.
+WEBGPU = WGPU_FAULTS | {"KILN_WEBGPU_BACKEND": "vulkan"}
+if CHOSEN_TARGETS == ["webgpu"]:
+    os.environ.update(WEBGPU)
+# The validation layer, over a driver that treats the kernels for GPUs as badly as Vulkan allows. See hostile_driver/rewrite.h.
 HOSTILE = VALIDATION | {
     "VK_ADD_LAYER_PATH": f"{VALIDATION['VK_ADD_LAYER_PATH']}:{ROOT / 'build/tests/hostile_driver'}",
     "VK_INSTANCE_LAYERS": f"{VALIDATION['VK_INSTANCE_LAYERS']}:VK_LAYER_KILN_hostile_driver",

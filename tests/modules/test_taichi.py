@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 
 import kiln as aot
@@ -49,6 +50,11 @@ def test_results_are_taichis(name, suffix, exported, device, tmp_path):
     replay(
         device.load(package(tmp_path, exported / (name + suffix), target=target)), calls_of(exported, name)
     )
+
+
+def test_webgpu_is_refused_with_a_kernels_name(exported, tmp_path):
+    said = package(tmp_path, exported / "kernels.tcm", target="webgpu", code=3)
+    assert re.search(r"the Taichi kernel '\w+' runs only on Vulkan", said)
 
 
 def test_each_import_has_its_own_fields_and_joins_graphs(exported, device, tmp_path):

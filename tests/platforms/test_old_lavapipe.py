@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import DIGITS, ROOT, convert, execute, infer_outputs, save_inputs
+from harness import DIGITS, ROOT, WGPU_FAULTS, convert, execute, infer_outputs, save_inputs
 
 LIBRARIES = ROOT / ".cache/debian/amd64/usr/lib/x86_64-linux-gnu"
 
@@ -13,7 +13,7 @@ LIBRARIES = ROOT / ".cache/debian/amd64/usr/lib/x86_64-linux-gnu"
 def mesa22(tmp_path):
     driver = {"library_path": str(LIBRARIES / "libvulkan_lvp.so"), "api_version": "1.3.230"}
     (tmp_path / "driver.json").write_text(json.dumps({"file_format_version": "1.0.0", "ICD": driver}))
-    return {"VK_DRIVER_FILES": str(tmp_path / "driver.json"), "LD_LIBRARY_PATH": str(LIBRARIES)}
+    return WGPU_FAULTS | {"VK_DRIVER_FILES": str(tmp_path / "driver.json"), "LD_LIBRARY_PATH": str(LIBRARIES)}
 
 
 def test_the_target_cpu_is_refused(mesa22, tmp_path):
@@ -24,7 +24,7 @@ def test_the_target_cpu_is_refused(mesa22, tmp_path):
     assert "--target desktop" in execute("run", bundle, env=mesa22, code=4).err
 
 
-@pytest.mark.parametrize("target", ["desktop", "portable"])
+@pytest.mark.parametrize("target", ["desktop", "portable", "webgpu"])
 def test_a_sum_is_right_or_refused(target, mesa22, tmp_path):
     """A scatter adds the updates of one place in one loop."""
     body = 'y = ScatterElements<reduction="add">(zero, places, x)'

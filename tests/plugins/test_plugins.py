@@ -122,6 +122,12 @@ def test_an_operator_with_a_kernel(target, plugin, transform, tmp_path):
     assert operator_types(tmp_path / "out.onnx") == ["Abs", "Median3", "Neg"]
 
 
+def test_an_operator_with_a_kernel_is_refused_for_webgpu(plugin, transform, tmp_path):
+    save_model(tmp_path, "y = com.example.Median3(x)")
+    said = transform([plugin("glsl_operator")], {}, "--target", "webgpu", code=3).err
+    assert "Median3 y': the GLSL of its custom operator runs only on Vulkan" in said
+
+
 def test_a_popart_pattern(plugin, transform, tmp_path):
     transform([plugin("popart_pattern")], {})
     assert operator_types(tmp_path / "out.onnx") == ["Mul", "Abs", "Add", "Mul"]
