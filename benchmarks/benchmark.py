@@ -16,13 +16,14 @@ from latency import measure_latency
 from litert_runtime import LiteRt
 from llama_cpp_runtime import LlamaCpp
 from ncnn_runtime import Ncnn
-from runtimes import Cuda, Kiln, KilnForGpus, Machine, Onnxruntime, Runtime, WebGpu
+from runtimes import Cuda, Kiln, KilnForGpus, KilnOnWebGpu, Machine, Onnxruntime, Runtime, WebGpu
 from tables import markdown
 from workloads import APPLICATIONS, TITLES, obtain
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = {
     "desktop": KilnForGpus,
+    "kiln_webgpu": KilnOnWebGpu,
     "ncnn": Ncnn,
     "litert": LiteRt,
     "webgpu": WebGpu,

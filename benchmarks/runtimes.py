@@ -169,6 +169,19 @@ class KilnForGpus(Kiln):
         return work.folder / "desktop/executable.kiln"
 
 
+class KilnOnWebGpu(Kiln):
+    name = "kiln, target webgpu"
+
+    def settings(self, work: Workload) -> list[str]:
+        return ["target webgpu"]
+
+    def prepare(self, work: Workload) -> None:
+        self.make_bundle(work, "--output_dir", "webgpu", target="webgpu")
+
+    def bundle(self, work: Workload, setting: str) -> Path:
+        return work.folder / "webgpu/executable.kiln"
+
+
 class Onnxruntime(Runtime):
     name = "onnxruntime on the CPU"
     module = "onnxruntime"
