@@ -47,7 +47,7 @@ constexpr std::array<Operation, 14> operations{{
 }};
 
 const Operation& operationNamed(std::string_view name) {
-  const auto* found = std::ranges::find(operations, name, &Operation::name);
+  const auto found = std::ranges::find(operations, name, &Operation::name);
   if (found == operations.end()) throw InputError("an expression uses the unknown operation ", quote(name));
   return *found;
 }

@@ -38,7 +38,8 @@ std::vector<int64_t> parseShape(std::string_view tuple) {
   for (const std::string& part : split(tuple, ',')) {
     const std::string_view digits = trim(part);
     if (digits.empty()) continue;
-    if (std::from_chars(digits.begin(), digits.end(), shape.emplace_back()).ec != std::errc()) {
+    if (std::from_chars(digits.data(), digits.data() + digits.size(), shape.emplace_back()).ec !=
+        std::errc()) {
       throw InputError("the .npy header has the shape ", quote(tuple));
     }
   }

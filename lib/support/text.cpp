@@ -51,7 +51,7 @@ std::string quote(std::string_view text) {
       {{"\t", "\\t"}, {"\u00a0", "\\u00a0"}, {"\u200b", "\\u200b"}, {"\ufeff", "\\ufeff"}}};
   while (!text.empty()) {
     const auto byte = static_cast<unsigned char>(text[0]);
-    const auto* found =
+    const auto found =
         std::ranges::find_if(invisible, [&](const auto& entry) { return text.starts_with(entry.first); });
     result += found != invisible.end()      ? found->second
               : byte < 0x20 || byte == 0x7f ? "\\x" + hexByte(byte)
