@@ -1,30 +1,19 @@
-// A soft ring falls on a floor. kiln runs the graph in module.yaml, and the application draws the very buffer
-// that the graph has moved.
+// The demo for a desktop. It shows the simulation in a window, or writes its frames to files.
 #include <png.h>
 
 #include <filesystem>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
-#include <kiln/runtime.hpp>
 
-#include "mesh.h"
-#include "renderer.h"
+#include "desktop_window.h"
+#include "simulation.h"
 
 namespace {
 
 namespace aot = kiln::aot;
 
-// An application would carry this as an asset.
-constexpr unsigned char bundle[] = {
-#include "module.kiln.inc"
-};
-
-constexpr float density = 1000;
-constexpr float shearModulus = 1e5F;
-constexpr float timeStep = 1.0F / 180;
-constexpr int32_t stepsPerFrame = 6;
-constexpr int32_t solverIterations = 10;
+constexpr VkExtent2D size{640, 480};
 
 struct Options {
   int frames = 90;
@@ -33,82 +22,59 @@ struct Options {
   bool savesMeshes = false;
 };
 
-kiln_vulkan_buffer bufferOf(const aot::Ndarray& ndarray) {
-  kiln_vulkan_buffer buffer{};
-  aot::check(kiln_ndarray_export(ndarray.get(), &buffer));
-  return buffer;
-}
-
 void savePicture(const void* pixels, const std::string& path) {
   png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = Renderer::width,
-                  .height = Renderer::height,
+                  .width = size.width,
+                  .height = size.height,
                   .format = PNG_FORMAT_RGBA,
                   .flags = PNG_IMAGE_FLAG_FAST};
   if (png_image_write_to_file(&image, path.c_str(), 0, pixels, 0, nullptr) == 0)
     throw std::runtime_error("cannot write '" + path + "': " + image.message);
 }
 
-void simulate(const Options& options) {
+void writeFrames(const Options& options) {
   std::filesystem::create_directories(options.folder);
   const aot::Device device = aot::Device::open(options.device);
-  const aot::Module module(device, bundle, sizeof bundle);
-  const Mesh mesh = makeRing();
-  const int64_t vertices = mesh.vertexCount();
-  const aot::Ndarray x(device, mesh.positions, {vertices, 3});
-  const aot::Ndarray v(device, KILN_FLOAT32, {vertices, 3});
-  const aot::Ndarray cells(device, mesh.cells, {mesh.cellCount(), 4});
-  const aot::Ndarray corners(device, mesh.corners.entries, {vertices, mesh.corners.width});
-  const aot::Ndarray neighbours(device, mesh.neighbours.entries, {vertices, mesh.neighbours.width});
-  const aot::Ndarray rest(device, KILN_FLOAT32, {mesh.cellCount(), 10});
-  const aot::Ndarray mass(device, KILN_FLOAT32, {vertices});
-  const aot::Ndarray matrix(device, KILN_FLOAT32, {vertices, mesh.neighbours.width});
-  const aot::Ndarray triangles(device, mesh.surface, {std::ssize(mesh.surface)});
-  const aot::Ndarray pixels(device, KILN_UINT8, {Renderer::height, Renderer::width, 4}, KILN_MEMORY_HOST);
-
+  Simulation simulation(device);
+  const aot::Ndarray pixels(device, KILN_UINT8, {size.height, size.width, 4}, KILN_MEMORY_HOST);
   kiln_vulkan_device vulkan{};
   aot::check(kiln_device_export(device.get(), &vulkan));
-  Renderer renderer(vulkan);
-  const aot::Stream stream(device);
-  const aot::Function advance = module.function("frame");
-  const std::vector<float> gravity{0, -9.8F, 0};
+  Renderer renderer(vulkan, size, VK_FORMAT_R8G8B8A8_SRGB);
   for (int frame = 0; frame < options.frames; ++frame) {
-    if (frame == 0) {
-      stream.launch(module.function("prepare"),
-                    {x, cells, corners, neighbours, rest, mass, matrix, density, shearModulus, timeStep});
-    } else {
-      stream.launch(advance, {x, v, cells, corners, neighbours, rest, mass, matrix, gravity, shearModulus,
-                              timeStep, stepsPerFrame, solverIterations});
-    }
-    // The queue's order, and the stream's barriers, are all that the drawing needs to see the new positions.
-    stream.submit();
-    renderer.draw(bufferOf(x), bufferOf(triangles), mesh.surface.size(), bufferOf(pixels));
+    simulation.advance();
+    renderer.drawOffScreen(simulation.scene(), bufferOf(pixels));
 
     std::string number = std::to_string(frame);
     number.insert(0, number.size() < 4 ? 4 - number.size() : 0, '0');
     const std::string stem = std::filesystem::path(options.folder) / ("frame_" + number);
     savePicture(pixels.map(), stem + ".png");
-    if (options.savesMeshes) saveMesh(mesh, x.read<float>(), stem + ".vtk");
+    if (options.savesMeshes) saveMesh(simulation.mesh(), simulation.readPositions(), stem + ".vtk");
   }
-  std::cout << "wrote " << options.frames << " frames of " << mesh.cellCount() << " tetrahedra to "
-            << options.folder << '\n';
+  std::cout << "wrote " << options.frames << " frames of " << simulation.mesh().cellCount()
+            << " tetrahedra to " << options.folder << '\n';
 }
 
 int run(int count, char** words) {
   Options options;
   CLI::App app("Drops a soft ring on a floor, and draws it at 30 frames a second.");
-  app.add_option("--frames", options.frames, "How many to write")
+  app.add_option("--frames", options.frames, "How many to write. A window has no limit unless this is given")
       ->capture_default_str()
       ->check(CLI::PositiveNumber.description(""));
   app.add_option("--output_dir", options.folder, "Where frame_NNNN.png go")->capture_default_str();
   app.add_option("--device", options.device, "An index from `kiln devices`");
   app.add_flag("--save_meshes", options.savesMeshes, "Also write frame_NNNN.vtk");
+  const CLI::Option* window = app.add_flag("--window", "Show the frames in a window, and write none")
+                                  ->excludes("--output_dir", "--save_meshes");
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : KILN_ERROR_USAGE;
   }
-  simulate(options);
+  if (window->empty()) {
+    writeFrames(options);
+  } else {
+    showInWindow(options.device, app.count("--frames") > 0 ? options.frames : INT32_MAX);
+  }
   return 0;
 }
 

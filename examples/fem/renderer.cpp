@@ -2,11 +2,6 @@
 
 #include <array>
 #include <bit>
-#include <stdexcept>
-#include <string>
-
-// The demo links no Vulkan loader, and uses the one that kiln found.
-#define VK(name) reinterpret_cast<PFN_vk##name>(vulkan_.get_instance_proc_addr(vulkan_.instance, "vk" #name))
 
 namespace {
 
@@ -18,20 +13,12 @@ constexpr auto fragmentShader = std::to_array<uint32_t>({
 });
 
 // Every device has these.
-constexpr VkFormat colourFormat = VK_FORMAT_R8G8B8A8_SRGB;
 constexpr VkFormat depthFormat = VK_FORMAT_D16_UNORM;
 constexpr VkSampleCountFlagBits smooth = VK_SAMPLE_COUNT_4_BIT;
 
-constexpr VkRect2D area{{0, 0}, {Renderer::width, Renderer::height}};
-
-void check(VkResult result) {
-  if (result != VK_SUCCESS)
-    throw std::runtime_error("drawing failed with VkResult " + std::to_string(result));
-}
-
 VkAttachmentDescription attachment(VkFormat format, VkSampleCountFlagBits samples,
                                    VkImageLayout finalLayout) {
-  const bool isKept = finalLayout == VK_IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL;
+  const bool isKept = samples == VK_SAMPLE_COUNT_1_BIT;
   return {.format = format,
           .samples = samples,
           .loadOp = isKept ? VK_ATTACHMENT_LOAD_OP_DONT_CARE : VK_ATTACHMENT_LOAD_OP_CLEAR,
@@ -52,13 +39,12 @@ Handle Renderer::make(VkResult (*create)(VkDevice, const Info*, const VkAllocati
   return handle;
 }
 
-std::pair<VkImage, VkImageView> Renderer::makeImage(VkFormat format, VkSampleCountFlagBits samples,
-                                                    VkImageUsageFlags usage) {
+VkImage Renderer::makeImage(VkFormat format, VkSampleCountFlagBits samples, VkImageUsageFlags usage) {
   VkImage image = make(VK(CreateImage), VK(DestroyImage),
                        {.sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
                         .imageType = VK_IMAGE_TYPE_2D,
                         .format = format,
-                        .extent = {width, height, 1},
+                        .extent = {area_.extent.width, area_.extent.height, 1},
                         .mipLevels = 1,
                         .arrayLayers = 1,
                         .samples = samples,
@@ -71,21 +57,25 @@ std::pair<VkImage, VkImageView> Renderer::makeImage(VkFormat format, VkSampleCou
             .allocationSize = needs.size,
             .memoryTypeIndex = static_cast<uint32_t>(std::countr_zero(needs.memoryTypeBits))});
   check(VK(BindImageMemory)(vulkan_.device, image, memory, 0));
-  const VkImageAspectFlags aspect =
-      format == depthFormat ? VK_IMAGE_ASPECT_DEPTH_BIT : VK_IMAGE_ASPECT_COLOR_BIT;
-  return {image, make(VK(CreateImageView), VK(DestroyImageView),
-                      {.sType = VK_STRUCTURE_TYPE_IMAGE_VIEW_CREATE_INFO,
-                       .image = image,
-                       .viewType = VK_IMAGE_VIEW_TYPE_2D,
-                       .format = format,
-                       .subresourceRange = {aspect, 0, 1, 0, 1}})};
+  return image;
 }
 
-void Renderer::makePass() {
+VkImageView Renderer::makeView(VkImage image, VkFormat format) {
+  const VkImageAspectFlags aspect =
+      format == depthFormat ? VK_IMAGE_ASPECT_DEPTH_BIT : VK_IMAGE_ASPECT_COLOR_BIT;
+  return make(VK(CreateImageView), VK(DestroyImageView),
+              {.sType = VK_STRUCTURE_TYPE_IMAGE_VIEW_CREATE_INFO,
+               .image = image,
+               .viewType = VK_IMAGE_VIEW_TYPE_2D,
+               .format = format,
+               .subresourceRange = {aspect, 0, 1, 0, 1}});
+}
+
+void Renderer::makePass(VkImageLayout finalLayout) {
   const std::array attachments{
-      attachment(colourFormat, smooth, VK_IMAGE_LAYOUT_COLOR_ATTACHMENT_OPTIMAL),
+      attachment(format_, smooth, VK_IMAGE_LAYOUT_COLOR_ATTACHMENT_OPTIMAL),
       attachment(depthFormat, smooth, VK_IMAGE_LAYOUT_DEPTH_STENCIL_ATTACHMENT_OPTIMAL),
-      attachment(colourFormat, VK_SAMPLE_COUNT_1_BIT, VK_IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL)};
+      attachment(format_, VK_SAMPLE_COUNT_1_BIT, finalLayout)};
   const VkAttachmentReference colour{0, VK_IMAGE_LAYOUT_COLOR_ATTACHMENT_OPTIMAL};
   const VkAttachmentReference depth{1, VK_IMAGE_LAYOUT_DEPTH_STENCIL_ATTACHMENT_OPTIMAL};
   const VkAttachmentReference resolved{2, VK_IMAGE_LAYOUT_COLOR_ATTACHMENT_OPTIMAL};
@@ -107,21 +97,24 @@ void Renderer::makePass() {
                 .pSubpasses = &subpass,
                 .dependencyCount = 1,
                 .pDependencies = &beforeCopy});
+}
 
-  std::array views{makeImage(colourFormat, smooth, VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT).second,
-                   makeImage(depthFormat, smooth, VK_IMAGE_USAGE_DEPTH_STENCIL_ATTACHMENT_BIT).second,
-                   VkImageView()};
-  std::tie(picture_, views[2]) =
-      makeImage(colourFormat, VK_SAMPLE_COUNT_1_BIT,
-                VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT);
-  framebuffer_ = make(VK(CreateFramebuffer), VK(DestroyFramebuffer),
-                      {.sType = VK_STRUCTURE_TYPE_FRAMEBUFFER_CREATE_INFO,
-                       .renderPass = pass_,
-                       .attachmentCount = views.size(),
-                       .pAttachments = views.data(),
-                       .width = width,
-                       .height = height,
-                       .layers = 1});
+void Renderer::makeFramebuffers() {
+  std::array views{
+      makeView(makeImage(format_, smooth, VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT), format_),
+      makeView(makeImage(depthFormat, smooth, VK_IMAGE_USAGE_DEPTH_STENCIL_ATTACHMENT_BIT), depthFormat),
+      VkImageView()};
+  for (VkImage image : images_) {
+    views[2] = makeView(image, format_);
+    framebuffers_.push_back(make(VK(CreateFramebuffer), VK(DestroyFramebuffer),
+                                 {.sType = VK_STRUCTURE_TYPE_FRAMEBUFFER_CREATE_INFO,
+                                  .renderPass = pass_,
+                                  .attachmentCount = views.size(),
+                                  .pAttachments = views.data(),
+                                  .width = area_.extent.width,
+                                  .height = area_.extent.height,
+                                  .layers = 1}));
+  }
 }
 
 VkPipelineShaderStageCreateInfo Renderer::makeStage(VkShaderStageFlagBits stage,
@@ -136,8 +129,14 @@ VkPipelineShaderStageCreateInfo Renderer::makeStage(VkShaderStageFlagBits stage,
 }
 
 void Renderer::makePipeline() {
-  const std::array stages{makeStage(VK_SHADER_STAGE_VERTEX_BIT, vertexShader),
-                          makeStage(VK_SHADER_STAGE_FRAGMENT_BIT, fragmentShader)};
+  const auto width = static_cast<float>(area_.extent.width);
+  const auto height = static_cast<float>(area_.extent.height);
+  const float aspect = width / height;
+  const VkSpecializationMapEntry entry{0, 0, sizeof aspect};
+  const VkSpecializationInfo constants{1, &entry, sizeof aspect, &aspect};
+  std::array stages{makeStage(VK_SHADER_STAGE_VERTEX_BIT, vertexShader),
+                    makeStage(VK_SHADER_STAGE_FRAGMENT_BIT, fragmentShader)};
+  stages[0].pSpecializationInfo = &constants;
   const VkVertexInputBindingDescription binding{0, 3 * sizeof(float), VK_VERTEX_INPUT_RATE_VERTEX};
   const VkVertexInputAttributeDescription position{0, 0, VK_FORMAT_R32G32B32_SFLOAT, 0};
   const VkPipelineVertexInputStateCreateInfo input{
@@ -147,7 +146,7 @@ void Renderer::makePipeline() {
       .topology = VK_PRIMITIVE_TOPOLOGY_TRIANGLE_LIST};
   const VkViewport viewport{0, 0, width, height, 0, 1};
   const VkPipelineViewportStateCreateInfo view{
-      VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, nullptr, 0, 1, &viewport, 1, &area};
+      VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, nullptr, 0, 1, &viewport, 1, &area_};
   const VkPipelineRasterizationStateCreateInfo raster{
       .sType = VK_STRUCTURE_TYPE_PIPELINE_RASTERIZATION_STATE_CREATE_INFO, .lineWidth = 1};
   const VkPipelineMultisampleStateCreateInfo samples{
@@ -180,13 +179,20 @@ void Renderer::makePipeline() {
   cleanups_.emplace_back([this] { VK(DestroyPipeline)(vulkan_.device, pipeline_, nullptr); });
 }
 
-Renderer::Renderer(const kiln_vulkan_device& vulkan) : vulkan_(vulkan) {
+Renderer::Renderer(const kiln_vulkan_device& vulkan, VkExtent2D size, VkFormat format,
+                   std::vector<VkImage> images)
+    : vulkan_(vulkan), area_{{0, 0}, size}, format_(format), images_(std::move(images)) {
   uint32_t count = vulkan.queue_family + 1;
   std::vector<VkQueueFamilyProperties> families(count);
   VK(GetPhysicalDeviceQueueFamilyProperties)(vulkan.physical_device, &count, families.data());
   if ((families.back().queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0)
     throw std::runtime_error("the device cannot draw");
-  makePass();
+  makePass(images_.empty() ? VK_IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL : VK_IMAGE_LAYOUT_PRESENT_SRC_KHR);
+  if (images_.empty()) {
+    images_.push_back(makeImage(format, VK_SAMPLE_COUNT_1_BIT,
+                                VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT));
+  }
+  makeFramebuffers();
   makePipeline();
   pool_ =
       make(VK(CreateCommandPool), VK(DestroyCommandPool),
@@ -196,8 +202,8 @@ Renderer::Renderer(const kiln_vulkan_device& vulkan) : vulkan_(vulkan) {
   check(VK(AllocateCommandBuffers)(vulkan.device, &info, &commands_));
 }
 
-void Renderer::draw(const kiln_vulkan_buffer& positions, const kiln_vulkan_buffer& triangles,
-                    uint32_t indexCount, const kiln_vulkan_buffer& pixels) {
+void Renderer::record(const Scene& scene, uint32_t image) {
+  const auto& [positions, triangles, indexCount] = scene;
   const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
   check(VK(ResetCommandPool)(vulkan_.device, pool_, 0));
   check(VK(BeginCommandBuffer)(commands_, &info));
@@ -205,8 +211,8 @@ void Renderer::draw(const kiln_vulkan_buffer& positions, const kiln_vulkan_buffe
   const VkRenderPassBeginInfo begin{VK_STRUCTURE_TYPE_RENDER_PASS_BEGIN_INFO,
                                     nullptr,
                                     pass_,
-                                    framebuffer_,
-                                    area,
+                                    framebuffers_[image],
+                                    area_,
                                     clear.size(),
                                     clear.data()};
   VK(CmdBeginRenderPass)(commands_, &begin, VK_SUBPASS_CONTENTS_INLINE);
@@ -216,20 +222,31 @@ void Renderer::draw(const kiln_vulkan_buffer& positions, const kiln_vulkan_buffe
   VK(CmdDraw)(commands_, 3, 1, 0, 0);
   VK(CmdDrawIndexed)(commands_, indexCount, 2, 0, 0, 1);
   VK(CmdEndRenderPass)(commands_);
+}
 
+void Renderer::submitAndWait() {
+  check(VK(EndCommandBuffer)(commands_));
+  const VkSubmitInfo submit{
+      .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands_};
+  check(VK(QueueSubmit)(vulkan_.queue, 1, &submit, VK_NULL_HANDLE));
+  check(VK(QueueWaitIdle)(vulkan_.queue));
+}
+
+void Renderer::draw(const Scene& scene, uint32_t image) {
+  record(scene, image);
+  submitAndWait();
+}
+
+void Renderer::drawOffScreen(const Scene& scene, const kiln_vulkan_buffer& pixels) {
+  record(scene, 0);
   const VkBufferImageCopy region{.bufferOffset = pixels.offset,
                                  .imageSubresource = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 0, 1},
-                                 .imageExtent = {width, height, 1}};
-  VK(CmdCopyImageToBuffer)(commands_, picture_, VK_IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL, pixels.buffer, 1,
+                                 .imageExtent = {area_.extent.width, area_.extent.height, 1}};
+  VK(CmdCopyImageToBuffer)(commands_, images_[0], VK_IMAGE_LAYOUT_TRANSFER_SRC_OPTIMAL, pixels.buffer, 1,
                            &region);
   const VkMemoryBarrier toHost{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_TRANSFER_WRITE_BIT,
                                VK_ACCESS_HOST_READ_BIT};
   VK(CmdPipelineBarrier)(commands_, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &toHost,
                          0, nullptr, 0, nullptr);
-  check(VK(EndCommandBuffer)(commands_));
-
-  const VkSubmitInfo submit{
-      .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands_};
-  check(VK(QueueSubmit)(vulkan_.queue, 1, &submit, VK_NULL_HANDLE));
-  check(VK(QueueWaitIdle)(vulkan_.queue));
+  submitAndWait();
 }

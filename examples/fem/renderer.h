@@ -1,50 +1,50 @@
-// The application's side: an ordinary Vulkan graphics pipeline, which draws off screen.
+// The application's side: an ordinary Vulkan graphics pipeline.
 #pragma once
 
-#include <functional>
 #include <span>
-#include <vector>
 
-#include <kiln/runtime_vulkan.h>
+#include "vulkan_calls.h"
+
+struct Scene {
+  kiln_vulkan_buffer positions;
+  kiln_vulkan_buffer triangles;
+  uint32_t indexCount;
+};
 
 class Renderer {
  public:
-  static constexpr uint32_t width = 640;
-  static constexpr uint32_t height = 480;
-
-  /// The device's queue must be able to draw.
-  explicit Renderer(const kiln_vulkan_device& vulkan);
+  /// Draws into a swapchain's images, or off screen if there are none. The device's queue must be able to
+  /// draw.
+  Renderer(const kiln_vulkan_device& vulkan, VkExtent2D size, VkFormat format,
+           std::vector<VkImage> images = {});
   Renderer(const Renderer&) = delete;
   Renderer& operator=(const Renderer&) = delete;
 
-  /// Draws the triangles, copies the picture to `pixels` as RGBA, and waits.
-  void draw(const kiln_vulkan_buffer& positions, const kiln_vulkan_buffer& triangles, uint32_t indexCount,
-            const kiln_vulkan_buffer& pixels);
+  /// Both wait. The first leaves the image ready to present, and the second copies it to `pixels`.
+  void draw(const Scene& scene, uint32_t image);
+  void drawOffScreen(const Scene& scene, const kiln_vulkan_buffer& pixels);
 
  private:
-  struct Cleanups : std::vector<std::function<void()>> {
-    Cleanups() = default;
-    Cleanups(const Cleanups&) = delete;
-    ~Cleanups() {
-      for (; !empty(); pop_back()) back()();
-    }
-  };
-
   /// Makes an object that lasts as long as the renderer.
   template <typename Handle, typename Info>
   Handle make(VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*, Handle*),
               void (*destroy)(VkDevice, Handle, const VkAllocationCallbacks*), const Info& info);
-  std::pair<VkImage, VkImageView> makeImage(VkFormat format, VkSampleCountFlagBits samples,
-                                            VkImageUsageFlags usage);
-  void makePass();
+  VkImage makeImage(VkFormat format, VkSampleCountFlagBits samples, VkImageUsageFlags usage);
+  VkImageView makeView(VkImage image, VkFormat format);
+  void makePass(VkImageLayout finalLayout);
+  void makeFramebuffers();
   VkPipelineShaderStageCreateInfo makeStage(VkShaderStageFlagBits stage, std::span<const uint32_t> code);
   void makePipeline();
+  void record(const Scene& scene, uint32_t image);
+  void submitAndWait();
 
   kiln_vulkan_device vulkan_;
+  VkRect2D area_;
+  VkFormat format_;
   Cleanups cleanups_;
-  VkImage picture_ = VK_NULL_HANDLE;
+  std::vector<VkImage> images_;
   VkRenderPass pass_ = VK_NULL_HANDLE;
-  VkFramebuffer framebuffer_ = VK_NULL_HANDLE;
+  std::vector<VkFramebuffer> framebuffers_;
   VkPipeline pipeline_ = VK_NULL_HANDLE;
   VkCommandPool pool_ = VK_NULL_HANDLE;
   VkCommandBuffer commands_ = VK_NULL_HANDLE;

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, execute
 
 DEMO = ROOT / "build/bin/kiln_fem_demo"
-# As in examples/fem/main.cpp
+# As in examples/fem/simulation.cpp
 DENSITY, SHEAR_MODULUS, DT, STEPS, ITERATIONS, FRICTION = 1000, 1e5, 1 / 180, 6, 10, 0.6
 FRAMES = 120
 
