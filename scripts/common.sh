@@ -51,31 +51,42 @@ install_python() {
   mark_current "$folder" "$list"
 }
 
+# private_apt STATE ARCHITECTURE [SOURCE_LINE...] sets the array apt to a command that needs no root. The lines, such
+# as "deb bookworm-backports", replace this machine's sources but keep its mirror.
+private_apt() {
+  local state="$1" line mirror
+  mkdir -p "$state"/{lists,archives}/partial
+  touch "$state/status"
+  # This machine's own programs may use what is installed on it.
+  [[ "$2" != "$(dpkg --print-architecture)" ]] || cp /var/lib/dpkg/status "$state"
+  apt=(apt-get -qq -o "APT::Architecture=$2" -o "APT::Architectures=$2"
+    -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
+    -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
+  if (($# > 2)); then
+    # shellcheck disable=SC2016 # apt expands the field
+    mirror="$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)"
+    for line in "${@:3}"; do
+      echo "${line% *} [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror ${line#* } main"
+    done >"$state/sources.list"
+    apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-)
+  fi
+  "${apt[@]}" update
+}
+
 # unpack_debian ARCHITECTURE PACKAGE... unpacks them, and what they need, into .cache/debian/ARCHITECTURE.
-# An architecture such as amd64-backports takes the packages from Debian 12's backports.
+# The architecture may have a suffix, which keeps sets of packages apart. With -backports, they come from Debian 12's
+# backports.
 unpack_debian() {
-  local architecture="${1%-backports}" folder="$cache/debian/$1" package mirror
+  local folder="$cache/debian/$1" apt package
   is_current "$folder" <(echo "$@") && return
   say "unpacking ${*:2} in $folder"
   rm -rf "$folder"
   local state="$folder/.apt"
-  mkdir -p "$state"/{lists,archives}/partial
-  touch "$state/status"
-  # This machine's own programs may use what is installed on it.
-  [[ "$architecture" != "$(dpkg --print-architecture)" ]] || cp /var/lib/dpkg/status "$state"
-  local apt=(apt-get -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
-    -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
-    -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
   if [[ "$1" == *-backports ]]; then
-    # shellcheck disable=SC2016 # apt expands the field
-    mirror="$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)"
-    printf 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' \
-      "$mirror" bookworm "$mirror" bookworm-backports >"$state/sources.list"
-    apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-)
-    "${apt[@]}" update
+    private_apt "$state" "${1%%-*}" "deb bookworm" "deb bookworm-backports"
     apt+=(--target-release bookworm-backports)
   else
-    "${apt[@]}" update
+    private_apt "$state" "${1%%-*}"
   fi
   "${apt[@]}" install --download-only --reinstall --no-install-recommends "${@:2}"
   for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
@@ -83,6 +94,19 @@ unpack_debian() {
   # Absolute links must stay inside the folder.
   find "$folder" -type l -lname '/*' | while read -r link; do ln -sfn "$folder$(readlink "$link")" "$link"; done
   mark_current "$folder" <(echo "$@")
+}
+
+# unpack_debian_source PACKAGE unpacks its makers' source into .cache/debian/PACKAGE-source.
+unpack_debian_source() {
+  local folder="$cache/debian/$1-source" apt
+  is_current "$folder" <(echo "$1") && return
+  say "unpacking the source of $1 in $folder"
+  rm -rf "$folder"
+  private_apt "$folder/.apt" amd64 "deb-src bookworm"
+  (cd "$folder/.apt" && "${apt[@]}" source --download-only "$1")
+  tar --extract --file "$folder/.apt/$1"_*.orig.tar.*[z2] --strip-components 1 --directory "$folder"
+  rm -rf "$folder/.apt"
+  mark_current "$folder" <(echo "$1")
 }
 
 # Unpacks other drivers, an emulator of aarch64 and a compiler for it.

@@ -14,6 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COMPILER = ROOT / ".cache/env/bin/g++"
+# These need another platform's headers. scripts/test-platforms checks those that it can build.
+ELSEWHERE = ("_windows.cpp", "_browser.cpp", "_jni.cpp", "_android.cpp")
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln" / "tidy"
 
 
@@ -80,10 +82,11 @@ def main() -> int:
         outside = [f"-I{ROOT}/build/include", "-std=c99" if source.suffix == ".c" else "-std=c++20"]
         return check(source, known.get(source, outside), includes, settings)
 
+    sources = [
+        name for name in sys.argv[1:] if name.endswith((".c", ".cpp")) and not name.endswith(ELSEWHERE)
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(
-            pool.map(check_source, [name for name in sys.argv[1:] if name.endswith((".c", ".cpp"))])
-        )
+        results = list(pool.map(check_source, sources))
     return 0 if all(results) else 1
 
 

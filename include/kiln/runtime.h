@@ -89,6 +89,10 @@ typedef struct kiln_device_info {
   int32_t is_fallback; /* nonzero for lavapipe, the CPU driver that came with this build */
 } kiln_device_info;
 
+#ifdef __APPLE__ /* where the library hides everything else */
+#pragma GCC visibility push(default)
+#endif
+
 /* The error message of the last call that failed on this thread. */
 const char* kiln_last_error(void);
 
@@ -293,6 +297,9 @@ kiln_status kiln_stream_reset_state(kiln_stream* stream);
 /* How many submissions had to be recorded, and were not replayed. */
 uint64_t kiln_stream_recording_count(const kiln_stream* stream);
 
+#ifdef __APPLE__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -9,6 +9,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifdef __APPLE__ /* where the library hides everything else */
+#pragma GCC visibility push(default)
+#endif
 
 typedef struct kiln_vulkan_device {
   PFN_vkGetInstanceProcAddr get_instance_proc_addr;
@@ -55,6 +58,9 @@ kiln_status kiln_ndarray_export(const kiln_ndarray* ndarray, kiln_vulkan_buffer*
  * is refused. */
 kiln_status kiln_stream_record(kiln_stream* stream, VkCommandBuffer commands);
 
+#ifdef __APPLE__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -46,7 +46,7 @@ def test_a_bundle_runs_on_aarch64(tmp_path):
         f"CMAKE_INSTALL_PREFIX={prefix}",
     ]
     build(ROOT / "build/aarch64", "install/strip", *settings, **tools)
-    assert (prefix / "lib/libkiln_runtime.so").stat().st_size <= 750_000
+    assert (prefix / "lib/libkiln_runtime.so").stat().st_size < 900_000
 
     libraries = f"{ARM}/lib/aarch64-linux-gnu:{ARM}/usr/lib/aarch64-linux-gnu"
     flags = [

@@ -15,10 +15,15 @@ thread_local int64_t hostAllocationsLeft = -1;
 
 // The linker sends this program's own calls of operator new here, and not the driver's.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" void* __real__Znwm(size_t bytes);
-extern "C" void* __wrap__Znwm(size_t bytes) {
+#ifdef _WIN32
+#define OPERATOR_NEW(prefix) prefix##_Znwy
+#else
+#define OPERATOR_NEW(prefix) prefix##_Znwm
+#endif
+extern "C" void* OPERATOR_NEW(__real_)(size_t bytes);
+extern "C" void* OPERATOR_NEW(__wrap_)(size_t bytes) {
   if (hostAllocationsLeft-- == 0) throw std::bad_alloc();
-  return __real__Znwm(bytes);
+  return OPERATOR_NEW(__real_)(bytes);
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 

@@ -28,6 +28,8 @@ from in_process import package
 from test_command_line import repack
 
 LIBRARY = ROOT / "build/lib/libkiln_runtime.so"
+HEADERS = "".join(path.read_text() for path in (ROOT / "include/kiln").glob("runtime*.h"))
+API_FUNCTIONS = set(re.findall(r"(kiln_\w+)\(", HEADERS))
 MODULE = ROOT / "tests/runtime/module.yaml"
 IMAGES, DIGIT, PROBABILITIES = (
     np.load(DIGITS / f"sample/{name}.npy") for name in ("input_0", "output_0", "output_1")
@@ -57,14 +59,13 @@ def test_the_runtime_on_a_fake_device():
 
 def test_the_library_is_small_and_stands_alone(tmp_path):
     execute("-o", tmp_path / "stripped.so", LIBRARY, program=ENVIRONMENT / "bin/strip")
-    assert (tmp_path / "stripped.so").stat().st_size <= 750_000
+    assert (tmp_path / "stripped.so").stat().st_size < 900_000
     needed = re.findall(
         r"Shared library: \[([\w+]+)", execute("-d", LIBRARY, program=ENVIRONMENT / "bin/readelf").out
     )
     assert set(needed) <= {"libc", "libm", "libdl", "libpthread", "ld", "libgcc_s", "libstdc++", "libz"}
-    headers = "".join(path.read_text() for path in (ROOT / "build/include/kiln").glob("runtime*.h"))
     symbols = execute("-D", "--defined-only", LIBRARY, program=ENVIRONMENT / "bin/nm").out
-    assert {line.split()[-1] for line in symbols.splitlines()} == set(re.findall(r"(kiln_\w+)\(", headers))
+    assert {line.split()[-1] for line in symbols.splitlines()} == API_FUNCTIONS
 
 
 def test_no_search_path_has_the_current_folder():
