@@ -1,0 +1,17 @@
+# libkiln_jni. Outside Android, where Gradle compiles the classes, this also makes kiln.jar.
+add_library(kiln_jni SHARED kiln_jni.cpp)
+set_target_properties(kiln_jni PROPERTIES CXX_VISIBILITY_PRESET hidden BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+target_link_libraries(kiln_jni PRIVATE runtime $<$<AND:$<PLATFORM_ID:Linux>,$<BOOL:${KILN_STATIC_CXX}>>:-static-libstdc++>)
+install(TARGETS kiln_jni RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+if(ANDROID)
+  return()
+endif()
+
+find_package(JNI REQUIRED COMPONENTS JVM)
+target_include_directories(kiln_jni SYSTEM PRIVATE ${JNI_INCLUDE_DIRS})
+find_package(Java REQUIRED COMPONENTS Development)
+include(UseJava)
+set(CMAKE_JAVA_COMPILE_FLAGS --release 11 -Xlint:all -Werror)
+file(GLOB classes CONFIGURE_DEPENDS src/kiln/runtime/*.java)
+add_jar(kiln_jar SOURCES ${classes} OUTPUT_NAME kiln)
+install_jar(kiln_jar DESTINATION lib)

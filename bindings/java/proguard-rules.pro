@@ -1,0 +1,2 @@
+# The native code finds these by name.
+-keep class kiln.runtime.** { *; }
