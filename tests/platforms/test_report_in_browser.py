@@ -1,16 +1,14 @@
 """The report's page, as Chromium lays it out."""
 
 import json
-import os
 import re
 from urllib.parse import unquote
 
 import onnx
 import pytest
-from harness import ROOT, execute, kiln
+from chromium import FLAGS, PROGRAM, VARIABLES
+from harness import execute, kiln
 from test_reports import HOSTILE, hostile_model
-
-DEBIAN = ROOT / ".cache/debian/amd64"
 
 # The page allows no scripts of its own, so it is measured from a frame around it.
 FRAME = """<iframe src="r.html" style="width: WIDTHpx; height: 900px" onload="
@@ -39,26 +37,13 @@ def test_the_page_in_chromium(width, tmp_path):
         tmp_path / "r.html",
     )
     (tmp_path / "frame.html").write_text(FRAME.replace("WIDTH", str(width)))
-    flags = [
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-        "--allow-file-access-from-files",
-    ]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path}/profile"]
-    folders = [
-        DEBIAN / "usr/lib/x86_64-linux-gnu",
-        DEBIAN / "usr/lib/x86_64-linux-gnu/pulseaudio",
-        DEBIAN / "lib/x86_64-linux-gnu",
-    ]
-    variables = {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders)), "VK_INSTANCE_LAYERS": ""}
+    flags = [*FLAGS, "--disable-gpu", "--allow-file-access-from-files", f"--user-data-dir={tmp_path}/profile"]
     document = execute(
         *flags,
         "--dump-dom",
         (tmp_path / "frame.html").as_uri(),
-        program=DEBIAN / "usr/lib/chromium/chromium",
-        env=variables,
+        program=PROGRAM,
+        env=VARIABLES,
         timeout=120,
     ).out
     seen = json.loads(re.search("<title>(.*)</title>", document)[1])

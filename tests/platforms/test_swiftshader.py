@@ -4,19 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from harness import DIGITS, ROOT, convert, execute, normal, read_tensors, run_onnxruntime, save_inputs
-from onnx import numpy_helper
+from harness import DIGITS, ROOT, convert, execute, run_bundle, run_onnxruntime
+from platform_tools import FEEDS, assert_close, zoo_model
 
 SWIFTSHADER = {"VK_DRIVER_FILES": str(ROOT / ".cache/debian/amd64/usr/lib/chromium/vk_swiftshader_icd.json")}
-TOKENS = np.random.default_rng(0).integers(1000, 30000, (2, 23))
-FEEDS = {
-    "mobilenet_v2": {"input": normal(1, 3, 224, 224)},
-    "minilm": {
-        "input_ids": TOKENS,
-        "attention_mask": np.int64(np.arange(23) < [[23], [9]]),
-        "token_type_ids": TOKENS % 2,
-    },
-}
 
 
 def test_its_native_target_is_portable():
@@ -28,21 +19,10 @@ def test_its_native_target_is_portable():
 
 @pytest.mark.parametrize("name", FEEDS)
 def test_model(name, tmp_path):
-    source = ROOT / "models/zoo" / name / "model.onnx"
-    bundle, folder = (
-        convert(source, tmp_path, target="portable")[1],
-        save_inputs(tmp_path / "data", FEEDS[name]),
+    bundle = convert(zoo_model(name), tmp_path, target="portable")[1]
+    assert_close(
+        run_bundle(bundle, FEEDS[name], env=SWIFTSHADER), run_onnxruntime(zoo_model(name), FEEDS[name])
     )
-    assert (
-        "SwiftShader"
-        in execute("run", bundle, "--input_dir", folder, "--output_dir", folder, env=SWIFTSHADER).err
-    )
-    for tensor, wanted in zip(
-        read_tensors(folder, "output"), run_onnxruntime(source, FEEDS[name]), strict=True
-    ):
-        np.testing.assert_allclose(
-            numpy_helper.to_array(tensor), wanted, rtol=0, atol=1e-3 * abs(wanted).max()
-        )
 
 
 @pytest.mark.parametrize("target", ["cpu", "desktop"])
