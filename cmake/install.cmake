@@ -9,7 +9,7 @@ function(kiln_pkg_config package library description)
 endfunction()
 kiln_pkg_config(kiln kiln "The compiler, for plugins in C++20 and for programs that call kiln_compile")
 kiln_pkg_config(kiln-popart popart "PopART's interface, for plugins written against it")
-kiln_pkg_config(kiln-runtime kiln_runtime "Runs bundles on a Vulkan device")
+kiln_pkg_config(kiln-runtime kiln_runtime "Runs bundles on a Vulkan or WebGPU device")
 
 install(TARGETS kiln compiler popart provider runtime RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES cmake/kiln-config.cmake "${PROJECT_BINARY_DIR}/lib/cmake/kiln/kiln-config-version.cmake"

@@ -203,7 +203,7 @@ int dispatch(int count, const char* const* words) {
   Words sizes;
   addOption(inspect, "--size", "NAME=N", sizes, "The dynamic sizes at which to plan a bundle's memory");
   inspect.add_flag("--json", json, "Print JSON");
-  CLI::App& devices = addCommand("devices", "List the Vulkan devices and their targets");
+  CLI::App& devices = addCommand("devices", "List the devices and their targets");
   devices.add_flag("--json", json, "Print JSON");
   SelftestOptions selftestOptions;
   CLI::App& selftest = addCommand("selftest", "Check a device's answers against the host's");

@@ -88,7 +88,7 @@ std::string helpText(const std::vector<Subcommand>& subcommands, bool isComplete
                        {"--print_completion bash|zsh", "A script for the shell to source"},
                        {"-v, --version", "The version"}}});
   std::string text =
-      "Compiles ONNX models into bundles of Vulkan kernels, and runs them.\n\n"
+      "Compiles ONNX models into bundles of GPU kernels, and runs them.\n\n"
       "Usage: kiln --input_model FILE [OPTIONS]\n       kiln SUBCOMMAND [OPTIONS]\n";
   for (const Section& section : sections) text += toText(section);
   return text + examples;
