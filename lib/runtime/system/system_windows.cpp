@@ -1,7 +1,5 @@
 #include <windows.h>
 
-#include <filesystem>
-
 #include "kiln/support/text.h"
 #include "lib/runtime/system/system.h"
 #include "lib/support/files/files.h"
@@ -19,10 +17,11 @@ std::string companionPath(const char* name) {
                      reinterpret_cast<LPCWSTR>(&companionPath), &self);
   std::wstring own(longestPath, L'\0');
   own.resize(GetModuleFileNameW(self, own.data(), own.size()));
-  const std::filesystem::path path = std::filesystem::path(own).parent_path() / "kiln" / name;
-  std::error_code ignored;
-  const std::u8string text = std::filesystem::exists(path, ignored) ? path.u8string() : u8"";
-  return {text.begin(), text.end()};
+  std::string path(3 * own.size(), '\0');
+  path.resize(WideCharToMultiByte(CP_UTF8, 0, own.data(), static_cast<int>(own.size()), path.data(),
+                                  static_cast<int>(path.size()), nullptr, nullptr));
+  path = concat(path.substr(0, path.rfind('\\') + 1), "kiln\\", name);
+  return GetFileAttributesW(widePath(path).c_str()) == INVALID_FILE_ATTRIBUTES ? "" : path;
 }
 
 // The default folders leave out the current one, where anybody may have put a library.

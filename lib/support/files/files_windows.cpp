@@ -1,7 +1,7 @@
 #include <windows.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <system_error>
 
 #include "kiln/support/buffer.h"
 #include "kiln/support/error.h"
@@ -50,8 +50,9 @@ void replaceFile(const std::string& path, const std::function<void(const ByteSin
   const auto failure = [&] { return ResourceError("cannot write ", quote(path), ": ", lastReason()); };
   const std::wstring destination = widePath(path);
   const std::wstring temporary = widePath(concat(path, '.', GetCurrentThreadId(), ".partial"));
-  std::error_code ignored;  // Creating the file gives the reason.
-  std::filesystem::create_directories(std::filesystem::path(destination).parent_path(), ignored);
+  // If a folder cannot be made, creating the file gives the reason.
+  for (size_t end = 0; (end = destination.find_first_of(L"/\\", end + 1)) != std::wstring::npos;)
+    CreateDirectoryW(destination.substr(0, end).c_str(), nullptr);
   Handle file = owned(CreateFileW(temporary.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_ALWAYS,
                                   FILE_ATTRIBUTE_NORMAL, nullptr));
   if (!file) throw failure();
