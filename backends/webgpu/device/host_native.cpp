@@ -75,18 +75,19 @@ WGPUInstanceBackend chosenBackends() {
 
 /// The instance is never released, since devices may be opened until the process ends.
 WGPUAdapter requestAdapter(WGPUInstanceBackend backends) {
-  WGPUInstanceExtras extras{};
-  extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
-  extras.backends = backends;
-  extras.flags = WGPUInstanceFlag_DiscardHalLabels;
+  const WGPUInstanceExtras extras{.chain = {nullptr, static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
+                                  .backends = backends,
+                                  .flags = WGPUInstanceFlag_DiscardHalLabels};
   const WGPUInstanceDescriptor instance{.nextInChain = &extras.chain};
-  const WGPURequestAdapterOptions options{.powerPreference = WGPUPowerPreference_HighPerformance};
+  const WGPURequestAdapterOptions options{.featureLevel = WGPUFeatureLevel_Core,
+                                          .powerPreference = WGPUPowerPreference_HighPerformance};
   WGPUAdapter adapter = nullptr;
   const auto receive = [](WGPURequestAdapterStatus, WGPUAdapter found, WGPUStringView, void* result, void*) {
     *static_cast<WGPUAdapter*>(result) = found;
   };
-  native().wgpuInstanceRequestAdapter(native().wgpuCreateInstance(&instance), &options,
-                                      {nullptr, WGPUCallbackMode_AllowSpontaneous, receive, &adapter});
+  native().wgpuInstanceRequestAdapter(
+      native().wgpuCreateInstance(&instance), &options,
+      {nullptr, WGPUCallbackMode_AllowSpontaneous, receive, static_cast<void*>(&adapter)});
   return adapter;
 }
 
@@ -98,7 +99,7 @@ struct NativeAdapter {
 };
 
 AdapterFacts identityOf(WGPUAdapter adapter) {
-  WGPUAdapterInfo info{};
+  WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
   native().wgpuAdapterGetInfo(adapter, &info);
   const char* below = info.backendType == WGPUBackendType_Vulkan  ? "Vulkan"
                       : info.backendType == WGPUBackendType_Metal ? "Metal"
@@ -142,7 +143,7 @@ NativeAdapter searchAdapter() {
     facts.features.insert(name);
   }
   native().wgpuAdapterGetLimits(adapter.handle, &adapter.limits);
-  facts.largestBuffer = static_cast<int64_t>(std::min<uint64_t>(adapter.limits.maxBufferSize, INT32_MAX));
+  facts.largestBuffer = static_cast<int64_t>(std::min<uint64_t>(adapter.limits.maxBufferSize, INT64_MAX));
   facts.largestBinding = static_cast<int64_t>(adapter.limits.maxStorageBufferBindingSize);
   adapter.info = describeAdapter(facts);
   adapter.info.isFallback = fallsBack;
@@ -163,15 +164,16 @@ const DeviceInfo& findAdapter() { return theAdapter().info; }
 Owned<WGPUDevice> requestDevice() {
   noteOpenDevice();
   const NativeAdapter& adapter = theAdapter();
-  WGPUDeviceDescriptor descriptor{.requiredFeatureCount = adapter.features.size(),
-                                  .requiredFeatures = adapter.features.data(),
-                                  .requiredLimits = &adapter.limits};
   // wgpu-native's own handlers would end the process.
-  descriptor.deviceLostCallbackInfo.callback = [](const WGPUDevice*, WGPUDeviceLostReason,
-                                                  WGPUStringView message, void*,
-                                                  void*) { noteError(message); };
-  descriptor.uncapturedErrorCallbackInfo.callback =
-      [](const WGPUDevice*, WGPUErrorType, WGPUStringView message, void*, void*) { noteError(message); };
+  const auto note = [](const WGPUDevice*, auto /*kind*/, WGPUStringView message, void*, void*) {
+    noteError(message);
+  };
+  const WGPUDeviceDescriptor descriptor{
+      .requiredFeatureCount = adapter.features.size(),
+      .requiredFeatures = adapter.features.data(),
+      .requiredLimits = &adapter.limits,
+      .deviceLostCallbackInfo = {nullptr, WGPUCallbackMode_AllowSpontaneous, note},
+      .uncapturedErrorCallbackInfo = {nullptr, note}};
   const auto receive = [](WGPURequestDeviceStatus, WGPUDevice made, WGPUStringView message, void* result,
                           void*) {
     if (!made) noteError(message);

@@ -77,7 +77,7 @@ std::string Declarations::function(const std::string& name, shader::Type type) {
   for (const char character : found->second) {
     if (character == '(' && library().contains(word)) function(word);
     const bool isInWord = std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '_';
-    word = isInWord ? word + character : "";
+    isInWord ? word.push_back(character) : word.clear();
   }
   return found->first;
 }
