@@ -201,8 +201,9 @@ class Writer {
     if (kernel.hasUniform) json["has_uniform"] = true;
     if (kernel.bindsResult) json["binds_result"] = true;
     if (const auto& second = kernel.secondForm) {
+      const char* suffix = kernel.language == ShaderLanguage::Wgsl ? "_features" : "_matrices";
       json["with_matrices"] = {
-          {"file", addCode(stem + "_matrices", kernel.language, second->binary, second->source)},
+          {"file", addCode(stem + suffix, kernel.language, second->binary, second->source)},
           {"tile", second->tile},
           {"workgroup_size", second->workgroupSize},
           {"needs", encode(second->needs)}};
