@@ -1,6 +1,5 @@
 #include "lib/module/package.h"
 
-#include <algorithm>
 #include <filesystem>
 
 #include "kiln/support/version.h"
@@ -97,8 +96,7 @@ class Packager {
 
   void add(const std::string& path, Bundle part, const std::string& prefix) {
     withContext(quote(path), [&] {
-      if (!std::ranges::all_of(part.kernels,
-                               [&](const KernelCode& kernel) { return kernel.language == target_.language; }))
+      if (part.isForWebGpu() != bundle_.isForWebGpu())
         throw InputError("it is for the target ", part.target, "; make it again with --target ",
                          target_.name);
       target_.checkNeeds(part.needs);
