@@ -65,8 +65,10 @@ void Job::run(const ProgressSink& progress) {
   std::ranges::for_each(models_, checkOptions);
   const auto needsDevice = [](const JobOptions& model) { return model.check.isOn || model.tuning.isOn; };
   if (request_.whole.has("run") || std::ranges::any_of(models_, needsDevice)) {
-    if (whole_.targets.size() == 1) whole_.device = deviceForTarget(whole_.targets[0], whole_.device);
-    for (JobOptions& model : models_) model.device = whole_.device;
+    if (whole_.targets.size() == 1) {
+      whole_.device = deviceForTarget(whole_.targets[0], whole_.device);
+      for (JobOptions& model : models_) model.device = deviceForTarget(whole_.targets[0], model.device);
+    }
     listener_.inform(deviceNotice(whole_.device));
   }
 
