@@ -3,6 +3,8 @@
 import functools
 import json
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import POINTER, c_float, c_int32, cast, create_string_buffer
 
 import kiln as aot
 import numpy as np
@@ -24,6 +26,7 @@ from harness import (
     run_onnxruntime,
 )
 from in_process import package
+from kiln import _api
 from test_command_line import repack
 from test_runtime import DIGIT, IMAGES, MODULE, PROBABILITIES
 
@@ -143,6 +146,44 @@ def test_a_graph_of_models_on_ndarrays(tmp_path):
     bundle = package(tmp_path, description, target="webgpu")
     device = aot.Device.for_bundle(bundle)
     assert device.load(bundle)["fourth"](device.array(np.float32([1, 2, 3])))[0].tolist() == [1, 16, 81]
+
+
+def mapped_ndarray(device, length):
+    """Python has no call for these. Returns the ndarray, and a view of its memory."""
+    handle = _api.create("ndarray_create", device._handle, c_int32(1), 1, _api.c_shape((length,)), c_int32(1))
+    address = _api.create("ndarray_map", handle)
+    return aot.Ndarray(handle), np.ctypeslib.as_array(cast(address, POINTER(c_float)), [length])
+
+
+def test_mapped_ndarrays_stay_in_step_with_the_device(tmp_path):
+    onnx.save(infer_outputs("float[n] x", "y = Mul(x, x)"), tmp_path / "square.onnx")
+    bundle = package(tmp_path, tmp_path / "square.onnx", target="webgpu")
+    device = aot.Device.for_bundle(bundle)
+    square, stream = device.load(bundle)["square"], aot.Stream(device)
+    (x, x_view), (middle, _), (y, y_view) = (mapped_ndarray(device, 2) for _ in range(3))
+    for values, expected in [([2, 3], [16, 81]), ([1, -1], [1, 1])]:
+        x_view[:] = values
+        stream.launch(square, x, middle)
+        stream.launch(square, middle, y)
+        stream.submit()
+        assert y.numpy().tolist() == expected
+        middle.write(np.float32([7, 7]))
+        stream.wait()
+        assert (y_view.tolist(), middle.numpy().tolist()) == (expected, [7, 7])
+    with pytest.raises(aot.KilnError, match="no Vulkan objects"):
+        _api.call("ndarray_export", x._handle, create_string_buffer(32))
+
+
+def test_threads_share_a_device(tmp_path):
+    bundle = convert(DIGITS / "model.onnx", tmp_path, target="webgpu")[1]
+    device = aot.Device.for_bundle(bundle)
+
+    def classify(first):
+        runner = aot.Runner(bundle, device=device)
+        return all((runner.run({"image": IMAGES[i:]})[0] == DIGIT[i:]).all() for i in [first, 5, 9] * 10)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(classify, range(4)))
 
 
 def test_what_is_for_vulkan_is_refused_by_name(tmp_path):
