@@ -105,7 +105,7 @@ std::unique_ptr<Pipeline> WebGpuDevice::compile(const KernelCode& kernel) const 
   const bool usesSecondForm = kernel.secondForm && kernel.secondForm->needs.lackingIn(info_.offer).empty();
   std::string source((usesSecondForm ? kernel.secondForm->binary : kernel.binary).view());
   if (watchesLoops_) source = withLoopWatch(std::move(source), std::ssize(entries) - 1);
-  pipeline->handle = createPipeline(handle(), layout.get(), std::move(source));
+  pipeline->handle = createPipeline(handle(), layout.get(), source);
   check("compile a kernel");
   return pipeline;
 }

@@ -11,7 +11,8 @@ namespace kiln::runtime::webgpu {
 
 Owned<WGPUDevice> requestDevice();
 /// The entry point is `main`.
-Owned<WGPUComputePipeline> createPipeline(WGPUDevice device, WGPUPipelineLayout layout, std::string source);
+Owned<WGPUComputePipeline> createPipeline(WGPUDevice device, WGPUPipelineLayout layout,
+                                          const std::string& source);
 /// Throws ResourceError if any of this thread's calls has failed since the last check.
 void check(const char* action);
 

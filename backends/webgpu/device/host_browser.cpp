@@ -50,7 +50,8 @@ const DeviceInfo& findAdapter() {
 
 Owned<WGPUDevice> requestDevice() { return Owned<WGPUDevice>(emscripten_webgpu_get_device()); }
 
-Owned<WGPUComputePipeline> createPipeline(WGPUDevice device, WGPUPipelineLayout layout, std::string source) {
+Owned<WGPUComputePipeline> createPipeline(WGPUDevice device, WGPUPipelineLayout layout,
+                                          const std::string& source) {
   const WGPUShaderModuleWGSLDescriptor text{{nullptr, WGPUSType_ShaderModuleWGSLDescriptor}, source.c_str()};
   const WGPUShaderModuleDescriptor shader{.nextInChain = &text.chain};
   const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModule(device, &shader));

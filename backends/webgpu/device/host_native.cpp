@@ -186,11 +186,13 @@ Owned<WGPUDevice> requestDevice() {
   return device;
 }
 
-Owned<WGPUComputePipeline> createPipeline(WGPUDevice device, WGPUPipelineLayout layout, std::string source) {
+Owned<WGPUComputePipeline> createPipeline(WGPUDevice device, WGPUPipelineLayout layout,
+                                          const std::string& source) {
   // wgpu-native has subgroups, but refuses the directive that the standard asks for.
   constexpr std::string_view directive = "enable subgroups;";
-  if (const size_t at = source.find(directive); at != std::string::npos) source.erase(at, directive.size());
-  const WGPUShaderSourceWGSL text{{nullptr, WGPUSType_ShaderSourceWGSL}, {source.data(), source.size()}};
+  std::string code = source;
+  if (const size_t at = code.find(directive); at != std::string::npos) code.erase(at, directive.size());
+  const WGPUShaderSourceWGSL text{{nullptr, WGPUSType_ShaderSourceWGSL}, {code.data(), code.size()}};
   const WGPUShaderModuleDescriptor shader{.nextInChain = &text.chain};
   const Owned<WGPUShaderModule> module(api().wgpuDeviceCreateShaderModule(device, &shader));
   const WGPUComputePipelineDescriptor pipeline{
