@@ -16,9 +16,8 @@ struct Model {
   aot::Context context;
 };
 
-Model* modelOf(jlong handle) {
-  return reinterpret_cast<Model*>(handle);
-}  // NOLINT(performance-no-int-to-ptr)
+// NOLINTNEXTLINE(performance-no-int-to-ptr): Java holds the pointer as a long
+Model* modelOf(jlong handle) { return reinterpret_cast<Model*>(handle); }
 
 /// Stands for an exception that is already pending in Java.
 struct JavaException {};
