@@ -32,9 +32,9 @@ bool EpContexts::isKilns(Ort::ConstNode node) {
          attributeOf<std::string>(node, "source", "") == providerName;
 }
 
-aot::Module EpContexts::load(Ort::ConstGraph graph, Ort::ConstNode node, const aot::Device& device) const {
+aot::Module EpContexts::load(Ort::ConstGraph graph, Ort::ConstNode node, Devices& devices) const {
   const auto content = attributeOf<std::string>(node, "ep_cache_context", "");
-  if (attributeOf<int64_t>(node, "embed_mode", 1) != 0) return {device, content.data(), content.size()};
+  if (attributeOf<int64_t>(node, "embed_mode", 1) != 0) return devices.loadMemory(content);
   const fs::path name = content;
   if (name.is_absolute() || std::ranges::count(name, "..") > 0)
     throw std::runtime_error("the bundle '" + content +
@@ -43,7 +43,7 @@ aot::Module EpContexts::load(Ort::ConstGraph graph, Ort::ConstNode node, const a
   if (model.empty())
     throw std::runtime_error("a model in memory needs the session option ep.context_file_path, to find '" +
                              content + "' beside it");
-  return {device, model.parent_path() / name};
+  return devices.loadFile(model.parent_path() / name);
 }
 
 Ort::Node EpContexts::save(Ort::ConstGraph graph, Ort::ConstNode fused, std::string_view bundle) {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
+#include "bindings/onnxruntime/devices.h"
 #include "bindings/onnxruntime/onnxruntime.h"
-#include "kiln/runtime.hpp"
 
 namespace kiln::provider {
 
@@ -16,7 +16,7 @@ class EpContexts {
   /// Whether the session is to be saved as a model of such nodes.
   bool areWanted() const { return areWanted_; }
   static bool isKilns(Ort::ConstNode node);
-  aot::Module load(Ort::ConstGraph graph, Ort::ConstNode node, const aot::Device& device) const;
+  aot::Module load(Ort::ConstGraph graph, Ort::ConstNode node, Devices& devices) const;
   /// Returns the node that stands for `fused`.
   Ort::Node save(Ort::ConstGraph graph, Ort::ConstNode fused, std::string_view bundle);
 

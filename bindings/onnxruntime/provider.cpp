@@ -34,13 +34,13 @@ void checkOptions(const std::string& options) {
     throw std::runtime_error(kiln_compile_last_error());
 }
 
-aot::Device openDevice(Ort::ConstSessionOptions session) {
+size_t chosenDevice(Ort::ConstSessionOptions session) {
   const std::string text = session.GetConfigEntryOrDefault((optionPrefix() + "device").c_str(), "0");
   const std::optional<int64_t> index = parseInteger(text);
   if (!(index >= 0))
     throw std::runtime_error(
         concat("the option device is ", quote(text), "; give an index from `kiln devices`"));
-  return aot::Device::open(*index);
+  return *index;
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ Provider::Provider(Ort::ConstSessionOptions session, const OrtLogger* logger)
     : OrtEp{},
       logger_(logger),
       options_(compilerOptionsOf(session)),
-      device_(openDevice(session)),
+      devices_(chosenDevice(session)),
       contexts_(session) {
   checkOptions(options_);
   ort_version_supported = ORT_API_VERSION;
@@ -104,7 +104,7 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) cons
 
 aot::Module Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fused, OrtNode** context) {
   const Nodes nodes = graph.GetNodes();
-  if (EpContexts::isKilns(nodes.at(0))) return contexts_.load(graph, nodes[0], device_);
+  if (EpContexts::isKilns(nodes.at(0))) return contexts_.load(graph, nodes[0], devices_);
 
   log(ORT_LOGGING_LEVEL_INFO, concat("kiln compiles ", nodes.size(), " nodes"));
   const Submodel model(graph, nodes, graph.GetOutputs());
@@ -115,10 +115,9 @@ aot::Module Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fused, OrtNo
   const std::unique_ptr<kiln_compilation, void (*)(kiln_compilation*)> owner(made, kiln_compilation_free);
   for (const char* warning : std::span(made->warnings, made->warning_count))
     log(ORT_LOGGING_LEVEL_WARNING, warning);
-  if (contexts_.areWanted())
-    *context =
-        contexts_.save(graph, fused, {static_cast<const char*>(made->bundle), made->bundle_bytes}).release();
-  return {device_, made->bundle, made->bundle_bytes};
+  const std::string_view bundle(static_cast<const char*>(made->bundle), made->bundle_bytes);
+  if (contexts_.areWanted()) *context = contexts_.save(graph, fused, bundle).release();
+  return devices_.loadMemory(bundle);
 }
 
 }  // namespace kiln::provider

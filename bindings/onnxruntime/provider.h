@@ -17,7 +17,7 @@ class Provider : public OrtEp {
 
   Ort::Logger logger_;
   std::string options_;  ///< for kiln_compile
-  aot::Device device_;
+  Devices devices_;
   EpContexts contexts_;
 };
 

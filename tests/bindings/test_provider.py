@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from harness import DIGITS, assert_same, normal, parse, run_onnxruntime
+from harness import DIGITS, assert_same, kiln, normal, parse, run_onnxruntime
 from provider import NAME, kiln_session
 
 IMAGES = np.load(DIGITS / "sample/input_0.npy")
@@ -108,6 +108,16 @@ def test_a_saved_context_starts_without_compiling(embeds, is_split, tmp_path, ca
     session = kiln_session(folder / "m.onnx", alone=not is_split, log_level=INFO)
     assert compiled_groups(capfd) == []
     assert_same(session.run(None, feed)[:1], run_onnxruntime(model, feed)[:1])
+
+
+def test_bundles_for_webgpu_find_their_device(tmp_path):
+    entries = {"ep.context_enable": "1", "ep.context_file_path": str(tmp_path / "m.onnx")}
+    compiled = kiln_session(DIGITS / "model.onnx", options={"target": "webgpu"}, entries=entries)
+    (bundle,) = tmp_path.glob("*.kiln")
+    assert "webgpu" in kiln("inspect", bundle).out
+    feed = {"image": IMAGES}
+    for session in (compiled, kiln_session(tmp_path / "m.onnx")):
+        assert_same(session.run(None, feed), run_onnxruntime(DIGITS / "model.onnx", feed))
 
 
 def test_a_context_cannot_name_a_file_outside_its_folder(tmp_path):
