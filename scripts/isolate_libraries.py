@@ -9,12 +9,12 @@ import sys
 from pathlib import Path
 
 PATCHELF = Path(__file__).resolve().parent.parent / ".cache/env/bin/patchelf"
-# The runtime opens the loader by this name, and only where the system has none.
-KEPT_NAME = "libvulkan.so.1"
+# The runtime opens these itself, by these names.
+KEPT_NAMES = {"libvulkan.so.1", "libwgpu_native.so"}
 
 
 def main(prefix: Path) -> None:
-    brought = [path for path in (prefix / "lib/kiln").iterdir() if path.name != KEPT_NAME]
+    brought = [path for path in (prefix / "lib/kiln").iterdir() if path.name not in KEPT_NAMES]
     names = {path.name: path.name.replace(".so", "-kiln.so", 1) for path in brought}
     changes = [word for old, new in names.items() for word in ("--replace-needed", old, new)]
     for path in brought:

@@ -36,6 +36,21 @@ def package(archive, tmp_path):
     return next((tmp_path / "a place").iterdir())
 
 
+def assert_webgpu_works(**options):
+    execute(
+        "-i",
+        DIGITS / "model.onnx",
+        "--output_dir",
+        "web",
+        "--no_export_model",
+        "--target",
+        "webgpu",
+        **options,
+    )
+    result = execute("run", "web/executable.kiln", "--input_dir", DIGITS / "sample", **options)
+    assert "0 1 2 3 4 5 6 7 8 9" in result.out
+
+
 def test_the_package_stands_alone(package, tmp_path):
     kiln, shared = package / "bin/kiln", package / "share/kiln"
     assert str(ROOT) not in execute(kiln, program="ldd").out
@@ -67,6 +82,7 @@ def test_the_package_stands_alone(package, tmp_path):
     assert (tmp_path / "made.txt").read_text() == "0\n"
     program = compile_with_kiln(shared / "examples/classify.c", tmp_path / "classify", kiln_program=kiln)
     assert execute(program=program, cwd=tmp_path, env=driver).out == "It is a 7.\n"
+    assert_webgpu_works(**options)
 
 
 PYTHON_USER = """
@@ -135,6 +151,7 @@ def test_the_wheel_has_everything(archive, tmp_path):
     system_library = execute("-print-file-name=libstdc++.so.6", program=compiler).out.strip()
     printed = execute("-c", PYTHON_USER, DIGITS, system_library, program=python, **options).out
     assert printed == "[0 1 2 3 4 5 6 7 8 9]\nKilnExecutionProvider [0 1 2 3 4 5 6 7 8 9]\n"
+    assert_webgpu_works(program=kiln, **options)
     variables["VK_DRIVER_FILES"] = str(tmp_path / "none.json")
     assert "mesa-vulkan-drivers" in execute("run", "executable.kiln", program=kiln, code=4, **options).err
 
